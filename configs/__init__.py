@@ -1,0 +1,1 @@
+"""Configuration files, installed as pipeline.configs."""

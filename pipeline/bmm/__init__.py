@@ -1,0 +1,1 @@
+"""Cases, plans, their limits and timing, and the search for the best plan."""

@@ -1,0 +1,105 @@
+"""A case is one BMM to compute: its table columns, and its record for compiled code."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.columns import Column, TableSchema
+from pipeline.errors import InputError
+from pipeline.hardware.dtypes import DTYPES
+from pipeline.hardware.machine import Machine
+from pipeline.records import Records, record_dtype, zeros
+
+BATCH_AXES = 4
+MAX_DIMENSION = 2**31 - 1  # For M, N, K and the output batch.
+MAX_VOLUME = 2**60  # For batch x M x N x K, which keeps every count within 64 bits.
+
+CASES = TableSchema(
+    "cases",
+    "a BMM to compute",
+    (
+        Column("case_id", pa.string(), "The case's name"),
+        Column("batch_a", pa.int64(), "Matrices in A", default=1),
+        Column("batch_b", pa.int64(), "Matrices in B", default=1),
+        Column("m", pa.int64(), "Rows of A and of the output", "elements"),
+        Column("n", pa.int64(), "Columns of B and of the output", "elements"),
+        Column("k", pa.int64(), "The summed dimension; may be 0", "elements"),
+        Column("dtype_a", pa.string(), "Type of A", default="bf16"),
+        Column("dtype_b", pa.string(), "Type of B", default="bf16"),
+        Column("dtype_c", pa.string(), "Type of the output and the bias", default="bf16"),
+        Column("trans_a", pa.bool_(), "A is stored [K, M]", default=False),
+        Column("trans_b", pa.bool_(), "B is stored [N, K]", default=False),
+        Column("has_bias", pa.bool_(), "A row of N values is added", default=False),
+        Column("out_nd", pa.bool_(), "The output is row-major; StreamK needs this", default=True),
+        Column("deterministic_level", pa.int64(), "2 or more rules out StreamK", default=0),
+        Column("batch_shape_a", pa.string(), "A's batch axes, such as 5x1x8; empty means batch_a", default=""),
+        Column("batch_shape_b", pa.string(), "B's batch axes, each equal to A's or 1 on one side", default=""),
+        Column("bias_batched", pa.bool_(), "Each output batch has its own bias row", default=False),
+        Column("b_nz", pa.bool_(), "B is stored in the fractal NZ format", default=False),
+    ),
+)
+
+
+class Case:
+    batch: int  # Of the output.
+    batch_a: int
+    batch_b: int
+    axes_a: Annotated[np.ndarray, int, BATCH_AXES]  # Outermost first, padded with 1 in front.
+    axes_b: Annotated[np.ndarray, int, BATCH_AXES]
+    m: int
+    n: int
+    k: int
+    dtype_a: int
+    dtype_b: int
+    dtype_c: int
+    deterministic_level: int
+    trans_a: bool
+    trans_b: bool
+    has_bias: bool
+    bias_batched: bool
+    out_nd: bool
+    b_nz: bool
+
+
+CASE = record_dtype(Case)
+_DTYPE_COLUMNS = ("dtype_a", "dtype_b", "dtype_c")
+
+
+def case_table(rows: list[dict[str, object]]) -> pa.Table:
+    """Cases from trusted values under the columns' own names. The readers check what users write."""
+    defaults = {column.name: column.default for column in CASES.columns}
+    filled = [defaults | {"case_id": f"case_{index + 1}"} | row for index, row in enumerate(rows)]
+    return pa.Table.from_pylist(filled, CASES.arrow)
+
+
+def case_records(table: pa.Table) -> Records:
+    cases = zeros(table.num_rows, CASE)
+    for name in CASES.arrow.names:
+        if name in _DTYPE_COLUMNS:
+            cases[name] = pc.index_in(table[name], pa.array(DTYPES)).to_numpy()
+        elif name in (CASE.names or ()):
+            cases[name] = table[name].to_numpy()
+    for side in "ab":
+        axes = cases[f"axes_{side}"]
+        axes[:, :-1] = 1
+        axes[:, -1] = cases[f"batch_{side}"]
+        for row, text in enumerate(table[f"batch_shape_{side}"].to_pylist()):
+            if text:
+                axes[row] = ([1] * BATCH_AXES + [int(length) for length in text.split("x")])[-BATCH_AXES:]
+    cases["batch"] = math.prod(np.maximum(cases["axes_a"], cases["axes_b"]).T)
+    return cases
+
+
+def require_supported(table: pa.Table, machine: Machine) -> None:
+    """Refuses the first case with a type that the chip lacks."""
+    for name in _DTYPE_COLUMNS:
+        supported = machine.input_dtypes + (("fp32", "int32") if name == "dtype_c" else ())
+        row = pc.index(pc.is_in(table[name], pa.array(supported)), False).as_py()
+        if row >= 0:
+            raise InputError(
+                f"case {table['case_id'][row]}, {name}: {machine.device.sku} has no {table[name][row]}; "
+                f"it takes {', '.join(dict.fromkeys(supported))}"
+            )

@@ -1,0 +1,1 @@
+"""What the stock batch_mat_mul_v3 operator would choose."""

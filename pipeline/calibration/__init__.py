@@ -1,0 +1,1 @@
+"""Fits parameters to events and timed kernels, and validates them."""

@@ -1,0 +1,35 @@
+"""Describes a table once: for Arrow, for `npupipe tables` and for the manual."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+
+class Column(NamedTuple):
+    name: str
+    type: pa.DataType
+    meaning: str
+    unit: str = ""  # Empty for names, flags, counts and ratios.
+    default: Any = None  # What an absent column or an empty cell of an input file means.
+
+
+@dataclass(frozen=True)
+class TableSchema:
+    name: str
+    grain: str  # Completes "One row is ...".
+    columns: tuple[Column, ...]
+
+    @cached_property
+    def arrow(self) -> pa.Schema:
+        return pa.schema([(column.name, column.type) for column in self.columns])
+
+    def conform(self, table: pa.Table) -> pa.Table:
+        """These columns, in this order and of these types. An absent one is null; any other is dropped."""
+        present = set(table.column_names)
+        arrays = [
+            table[field.name].cast(field.type) if field.name in present else pa.nulls(table.num_rows, field.type)
+            for field in self.arrow
+        ]
+        return pa.Table.from_arrays(arrays, schema=self.arrow)

@@ -1,0 +1,1 @@
+"""Devices, data types, parameter sets and the cost of one instruction."""

@@ -1,0 +1,91 @@
+"""The cost of one instruction, in ticks. This is all that the model and the simulator share.
+
+Each function gives the time for which the instruction occupies its pipe. An instruction ends at
+max(issue + its pipe's latency, end of the one before it) + that time, so queued instructions hide the latency.
+"""
+
+from pipeline.hardware.arithmetic import FRACTAL, padded
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+
+BIAS_TABLE_RATE = 32  # Bytes a tick.
+FIXP_ELEMENTS_PER_TICK = 64
+FRACTAL_ROW_BYTES = 32
+
+
+@jitable
+def slower_dtype(chip: Chip, dtype_a: int, dtype_b: int) -> int:
+    """Mixed inputs run at this type's rate."""
+    return dtype_a if chip.cube_ticks_per_k[dtype_a] >= chip.cube_ticks_per_k[dtype_b] else dtype_b
+
+
+@jitable
+def stored_k(dtype: int, k: int) -> int:
+    """K as L1 and L0 store it: whole fractals, which are wider than 16 for types of a byte or less."""
+    size = DTYPE_BYTES[dtype]
+    unit = FRACTAL if size >= 2 else 32 if size == 1 else 64
+    return (k + unit - 1) & -unit
+
+
+@jitable
+def operand_bytes(dtype: int, extent: int, k: int) -> float:
+    """Space for `extent` rows of A, or columns of B, in L1 or L0."""
+    return padded(extent) * stored_k(dtype, k) * DTYPE_BYTES[dtype]
+
+
+@jitable
+def mmad_ticks(chip: Chip, dtype: int, m: int, n: int, k: int) -> float:
+    k0 = chip.cube_k0[dtype]
+    return (padded(m) >> 4) * (padded(n) >> 4) * chip.cube_ticks_per_k[dtype] * ((k + k0 - 1) & -k0)
+
+
+@jitable
+def l0a_load_ticks(chip: Chip, dtype: int, m: int, k: int) -> float:
+    return operand_bytes(dtype, m, k) / chip.l0a_rate
+
+
+@jitable
+def l0b_load_ticks(chip: Chip, dtype: int, n: int, k: int) -> float:
+    return operand_bytes(dtype, n, k) / chip.l0b_rate
+
+
+@jitable
+def bias_table_ticks(n: int) -> float:
+    return padded(n) * ACCUMULATOR_BYTES / BIAS_TABLE_RATE
+
+
+@jitable
+def load_rows(dtype: int, extent: int, k: int, k_contiguous: bool, fractal: bool) -> int:
+    """Contiguous runs in a load of `extent` x `k` elements of one matrix. An NZ matrix is stored in long strips."""
+    run, runs = (k, extent) if k_contiguous else (extent, k)
+    return int((run * DTYPE_BYTES[dtype] + FRACTAL_ROW_BYTES - 0.5) / FRACTAL_ROW_BYTES) if fractal else runs
+
+
+@jitable
+def block_efficiency(chip: Chip, block_bytes: float) -> float:
+    """The share of GM bandwidth that a load turns into data. A block is one matrix of it, or one merged stack."""
+    return 1.0 if block_bytes >= chip.saturation_bytes else block_bytes / chip.saturation_bytes
+
+
+@jitable
+def load_ticks(chip: Chip, commands: float, rows: float, size: float, rate: float) -> float:
+    """MTE2 commands whose share of L2 or GM delivers `rate` bytes a tick, efficiency included."""
+    return commands * chip.t_cmd + max(rows * chip.row_cost, size / min(rate, chip.core_read_rate))
+
+
+@jitable
+def store_ticks(chip: Chip, size: float, rate: float) -> float:
+    """An MTE3 command whose share of L2 or GM takes `rate` bytes a tick."""
+    return size / min(rate, chip.core_write_rate)
+
+
+@jitable
+def fixp_ticks(chip: Chip, matrices: float, m: int, n: int, size: float, rate: float) -> float:
+    """A FIXP command that writes `size` bytes from this many m x n accumulator tiles."""
+    return max(matrices * m * padded(n) / FIXP_ELEMENTS_PER_TICK, store_ticks(chip, size, rate))
+
+
+@jitable
+def vector_ticks(chip: Chip, dtype: int, elements: float) -> float:
+    return elements / chip.vector_rate[dtype]

@@ -1,0 +1,120 @@
+"""The chips: bundled SKUs, and a user's own from a TOML file."""
+
+import csv
+from dataclasses import dataclass, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import InputError, did_you_mean
+from pipeline.resources import config_path, read_config
+from pipeline.toml_file import read_toml
+
+DEFAULT_DEVICE = "Ascend950PR_9589"
+
+
+@dataclass(frozen=True)
+class Device:
+    """Sizes are bytes. None is a figure that nobody has published or estimated."""
+
+    sku: str
+    ai_core_count: int
+    cube_core_count: int
+    vector_core_count: int
+    ub_size: int
+    l1_size: int
+    l0a_size: int
+    l0b_size: int
+    l0c_size: int
+    ub_align_size: int
+    l1_align_size: int
+    l0c_align_size: int
+    minimal_d_cache_size: int
+    maximum_d_cache_size: int
+    arch: str
+    npu_arch: int
+    clock_mhz: int | None = None
+    l2_size_bytes: int | None = None
+    gm_bandwidth_bytes_per_s: int | None = None
+    gm_size_bytes: int | None = None
+    bt_size_bytes: int | None = None
+    ini_ddr_rate: int | None = None
+    ini_l2_rate: int | None = None
+    assumed: tuple[str, ...] = ()  # The fields that hold an estimate.
+
+    @property
+    def architecture(self) -> dict[str, Any]:
+        return read_config("architectures.toml")[str(self.npu_arch)]
+
+    def require(self, *figures: str) -> None:
+        missing = [name for name in figures if getattr(self, name) is None]
+        if missing:
+            raise InputError(
+                f'{self.sku} has no published {", ".join(missing)}: write a file with like = "{self.sku}" and '
+                f"{', '.join(f'{name} = ...' for name in missing)}, and pass it as --device FILE.toml"
+            )
+
+
+_FIGURES = tuple(field.name for field in fields(Device) if field.name != "assumed")
+SPEC_FIELDS = _FIGURES[1 : _FIGURES.index("arch") + 1]  # The 14 that the compiler knows.
+_TEXT_FIELDS = ("sku", "arch")
+# Bounds on a user's chip: wide of any real one, and narrow enough for every plan search to end with a plan.
+_RANGES = {"_count": (1, 1024), "align_size": (1, 4096), "d_cache_size": (0, 1 << 30), "bt_size_bytes": (512, 1 << 20)}
+_RANGES |= {"_size": (16 << 10, 16 << 20), "clock_mhz": (10, 20_000), "": (1, 10**15)}
+
+
+@cache
+def bundled_devices() -> dict[str, Device]:
+    with config_path("devices.csv").open(encoding="utf-8") as file:
+        rows = [{name.lower(): cell for name, cell in row.items() if cell} for row in csv.DictReader(file)]
+    devices = {}
+    for row in rows:
+        assumed = tuple(row.pop("assumed", "").split())
+        figures: dict[str, Any] = {name: cell if name in _TEXT_FIELDS else int(cell) for name, cell in row.items()}
+        devices[row["sku"]] = Device(**figures, assumed=assumed)
+    return devices
+
+
+def load_device(name: str) -> Device:
+    """A SKU in any letter case, with or without "Ascend", or the path of a device file."""
+    if name.lower().endswith(".toml"):
+        return _read_device_file(Path(name))
+    return _bundled_device(name)
+
+
+def _bundled_device(name: str) -> Device:
+    wanted = name.strip().lower().removeprefix("ascend")
+    for sku, device in bundled_devices().items():
+        if sku.lower().removeprefix("ascend") == wanted:
+            return device
+    hint = did_you_mean(f"Ascend{wanted}", bundled_devices())
+    raise InputError(f"unknown device {name!r}{hint}; `npupipe devices` lists the SKUs")
+
+
+def _read_device_file(path: Path) -> Device:
+    entries = {key.lower(): value for key, value in read_toml(path).items()}
+    like = entries.pop("like", None)
+    figures = {key: _checked_figure(path, key, value) for key, value in entries.items()}
+    if like is not None:
+        model = _bundled_device(str(like))
+        device = replace(model, **figures, assumed=tuple(name for name in model.assumed if name not in figures))
+    else:
+        missing = [name for name in ("sku", *SPEC_FIELDS, "npu_arch") if name not in figures]
+        if missing:
+            raise InputError(f'{path}: missing {", ".join(missing)}; give them, or start from a SKU with like = "..."')
+        device = Device(**figures)
+    known = [name for name in read_config("architectures.toml") if name.isdigit()]
+    if str(device.npu_arch) not in known:
+        raise InputError(f"{path}: npu_arch must be one of {', '.join(known)}")
+    return device
+
+
+def _checked_figure(path: Path, key: str, value: Any) -> Any:
+    if key not in _FIGURES:
+        raise InputError(f"{path}: unknown key {key!r}{did_you_mean(key, _FIGURES)}")
+    if key in _TEXT_FIELDS:
+        return str(value)
+    low, high = next(bounds for suffix, bounds in _RANGES.items() if key.endswith(suffix))
+    if type(value) not in (int, float) or not low <= value <= high or value != int(value):
+        raise InputError(f"{path}: {key} must be a whole number from {low} to {high}, not {value!r}")
+    return int(value)

@@ -1,0 +1,1 @@
+"""What runs on Dask, and the external simulators."""

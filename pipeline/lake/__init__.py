@@ -1,0 +1,1 @@
+"""The Parquet lake: table schemas, atomic writes and DuckDB over them."""

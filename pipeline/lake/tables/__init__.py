@@ -1,0 +1,1 @@
+"""The schema of every table in the lake."""

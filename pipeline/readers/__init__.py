@@ -1,0 +1,1 @@
+"""Outside formats, each read into the same Arrow tables."""

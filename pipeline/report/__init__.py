@@ -1,0 +1,1 @@
+"""Terminal tables, CSV, HTML and Perfetto export."""

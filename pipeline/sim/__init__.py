@@ -1,0 +1,1 @@
+"""The embedded simulator: plan to program to timed events, and numeric replay."""
