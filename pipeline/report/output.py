@@ -1,0 +1,124 @@
+"""Prints a table in one of four formats, or writes it to a CSV or Parquet file."""
+
+import logging
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from pipeline.atomic_file import replacing
+from pipeline.errors import InputError
+from pipeline.report.data_formats import csv_chunks, json_chunks
+from pipeline.report.text_tables import aligned_chunks, markdown_chunks
+
+Rows = pa.Table | pa.RecordBatchReader
+
+MAX_TERMINAL_ROWS = 1000  # A pipe or a file gets every row.
+_BATCH_ROWS = 16_384
+
+log = logging.getLogger("npupipe")
+
+
+def emit(table: Rows, format: str, output: Path | None = None, columns: Sequence[str] | None = None) -> None:
+    """Writes `output`, or else prints. `columns` picks what the table and markdown formats show, of those present."""
+    if output is not None:
+        count = write_table(table, output)
+        log.info("Wrote %s %s to %s", f"{count:,}", "row" if count == 1 else "rows", output)
+        return
+    names, batches = table.schema.names, _batches(table)
+    if format == "csv":
+        _print(csv_chunks(names, batches))
+    elif format == "json":
+        _print(json_chunks(_distinct(names), batches))
+    else:
+        if columns is not None:
+            names = [name for name in dict.fromkeys(columns) if name in names]
+            batches = (batch.select(names) for batch in batches)
+        if format == "markdown":
+            chunks = markdown_chunks(names, batches)
+        elif sys.stdout.isatty():
+            chunks = aligned_chunks(names, _first_screens(batches), shutil.get_terminal_size().columns)
+        else:
+            chunks = aligned_chunks(names, batches, sys.maxsize)
+        _print(chunk.encode() for chunk in chunks)
+
+
+def check_output(path: Path | None) -> None:
+    """Refuses a name that `write_table` would, so that a command can do so before its work."""
+    if path is None:
+        return
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"-o {path}: the name must end in .csv or .parquet; for JSON use --format json > FILE")
+    if path.is_dir():
+        raise InputError(f"-o {path}: is a folder")
+
+
+def write_table(table: Rows, path: Path) -> int:
+    """Writes CSV or Parquet, by the extension, and returns the number of rows."""
+    check_output(path)
+    sizes: list[int] = []
+
+    def counted() -> Iterator[pa.RecordBatch]:
+        for batch in _batches(table):
+            sizes.append(batch.num_rows)
+            yield batch
+
+    try:
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            if path.suffix.lower() == ".csv":
+                file.writelines(csv_chunks(table.schema.names, counted()))
+            else:
+                import pyarrow.parquet as pq
+
+                names = _distinct(table.schema.names)
+                with pq.ParquetWriter(
+                    file, pa.schema(zip(names, table.schema.types, strict=True)), compression="zstd"
+                ) as writer:
+                    for batch in counted():
+                        writer.write_table(pa.table(batch.columns, schema=writer.schema))
+    except OSError as error:
+        if error.errno is None:  # Arrow reports a failure of the query behind a reader this way.
+            raise
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    return sum(sizes)
+
+
+def _batches(table: Rows) -> Iterator[pa.RecordBatch]:
+    """Non-empty batches of a bounded size. A table's small chunks are joined, so that it is laid out as one."""
+    for part in [table] if isinstance(table, pa.Table) else table:
+        for start in range(0, part.num_rows, _BATCH_ROWS):
+            rows = part.slice(start, _BATCH_ROWS)
+            yield from rows.combine_chunks().to_batches() if isinstance(rows, pa.Table) else [rows]
+
+
+def _first_screens(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    room = MAX_TERMINAL_ROWS
+    for batch in batches:
+        if room:
+            yield batch.slice(0, room)
+        if batch.num_rows > room:
+            log.warning("Only the first %d rows are shown; -o FILE or a pipe gets them all.", MAX_TERMINAL_ROWS)
+            return
+        room -= batch.num_rows
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """A join can repeat a name, which JSON objects and Parquet files cannot hold."""
+    distinct: list[str] = []
+    for name in names:
+        candidate, number = name, 0
+        while candidate in distinct or (number and candidate in names):
+            number += 1
+            candidate = f"{name}_{number}"
+        distinct.append(candidate)
+    return distinct
+
+
+def _print(chunks: Iterable[bytes | memoryview]) -> None:
+    """Always UTF-8, whatever the locale."""
+    sys.stdout.flush()
+    for chunk in chunks:
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.buffer.flush()
