@@ -4,14 +4,17 @@ import pyarrow as pa
 
 from pipeline.columns import Column, TableSchema
 
+CASE_KEY = Column("case_key", pa.string(), "A hash of the case's shape, types and variant; the same in every sweep")
+
 RUNS = TableSchema(
     "runs",
     "a kernel execution",
     (
         Column("run_id", pa.string(), "A hash of everything that determines the result"),
         Column("case_id", pa.string(), "The case, where it is known"),
+        CASE_KEY,
         Column("family", pa.string(), "The shape family of the case"),
-        Column("variant", pa.string(), "The parameter values that the sweep crossed the case with, if any"),
+        Column("variant", pa.string(), "The device and parameter values that the sweep crossed the case with, if any"),
         Column("source", pa.string(), "embedded, vendor_sim or silicon"),
         Column("backend", pa.string(), "What produced it: embedded, npusim, msprof, or the format of an ingested file"),
         Column("device", pa.string(), "The SKU; empty where the data does not name its chip"),

@@ -1,0 +1,231 @@
+"""A Dask cluster, local or the user's own, and a bounded map over it."""
+
+import logging
+import multiprocessing.forkserver
+import os
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pipeline import __version__
+from pipeline.errors import InputError
+from pipeline.jit import source_digest
+from pipeline.jobs.progress import progress_bar
+from pipeline.lake.layout import create_lake
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CONNECT_SECONDS = 10
+WORKER_WAIT_SECONDS = 3600  # A job queue may take long to start the first worker.
+_LOOPBACK = "127.0.0.1"
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_LOCAL_CONFIG = {
+    "distributed.worker.multiprocessing-method": "forkserver",
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.allowed-failures": 1,
+    # A task may hold the interpreter for minutes; a dead worker is noticed by its closed connection.
+    "distributed.scheduler.worker-ttl": None,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+
+log = logging.getLogger("npupipe")
+
+
+@dataclass(frozen=True)
+class TaskFailure:
+    """What `Cluster.map` gives for an item whose task raised, or killed every worker that tried it."""
+
+    error: str
+
+
+class Cluster:
+    def __init__(self, client: "Client") -> None:
+        self._client = client
+
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        label: str,
+        weight: Callable[[Item], float] = lambda _: 1,
+        limit: int | None = None,
+    ) -> Iterator[tuple[Item, Result | TaskFailure]]:
+        """Yields each item with its result as it ends, with at most `limit` in flight.
+
+        A task must be safe to run twice. An OSError, such as a full disk, is no item's fault, so it stops the map.
+        """
+        from distributed import KilledWorker
+
+        with progress_bar(label, sum(map(weight, items))) as advance:
+            suspects = []
+            for item, result in self._bounded(function, items, limit):
+                if isinstance(result, KilledWorker):
+                    suspects.append(item)
+                else:
+                    advance(weight(item))
+                    yield item, result
+            # Dask blames every task that was queued on a dead worker, so each suspect gets a trial alone.
+            for item, result in self._bounded(function, suspects, 1):
+                advance(weight(item))
+                died = isinstance(result, KilledWorker)
+                yield (
+                    item,
+                    TaskFailure("every worker that tried it died: a crash, or out of memory") if died else result,
+                )
+
+    def _bounded(
+        self, function: Callable[[Item], Any], items: Sequence[Item], limit: int | None
+    ) -> Iterator[tuple[Item, Any]]:
+        from distributed import KilledWorker
+
+        waiting = list(reversed(items))
+        running: dict[Any, Item] = {}
+        ended: SimpleQueue[Any] = SimpleQueue()
+        try:
+            while waiting or running:
+                # One spare task hides the round trip; more would queue behind a long one at the end.
+                room = limit or sum(self._client.nthreads().values()) + 1
+                while waiting and len(running) < room:
+                    item = waiting.pop()
+                    future = self._client.submit(partial(_attempt, function, item), key=f"npupipe-{uuid.uuid4().hex}")
+                    running[future] = item
+                    future.add_done_callback(ended.put)
+                try:
+                    future = ended.get(timeout=5)
+                except Empty:
+                    continue  # Workers may have joined.
+                try:
+                    result = future.result()
+                except KilledWorker as death:
+                    result = death
+                except CancelledError:
+                    raise ConnectionError("lost the connection to the Dask scheduler") from None
+                future.release()
+                yield running.pop(future), result
+        finally:
+            for future in running:
+                future.release()
+
+
+def _attempt(function: Callable[[Item], Result], item: Item) -> Result | TaskFailure:
+    import pyarrow as pa
+
+    pa.set_cpu_count(1)
+    try:
+        return function(item)
+    except OSError:
+        raise
+    except Exception as error:
+        return TaskFailure(describe(error))
+
+
+def describe(error: Exception) -> str:
+    """One line for the error column."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"
+
+
+def start_early(*preload: str) -> None:
+    """Starts the process that local workers are forked from, which imports `preload` once for them all.
+
+    Calling this before the driver's own slow imports lets the two overlap.
+    """
+    os.environ.update(_ONE_THREAD)
+    multiprocessing.forkserver.set_forkserver_preload(["__main__", "distributed", *preload])
+    multiprocessing.forkserver.ensure_running()
+
+
+@contextmanager
+def open_cluster(
+    workers: int | None, scheduler: str | None, lake: Path, preload: Sequence[str] = (), tasks: int | None = None
+) -> Iterator[Cluster]:
+    """A local cluster of at most `tasks` workers that have imported `preload`, or the user's own once it is checked."""
+    if workers and scheduler:
+        raise InputError("give --workers for a local cluster or --scheduler for your own, not both")
+    create_lake(lake)
+    with ExitStack() as stack:
+        if scheduler:
+            client = stack.enter_context(_connect(scheduler))
+            _check_workers(client, lake.absolute())
+        else:
+            start_early(*preload)
+            client = stack.enter_context(_local_client(workers, tasks))
+        yield Cluster(client)
+
+
+@contextmanager
+def _local_client(workers: int | None, tasks: int | None) -> Iterator["Client"]:
+    import dask
+    from dask.system import CPU_COUNT
+    from distributed import Client, LocalCluster
+
+    count = workers or CPU_COUNT
+    with (
+        tempfile.TemporaryDirectory(prefix="npupipe-") as scratch,
+        dask.config.set(_LOCAL_CONFIG | {"temporary-directory": scratch}),
+        LocalCluster(
+            n_workers=min(count, tasks or count),
+            threads_per_worker=1,
+            processes=True,
+            host=_LOOPBACK,
+            dashboard_address=f"{_LOOPBACK}:0",
+            worker_dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def _connect(scheduler: str) -> "Client":
+    from distributed import Client
+
+    is_file = Path(scheduler).is_file()
+    if not is_file and ":" not in scheduler:
+        raise InputError(f"--scheduler {scheduler}: no such file, and not an address such as tcp://HOST:8786")
+    try:
+        where = {"scheduler_file" if is_file else "address": scheduler}
+        return Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"--scheduler {scheduler}: cannot connect: {error}") from None
+
+
+def _check_workers(client: "Client", lake: Path) -> None:
+    if not client.nthreads():
+        log.info("Waiting for the scheduler's first worker.")
+        client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
+    with tempfile.NamedTemporaryFile(dir=lake, prefix=".probe-") as probe:
+        answers = client.run(_worker_problem, _code_version(), Path(probe.name), on_error="return")
+    for address, problem in answers.items():
+        if problem:
+            raise InputError(f"worker {address}: {problem}")
+
+
+def _code_version() -> str:
+    return f"{__version__} ({source_digest('')})"
+
+
+def _worker_problem(version: str, probe: Path) -> str:
+    if _code_version() != version:
+        return f"it runs npupipe {_code_version()} and this command runs {version}; install the same on both"
+    if not probe.exists():
+        return f"it does not see the lake at {probe.parent}; put the lake on a shared file system, at the same path"
+    try:
+        tempfile.TemporaryFile(dir=probe.parent).close()
+    except OSError as error:
+        return f"it cannot write the lake at {probe.parent}: {error.strerror}"
+    return ""

@@ -1,0 +1,104 @@
+"""DuckDB connections: a bare one with limits, and one with a view of every table."""
+
+import tempfile
+import uuid
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from pipeline.lake import layout
+from pipeline.lake.tables.registry import TABLES
+
+_SQL_TYPES = {
+    pa.bool_(): "BOOLEAN",
+    pa.int8(): "TINYINT",
+    pa.int16(): "SMALLINT",
+    pa.int32(): "INTEGER",
+    pa.int64(): "BIGINT",
+    pa.float32(): "FLOAT",
+    pa.float64(): "DOUBLE",
+    pa.string(): "VARCHAR",
+    pa.timestamp("us"): "TIMESTAMP",
+}
+
+
+def new_connection(threads: int | None = None, memory: str | None = None) -> duckdb.DuckDBPyConnection:
+    """An empty database that spills to a private folder and never fetches an extension. `memory` is like "1GB"."""
+    config: dict[str, str | bool | int | float | list[str]] = {
+        "autoinstall_known_extensions": False,
+        "temp_directory": str(Path(_spill_root().name) / uuid.uuid4().hex),
+    }
+    if threads:
+        config["threads"] = threads
+    if memory:
+        config["memory_limit"] = memory
+    connection = duckdb.connect(config=config)
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def connect(
+    lake: Path | str,
+    sweeps: Iterable[str] | None = None,
+    tables: Iterable[str] | None = None,
+    threads: int | None = None,
+    memory: str | None = None,
+) -> duckdb.DuckDBPyConnection:
+    """A view for every table, over the batches committed by now. `sweeps` and `tables` narrow it."""
+    lake = Path(lake).absolute()
+    layout.require_lake(lake)
+    wanted = None if sweeps is None else list(sweeps)
+    batches = {
+        sweep: set(layout.committed_batches(lake, sweep))
+        for sweep in (layout.sweeps_in(lake, "runs") if wanted is None else wanted)
+    }
+    connection = new_connection(threads, memory)
+    for table in TABLES if tables is None else tables:
+        files = []
+        for sweep in layout.sweeps_in(lake, table) if wanted is None else wanted:
+            folder, committed = _escape_glob(str(layout.sweep_folder(lake, table, sweep))), batches.get(sweep, ())
+            stems = layout.file_stems(lake, table, sweep)
+            files += [
+                f"{folder}/{s}.parquet" for s in stems if s in committed or s.startswith(layout.SWEEP_FILE_PREFIX)
+            ]
+        connection.execute(f'CREATE VIEW "{table}" AS {_select(table, files)}')
+    return connection
+
+
+def sql_text(text: str) -> str:
+    """A string literal, for the places where DuckDB takes no parameter."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _select(table: str, files: list[str]) -> str:
+    types = {column.name: _sql_type(column.type) for column in TABLES[table].columns}
+    if not files:
+        nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in types.items())
+        return f"SELECT NULL::VARCHAR AS sweep, {nulls} WHERE false"
+    # A stated schema makes a column that an older file lacks null, without opening every file as union_by_name does.
+    schema = ", ".join(
+        f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}" for name, kind in types.items()
+    )
+    columns = ", ".join(f'"{name}"' for name in types)
+    return (
+        f"SELECT sweep, {columns} FROM read_parquet([{', '.join(map(sql_text, files))}], schema = MAP {{{schema}}}, "
+        "hive_partitioning = true, hive_types = {sweep: VARCHAR})"
+    )
+
+
+def _sql_type(kind: pa.DataType) -> str:
+    if pa.types.is_list(kind):
+        return f"{_sql_type(kind.value_type)}[]"
+    return _SQL_TYPES[kind.value_type if pa.types.is_dictionary(kind) else kind]
+
+
+def _escape_glob(path: str) -> str:
+    return "".join(f"[{letter}]" if letter in "*?[" else letter for letter in path)
+
+
+@cache
+def _spill_root() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="npupipe-")

@@ -1,0 +1,22 @@
+"""How a table is laid out in a Parquet file."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+ROW_GROUP_ROWS = 1 << 19
+
+
+def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    # Points in time rise slowly down a file, so their differences are small and repeat.
+    ticks = [name for name in schema.names if name.endswith("_tick")]
+    return pq.ParquetWriter(
+        path,
+        schema,
+        compression="zstd",
+        use_dictionary=[name for name in schema.names if name not in ticks],
+        column_encoding=dict.fromkeys(ticks, "DELTA_BINARY_PACKED"),
+        write_statistics=["run_id"],
+        store_schema=False,
+    )
