@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO, TypeAlias
 
 import pyarrow as pa
 
@@ -13,7 +14,7 @@ from pipeline.errors import InputError
 from pipeline.report.data_formats import csv_chunks, json_chunks
 from pipeline.report.text_tables import aligned_chunks, markdown_chunks
 
-Rows = pa.Table | pa.RecordBatchReader
+Rows: TypeAlias = pa.Table | pa.RecordBatchReader
 
 MAX_TERMINAL_ROWS = 1000  # A pipe or a file gets every row.
 _BATCH_ROWS = 16_384
@@ -70,19 +71,23 @@ def write_table(table: Rows, path: Path) -> int:
             if path.suffix.lower() == ".csv":
                 file.writelines(csv_chunks(table.schema.names, counted()))
             else:
-                import pyarrow.parquet as pq
-
-                names = _distinct(table.schema.names)
-                with pq.ParquetWriter(
-                    file, pa.schema(zip(names, table.schema.types, strict=True)), compression="zstd"
-                ) as writer:
-                    for batch in counted():
-                        writer.write_table(pa.table(batch.columns, schema=writer.schema))
+                _write_parquet(table.schema, counted(), file)
+    except pa.ArrowNotImplementedError as error:
+        raise InputError(f"cannot write {path}: {error}; cast that column, or write CSV") from None
     except OSError as error:
         if error.errno is None:  # Arrow reports a failure of the query behind a reader this way.
             raise
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     return sum(sizes)
+
+
+def _write_parquet(schema: pa.Schema, batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
+    import pyarrow.parquet as pq
+
+    schema = pa.schema(zip(_distinct(schema.names), schema.types, strict=True))
+    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_table(pa.table(batch.columns, schema=schema))
 
 
 def _batches(table: Rows) -> Iterator[pa.RecordBatch]:
