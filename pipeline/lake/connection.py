@@ -1,5 +1,6 @@
 """DuckDB connections: a bare one with limits, and one with a view of every table."""
 
+import glob
 import tempfile
 import uuid
 from collections.abc import Iterable
@@ -59,11 +60,9 @@ def connect(
     for table in TABLES if tables is None else tables:
         files = []
         for sweep in layout.sweeps_in(lake, table) if wanted is None else wanted:
-            folder, committed = _escape_glob(str(layout.sweep_folder(lake, table, sweep))), batches.get(sweep, ())
+            folder, committed = glob.escape(str(layout.sweep_folder(lake, table, sweep))), batches.get(sweep, set())
             stems = layout.file_stems(lake, table, sweep)
-            files += [
-                f"{folder}/{s}.parquet" for s in stems if s in committed or s.startswith(layout.SWEEP_FILE_PREFIX)
-            ]
+            files += [f"{folder}/{stem}.parquet" for stem in stems if layout.counts(stem, committed)]
         connection.execute(f'CREATE VIEW "{table}" AS {_select(table, files)}')
     return connection
 
@@ -83,9 +82,11 @@ def _select(table: str, files: list[str]) -> str:
         f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}" for name, kind in types.items()
     )
     columns = ", ".join(f'"{name}"' for name in types)
+    # Hive partitioning would also let a folder such as k=64 above the lake overwrite that column.
+    sweep = "url_decode(regexp_extract(_file, 'sweep=([^=]*)/[^/]*$', 1))"
     return (
-        f"SELECT sweep, {columns} FROM read_parquet([{', '.join(map(sql_text, files))}], schema = MAP {{{schema}}}, "
-        "hive_partitioning = true, hive_types = {sweep: VARCHAR})"
+        f"SELECT {sweep} AS sweep, {columns} FROM read_parquet([{', '.join(map(sql_text, files))}], "
+        f"schema = MAP {{{schema}}}, hive_partitioning = false, filename = '_file')"
     )
 
 
@@ -93,10 +94,6 @@ def _sql_type(kind: pa.DataType) -> str:
     if pa.types.is_list(kind):
         return f"{_sql_type(kind.value_type)}[]"
     return _SQL_TYPES[kind.value_type if pa.types.is_dictionary(kind) else kind]
-
-
-def _escape_glob(path: str) -> str:
-    return "".join(f"[{letter}]" if letter in "*?[" else letter for letter in path)
 
 
 @cache

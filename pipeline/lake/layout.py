@@ -46,6 +46,11 @@ def committed_batches(lake: Path, sweep: str) -> list[str]:
     return file_stems(lake, "runs", sweep)
 
 
+def counts(stem: str, committed: set[str]) -> bool:
+    """The commit rule."""
+    return stem in committed or stem.startswith(SWEEP_FILE_PREFIX)
+
+
 def batch_file(lake: Path, table: str, sweep: str, batch: str) -> Path:
     return sweep_folder(lake, table, sweep) / f"{batch}.parquet"
 

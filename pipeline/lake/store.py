@@ -154,5 +154,5 @@ def _discard_uncommitted(lake: Path, sweep: str) -> None:
     committed = set(layout.committed_batches(lake, sweep))
     for table in TABLES:
         for stem in layout.file_stems(lake, table, sweep):
-            if stem not in committed and not stem.startswith(layout.SWEEP_FILE_PREFIX):
+            if not layout.counts(stem, committed):
                 layout.batch_file(lake, table, sweep, stem).unlink(missing_ok=True)

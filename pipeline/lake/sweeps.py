@@ -53,17 +53,21 @@ def resolve_name(lake: Path, name: str = "latest", kind: str | None = None) -> s
 
 def begin_sweep(lake: Path, name: str, kind: str, **columns: Any) -> None:
     """Records the sweep as incomplete. One that is already there keeps its start time."""
-    row = {"started_at": _now()} | (read_sweep(lake, name) or {}) | columns
+    row = {"started_at": utc_now()} | (read_sweep(lake, name) or {}) | columns
     _write(lake, name, row | {"kind": kind, "npupipe_version": __version__, "complete": False, "finished_at": None})
 
 
 def finish_sweep(lake: Path, name: str) -> None:
-    _write(lake, name, (read_sweep(lake, name) or {}) | {"complete": True, "finished_at": _now()})
+    _write(lake, name, (read_sweep(lake, name) or {}) | {"complete": True, "finished_at": utc_now()})
+
+
+def mark_pruned(lake: Path, name: str) -> None:
+    _write(lake, name, (read_sweep(lake, name) or {}) | {"pruned_at": utc_now()})
 
 
 def _write(lake: Path, name: str, row: SweepRow) -> None:
     write_sweep_tables(lake, name, {"sweeps": pa.Table.from_pylist([row], SWEEPS.arrow)})
 
 
-def _now() -> datetime:
+def utc_now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)

@@ -12,6 +12,7 @@ SWEEPS = TableSchema(
         Column("complete", pa.bool_(), "It ran to its end. False while it runs and after it was stopped"),
         Column("started_at", pa.timestamp("us"), "When it was first started", "UTC"),
         Column("finished_at", pa.timestamp("us"), "When it became complete", "UTC"),
+        Column("pruned_at", pa.timestamp("us"), "When prune dropped its events and bubbles", "UTC"),
         Column("origin", pa.string(), "The sweep file, case file or folders that it was given"),
         Column("config", pa.string(), "The text of the sweep file"),
         Column("fingerprint", pa.string(), "A hash of everything that determines the results"),
