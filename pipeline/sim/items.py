@@ -1,0 +1,138 @@
+"""Lists a plan's work items in the order in which they are dealt to cores."""
+
+import numpy as np
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.plans import SPECIAL, Plan
+from pipeline.hardware.arithmetic import ceil_div
+from pipeline.jit import jitable
+from pipeline.sim.program import Box, copy_box, row_dtype
+
+
+class Grid:
+    """The problem as the loop nest sees it, cut into whole items."""
+
+    batch: int
+    m: int
+    region_rows: int
+    region_columns: int
+    slices: int
+    slice_k: int
+    items: int
+    full_items: int  # Those of the full rounds.
+
+
+GRID = row_dtype(Grid)
+
+
+@jitable
+def measure_grid(grid: Grid, case: Case, plan: Plan) -> None:
+    grid.batch = 1 if plan.fold_batch else case.batch
+    grid.m = case.batch * case.m if plan.fold_batch else case.m
+    grid.region_rows = ceil_div(grid.m, plan.single_core_m)
+    grid.region_columns = ceil_div(case.n, plan.single_core_n)
+    grid.slice_k = 1 if plan.branch == SPECIAL else min(plan.single_core_k, case.k)
+    grid.slices = max(1, ceil_div(case.k, grid.slice_k))
+    per_group = grid.region_rows * grid.region_columns * grid.slices
+    grid.items = ceil_div(grid.batch, plan.b_l1) * per_group
+    in_rounds = grid.batch // plan.b_l1 * per_group if plan.spread_tail else grid.items
+    grid.full_items = in_rounds - in_rounds % plan.used_core_num
+
+
+@jitable
+def place_item(box: Box, grid: Grid, case: Case, plan: Plan, index: int) -> None:
+    """Makes `box` the whole item with this number."""
+    regions = grid.region_rows * grid.region_columns
+    tile = index // grid.slices
+    group = tile // regions
+    region = tile - group * regions
+    width = 1 if plan.branch == SPECIAL else max(1, min(plan.swizzle_w, grid.region_rows))
+    last_band = grid.region_rows // width - 1
+    band = min(region // (width * grid.region_columns), last_band)
+    height = grid.region_rows - band * width if band == last_band else width
+    within = region - band * width * grid.region_columns
+    column = within // height
+    row = band * width + within - column * height
+    if band % 2 == 1 and plan.swizzle_w > 0 and plan.branch != SPECIAL:
+        column = grid.region_columns - 1 - column
+    box.batch = group * plan.b_l1
+    box.batches = min(plan.b_l1, grid.batch - box.batch)
+    box.row = row * plan.single_core_m
+    box.rows = min(plan.single_core_m, grid.m - box.row)
+    box.column = column * plan.single_core_n
+    box.columns = min(plan.single_core_n, case.n - box.column)
+    box.k0 = (index - tile * grid.slices) * grid.slice_k
+    box.k = min(grid.slice_k, case.k - box.k0)
+    box.slices = grid.slices
+
+
+@jitable
+def tail_cut(box: Box, plan: Plan) -> tuple[int, int, int]:
+    """The rows, columns and depth of the pieces into which the last round cuts this item."""
+    rows = plan.tail_m_main if plan.tail_m_main > 0 else box.rows
+    columns = plan.tail_n_main if plan.tail_n_main > 0 else box.columns
+    return rows, columns, max(1, ceil_div(box.k, max(1, plan.tail_k_cnt)))
+
+
+@jitable
+def list_items(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan) -> int:
+    """Fills `boxes` so that core c has items c, c + cores, and so on, and returns how many there are."""
+    cores = plan.used_core_num
+    for index in range(grid.full_items):
+        place_item(boxes[index], grid, case, plan, index)
+    count = _spread_batches(boxes, grid, case, plan) if plan.spread_tail else _cut_last_round(boxes, grid, case, plan)
+    if plan.tail_k_cnt > 1 and count > grid.full_items > 0:
+        # The K slices change places with the last full round.
+        for index in range(grid.full_items, grid.full_items + cores):
+            early = boxes[index - cores]
+            if index < count:
+                copy_box(early, boxes[index])
+            else:
+                early.batches = 0
+            place_item(boxes[index], grid, case, plan, index - cores)
+        count = grid.full_items + cores
+    for index in range(count):
+        boxes[index].item = index
+    return count
+
+
+@jitable
+def spread_share(grid: Grid, plan: Plan, core: int) -> tuple[int, int]:
+    """A core's first batch in an evenly shared last round, and how many it takes."""
+    first = grid.full_items * plan.b_l1
+    share, extra = divmod(grid.batch - first, plan.used_core_num)
+    return first + core * share + min(core, extra), share + (1 if core < extra else 0)
+
+
+@jitable
+def _spread_batches(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan) -> int:
+    count = grid.full_items
+    for core in range(plan.used_core_num):
+        batch, batches = spread_share(grid, plan, core)
+        if batches > 0:
+            box = boxes[count]
+            place_item(box, grid, case, plan, grid.full_items)
+            box.batch, box.batches = batch, batches
+            count += 1
+    return count
+
+
+@jitable
+def _cut_last_round(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan) -> int:
+    count = grid.full_items
+    whole = boxes[len(boxes) - 1]
+    for index in range(grid.full_items, grid.items):
+        place_item(whole, grid, case, plan, index)
+        rows, columns, depth = tail_cut(whole, plan)
+        slices = max(1, ceil_div(whole.k, depth))
+        for column in range(0, whole.columns, columns):
+            for row in range(0, whole.rows, rows):
+                for part in range(slices):
+                    box = boxes[count]
+                    copy_box(box, whole)
+                    box.row, box.rows = whole.row + row, min(rows, whole.rows - row)
+                    box.column, box.columns = whole.column + column, min(columns, whole.columns - column)
+                    box.k0, box.k = whole.k0 + part * depth, min(depth, whole.k - part * depth)
+                    box.slices = whole.slices * slices
+                    count += 1
+    return count

@@ -1,0 +1,157 @@
+"""The L2 cache: blocks in a list from the least to the most recently used.
+
+A block counts the bytes that it holds, not which ones. So a block that is read in parts, or was partly evicted,
+misses until all of its size has been fetched, and hits after that.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from pipeline.hardware.dtypes import DTYPE_BYTES
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+from pipeline.sim.operands import Operand, load_window, matrix_of
+from pipeline.sim.places import A
+from pipeline.sim.program import Box, Instruction, row_dtype
+
+# The list is a ring through the first block. The next two hold what a timing method left in L2 before the launch.
+_ENDS, _LEFT_DIRTY, _LEFT_WARM, RESERVED_BLOCKS = range(4)
+
+
+class Block:
+    older: int
+    newer: int
+    held: float  # It is in the list while this is above 0.
+    filled_at: float  # The GM pool's progress when its last fetch ends; 0 until it is first read.
+
+
+class Cache:
+    free: float
+    warm_share: float  # Of every operand block, at the launch.
+    first_block: Annotated[np.ndarray, int, 3]  # Of each operand.
+    first_written: int  # The blocks from here on are dirty. Each store takes a new one.
+    next_written: int
+    # These describe the transfer that is starting.
+    progress: float  # The GM pool's.
+    missed: float
+    gm_demand: float  # Misses over their efficiency, and write-backs.
+    awaited: float  # The latest `filled_at` of the blocks that it found.
+
+
+BLOCK = row_dtype(Block)
+CACHE = row_dtype(Cache)
+
+
+@jitable
+def open_cache(cache: Cache, blocks: np.ndarray, operands: np.ndarray, chip: Chip) -> None:
+    first, cacheable = RESERVED_BLOCKS, 0.0
+    for role in range(len(operands)):
+        operand = operands[role]
+        cache.first_block[role] = first
+        first += operand.blocks
+        if not operand.bypass:
+            cacheable += operand.matrices * operand.extent * operand.depth * DTYPE_BYTES[operand.dtype]
+    cache.first_written = cache.next_written = first
+    # Whole bytes keep every sum exact.
+    warm = min(cacheable, np.floor(chip.l2 * chip.l2_warm_share[operands[A].dtype]))
+    dirty = min(chip.l2 - warm, np.floor(chip.l2 * chip.l2_dirty_share[operands[A].dtype]))
+    cache.free, cache.warm_share = chip.l2 - warm - dirty, warm / max(cacheable, 0.5)
+    _append(blocks, _LEFT_DIRTY, dirty)
+    _append(blocks, _LEFT_WARM, warm)
+
+
+@jitable
+def begin_access(cache: Cache, progress: float) -> None:
+    cache.progress = progress
+    cache.missed = cache.gm_demand = cache.awaited = 0.0
+
+
+@jitable
+def read(
+    cache: Cache, blocks: np.ndarray, operand: Operand, box: Box, instruction: Instruction, efficiency: float
+) -> None:
+    matrices, start, length, k0, k = load_window(operand, box, instruction)
+    element = DTYPE_BYTES[operand.dtype]
+    done = 0
+    while done < matrices:
+        matrix = matrix_of(operand, box.batch + done) if operand.broadcast else box.batch + done
+        group = matrix // operand.block_matrices
+        group_size, in_group = _overlap(group, operand.block_matrices, operand.matrices, matrix, matrices - done)
+        in_group = 1 if operand.broadcast else in_group
+        done += in_group
+        across = start // operand.block_extent
+        while across * operand.block_extent < start + length:
+            extent, in_extent = _overlap(across, operand.block_extent, operand.extent, start, length)
+            row = cache.first_block[operand.role] + (group * operand.blocks_across + across) * operand.blocks_deep
+            deep = k0 // operand.block_depth
+            while deep * operand.block_depth < k0 + k:
+                depth, in_depth = _overlap(deep, operand.block_depth, operand.depth, k0, k)
+                size, wanted = group_size * extent * depth * element, in_group * in_extent * in_depth * element
+                _read_block(cache, blocks, row + deep, size, wanted, efficiency)
+                deep += 1
+            across += 1
+
+
+@jitable
+def write(cache: Cache, blocks: np.ndarray, size: float) -> None:
+    _append(blocks, cache.next_written, _make_room(cache, blocks, size))
+    cache.next_written += 1
+
+
+@jitable
+def _overlap(block: int, nominal: int, total: int, start: int, length: int) -> tuple[int, int]:
+    """Along one axis: a block's length, and how much of it a window covers."""
+    low, high = block * nominal, min(total, (block + 1) * nominal)
+    return high - low, min(high, start + length) - max(low, start)
+
+
+@jitable
+def _read_block(cache: Cache, blocks: np.ndarray, index: int, size: float, wanted: float, efficiency: float) -> None:
+    block = blocks[index]
+    held = block.held
+    if held > 0:
+        cache.awaited = max(cache.awaited, block.filled_at)
+        _shrink(blocks, index, held)
+    elif block.filled_at == 0 and blocks[_LEFT_WARM].held > 0:
+        held = min(blocks[_LEFT_WARM].held, np.ceil(size * cache.warm_share), size)
+        _shrink(blocks, _LEFT_WARM, held)
+    missed = min(wanted, size - held)
+    if missed > 0:
+        held += _make_room(cache, blocks, missed)
+        cache.missed += missed
+        cache.gm_demand += missed / efficiency
+        block.filled_at = cache.progress + cache.gm_demand
+    _append(blocks, index, held)
+
+
+@jitable
+def _make_room(cache: Cache, blocks: np.ndarray, size: float) -> float:
+    """Evicts until `size` bytes are free, and takes them, or as many as L2 has."""
+    while cache.free < size and blocks[_ENDS].newer != _ENDS:
+        oldest = blocks[_ENDS].newer
+        evicted = min(blocks[oldest].held, size - cache.free)
+        cache.free += evicted
+        if oldest == _LEFT_DIRTY or oldest >= cache.first_written:
+            cache.gm_demand += evicted
+        _shrink(blocks, oldest, evicted)
+    taken = min(size, cache.free)
+    cache.free -= taken
+    return taken
+
+
+@jitable
+def _shrink(blocks: np.ndarray, index: int, size: float) -> None:
+    block = blocks[index]
+    block.held -= size
+    if block.held <= 0:
+        blocks[block.older].newer = block.newer
+        blocks[block.newer].older = block.older
+
+
+@jitable
+def _append(blocks: np.ndarray, index: int, held: float) -> None:
+    if held > 0:
+        block, newest = blocks[index], blocks[_ENDS].older
+        block.held, block.older, block.newer = held, newest, _ENDS
+        blocks[newest].newer = blocks[_ENDS].older = index

@@ -1,0 +1,137 @@
+"""How A, B and the bias lie in GM, and how much each instruction moves or multiplies."""
+
+from typing import Annotated
+
+import numpy as np
+
+from pipeline.bmm.cases import BATCH_AXES, Case
+from pipeline.bmm.plans import PER_CORE, SPECIAL, STREAMED, Plan
+from pipeline.hardware.arithmetic import ceil_div, padded
+from pipeline.hardware.costs import load_rows
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.jit import jitable
+from pipeline.sim import places
+from pipeline.sim.places import BIAS, A, B
+from pipeline.sim.program import Box, Instruction, row_dtype
+
+
+class Operand:
+    """`matrices` of `extent` x `depth` elements. The extent is M for A and N for the others; the bias has depth 1."""
+
+    role: int
+    dtype: int
+    matrices: int
+    extent: int
+    depth: int
+    axes: Annotated[np.ndarray, int, BATCH_AXES]
+    output_axes: Annotated[np.ndarray, int, BATCH_AXES]
+    broadcast: bool
+    shared: bool  # All batches of an item use one matrix of it.
+    k_contiguous: bool
+    fractal: bool
+    one_run: bool  # A load is one contiguous run.
+    bypass: bool
+    # L2 tracks the operand in blocks, which are the size of a whole load.
+    block_matrices: int
+    block_extent: int
+    block_depth: int
+    blocks_across: int
+    blocks_deep: int
+    blocks: int
+    efficiency_bytes: float  # The size that decides a load's GM efficiency.
+
+
+OPERAND = row_dtype(Operand)
+
+
+@jitable
+def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> None:
+    operand.role = role
+    _describe_batches(operand, case, plan)
+    operand.dtype = case.dtype_a if role == A else case.dtype_b if role == B else case.dtype_c
+    operand.extent = case.n if role != A else case.batch * case.m if plan.fold_batch else case.m
+    operand.depth = case.k if role != BIAS else 1 if case.has_bias else 0
+    operand.k_contiguous = (role == A and not case.trans_a) or (role == B and case.trans_b)
+    operand.fractal = role == B and case.b_nz
+    operand.one_run = plan.branch == SPECIAL
+    operand.bypass = (role == A and plan.bypass_a) or (role == B and plan.bypass_b)
+
+    extent, depth = plan.single_core_m if role == A else plan.single_core_n, plan.single_core_k
+    if role != BIAS and plan.branch != SPECIAL:
+        hold = plan.hold_a if role == A else plan.hold_b
+        if hold == STREAMED:
+            extent, depth = min(extent, plan.base_m if role == A else plan.base_n), min(depth, plan.k_l1)
+        elif hold == PER_CORE:
+            extent, depth = operand.extent, operand.depth
+    operand.block_matrices = 1 if operand.shared else plan.b_l1
+    operand.block_extent = min(extent, operand.extent)
+    operand.block_depth = max(1, min(depth, operand.depth))
+    operand.blocks_across = ceil_div(operand.extent, operand.block_extent)
+    operand.blocks_deep = ceil_div(operand.depth, operand.block_depth)
+    operand.blocks = ceil_div(operand.matrices, operand.block_matrices) * operand.blocks_across * operand.blocks_deep
+    stacked = operand.block_matrices if plan.merge_b0 > 1 or operand.one_run else 1
+    operand.efficiency_bytes = stacked * operand.block_extent * operand.block_depth * DTYPE_BYTES[operand.dtype]
+
+
+@jitable
+def _describe_batches(operand: Operand, case: Case, plan: Plan) -> None:
+    operand.matrices = repeats = 1  # `repeats` consecutive batches use the same matrix.
+    for axis in range(BATCH_AXES - 1, -1, -1):
+        output = 1 if plan.fold_batch else max(case.axes_a[axis], case.axes_b[axis])
+        if operand.role == BIAS:
+            length = output if case.bias_batched else 1
+        else:
+            length = min(output, case.axes_a[axis] if operand.role == A else case.axes_b[axis])
+        operand.axes[axis], operand.output_axes[axis] = length, output
+        operand.matrices *= length
+        if operand.matrices == 1:
+            repeats *= output
+    operand.broadcast = operand.matrices < case.batch
+    operand.shared = operand.matrices == 1 or repeats % plan.b_l1 == 0
+
+
+@jitable
+def matrix_of(operand: Operand, batch: int) -> int:
+    """The stored matrix that an output batch uses."""
+    matrix, stride = 0, 1
+    for axis in range(BATCH_AXES - 1, -1, -1):
+        if operand.axes[axis] > 1:
+            matrix += batch % operand.output_axes[axis] * stride
+            stride *= operand.axes[axis]
+        batch //= operand.output_axes[axis]
+    return matrix
+
+
+@jitable
+def load_window(operand: Operand, box: Box, instruction: Instruction) -> tuple[int, int, int, int, int]:
+    """What a load reads: this many matrices, then a start and a length along the extent and along the depth."""
+    matrices = 1 if operand.shared else box.batches
+    start, length = (box.row, box.rows) if operand.role == A else (box.column, box.columns)
+    if operand.role == BIAS:
+        return matrices, start, length, 0, 1
+    return matrices, start, length, instruction.k0, instruction.k
+
+
+@jitable
+def load_size(operand: Operand, box: Box, instruction: Instruction) -> tuple[float, int]:
+    """A load's bytes and contiguous runs."""
+    matrices, _, extent, _, depth = load_window(operand, box, instruction)
+    rows = matrices * load_rows(operand.dtype, extent, depth, operand.k_contiguous, operand.fractal)
+    return matrices * extent * depth * DTYPE_BYTES[operand.dtype], 1 if operand.one_run else rows
+
+
+@jitable
+def result_bytes(case: Case, box: Box, place: int) -> float:
+    """What a store writes, or a load of partial sums reads."""
+    elements = box.batches * box.rows * box.columns
+    if place == places.STORE_SLICE or place == places.LOAD_SLICES:  # noqa: SIM109
+        return float(elements * ACCUMULATOR_BYTES * (box.slices if place == places.LOAD_SLICES else 1))
+    return elements * DTYPE_BYTES[case.dtype_c]
+
+
+@jitable
+def cube_shape(case: Case, plan: Plan, box: Box) -> tuple[int, int]:
+    """The rows and columns of a tile's cube instruction, in which merged batches are stacked."""
+    if plan.merge_b0 == 1:
+        return box.rows, box.columns
+    return box.batches * (padded(box.rows) if case.trans_a else box.rows), box.batches * padded(box.columns)

@@ -1,0 +1,77 @@
+"""A program: the instructions of every sub-core, in the order in which its scalar unit issues them."""
+
+from typing import Annotated, NamedTuple, get_args, get_type_hints
+
+import numpy as np
+
+from pipeline.events import SUBCORES
+from pipeline.jit import jitable
+from pipeline.records import record_dtype
+
+SUBCORES_PER_CORE = len(SUBCORES)
+
+
+def row_dtype(layout: type) -> np.dtype:
+    """Rows of this dtype have attributes in a plain array, which numba takes much faster than a recarray."""
+    return np.dtype((np.record, record_dtype(layout)))
+
+
+def packed_dtype(layout: type) -> np.dtype:
+    """The same for a class of `Annotated[int, np.uint8]` fields."""
+    fields = [(name, get_args(hint)[1]) for name, hint in get_type_hints(layout, include_extras=True).items()]
+    return np.dtype((np.record, np.dtype(fields, align=True)))
+
+
+class Box:
+    """A part of the problem: a work item, an L0C tile, or one pass of a reduction."""
+
+    batch: int
+    batches: int  # 0 where a core has no item in a round.
+    row: int
+    rows: int
+    column: int
+    columns: int
+    k0: int
+    k: int
+    slices: int  # How many K slices make up its output.
+    item: int  # The item that it is part of. A K slice's partial sum has this slot in the workspace.
+
+
+class Instruction:
+    box: Annotated[int, np.int32]
+    k0: Annotated[int, np.int32]  # The part of K that it moves or multiplies.
+    k: Annotated[int, np.int32]
+    waits: Annotated[int, np.uint16]  # One bit a flag. They block the pipe in front of the instruction.
+    sets: Annotated[int, np.uint16]  # These fire when it ends.
+    member: Annotated[int, np.uint16]  # Which batch of the box, or which K slice.
+    place: Annotated[int, np.uint8]
+    slot: Annotated[int, np.uint8]  # The slot that it writes.
+    source: Annotated[int, np.uint8]  # The slot that it reads.
+    table_slot: Annotated[int, np.uint8]  # The bias table's slot, for a tile's first cube instructions.
+
+
+BOX = row_dtype(Box)
+INSTRUCTION = packed_dtype(Instruction)
+
+
+class Program(NamedTuple):
+    cases: np.ndarray  # One case and one plan.
+    plans: np.ndarray
+    instructions: np.ndarray
+    boxes: np.ndarray
+    starts: np.ndarray  # Sub-core s, numbered 3 x core + AIC/AIV0/AIV1, has instructions starts[s] to starts[s + 1].
+    slots: np.ndarray  # Of each buffer.
+
+
+@jitable
+def copy_box(target: Box, source: Box) -> None:
+    target.batch, target.batches = source.batch, source.batches
+    target.row, target.rows = source.row, source.rows
+    target.column, target.columns = source.column, source.columns
+    target.k0, target.k = source.k0, source.k
+    target.slices, target.item = source.slices, source.item
+
+
+def subcore_name(subcore: int) -> str:
+    core, side = divmod(subcore, SUBCORES_PER_CORE)
+    return f"core {core} {SUBCORES[side]}"

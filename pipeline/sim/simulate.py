@@ -1,0 +1,69 @@
+"""The embedded simulator: a plan in, its time and its events out."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.bmm.cases import case_records, case_table
+from pipeline.bmm.plans import ASW, PLAN
+from pipeline.hardware.machine import Machine, load_machine
+from pipeline.jit import source_digest
+from pipeline.records import zeros
+from pipeline.sim.engine import execute
+from pipeline.sim.event_table import event_table
+from pipeline.sim.lowering import lower
+from pipeline.sim.program import Program
+from pipeline.sim.program_size import program_sizes
+from pipeline.sim.state import tick
+
+
+class Simulation(NamedTuple):
+    total_ticks: int  # From the launch until the last store is complete.
+    event_count: int  # The same whether or not the events were kept.
+    events: pa.Table | None  # The columns of EVENTS but run_id.
+    instructions: int
+    flops: int
+    gm_read_bytes: float  # Reads that missed L2 or bypassed it.
+    l2_read_bytes: float  # All other reads.
+    written_bytes: float
+
+
+def simulate(case: np.ndarray, plan: np.ndarray, machine: Machine, events: bool) -> Simulation:
+    """Times a feasible plan. `case` and `plan` are arrays of one record."""
+    program = lower(case, plan, machine)
+    return run_program(program, machine, events, int(program.slots.max()))
+
+
+def run_program(program: Program, machine: Machine, events: bool, outstanding_sets: int) -> Simulation:
+    state = execute(program, machine, events, outstanding_sets)
+    ended, flops, gm_read_bytes, l2_read_bytes, written_bytes, *_ = state.totals.item()
+    return Simulation(
+        tick(ended),
+        int((state.lanes["log_end"] - state.lanes["log_start"]).sum()),
+        event_table(program, state) if events else None,
+        len(program.instructions),
+        flops,
+        gm_read_bytes,
+        l2_read_bytes,
+        written_bytes,
+    )
+
+
+def event_bound(cases: np.ndarray, plans: np.ndarray) -> np.ndarray:
+    """For each feasible plan, its events if every wait were to block."""
+    return program_sizes(cases, plans)[:, 1]
+
+
+def warm_up() -> None:
+    """Compiles the simulator, or loads it from the cache."""
+    plan = zeros(1, PLAN)
+    for name in PLAN.names or ():
+        plan[name] = 1
+    plan.branch, plan.spread_tail = ASW, False
+    simulate(case_records(case_table([{"m": 1, "n": 1, "k": 1}])), plan, load_machine(params="datasheet"), events=True)
+
+
+def version() -> str:
+    """Changes whenever the simulator's results might."""
+    return source_digest("hardware", "sim")

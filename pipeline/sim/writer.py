@@ -1,0 +1,43 @@
+"""Appends instructions to a program, and rotates the slots of its buffers."""
+
+from typing import Annotated
+
+import numpy as np
+
+from pipeline.jit import jitable
+from pipeline.sim.places import BUFFERS
+from pipeline.sim.program import row_dtype
+
+
+class Writer:
+    instructions: int  # Written so far.
+    boxes: int
+    box: int  # The next instructions work on this box and this part of K.
+    k0: int
+    k: int
+    slots: Annotated[np.ndarray, int, BUFFERS]
+    current: Annotated[np.ndarray, int, BUFFERS]  # The slot that each buffer took last.
+    last_reader: Annotated[np.ndarray, int, BUFFERS]
+    unread: int  # The READY flags of L1 loads that nothing has waited for yet.
+
+
+WRITER = row_dtype(Writer)
+
+
+@jitable
+def emit(code: np.ndarray, writer: Writer, place: int, waits: int, sets: int, slot: int, source: int) -> int:
+    index = writer.instructions
+    instruction = code[index]
+    instruction.box, instruction.k0, instruction.k = writer.box, writer.k0, writer.k
+    instruction.place, instruction.waits, instruction.sets = place, waits, sets
+    instruction.slot, instruction.source = slot, source
+    instruction.member = instruction.table_slot = 0
+    writer.instructions = index + 1
+    return index
+
+
+@jitable
+def next_slot(writer: Writer, buffer: int) -> int:
+    slot = writer.current[buffer] + 1
+    writer.current[buffer] = slot if slot < writer.slots[buffer] else 0
+    return writer.current[buffer]
