@@ -15,9 +15,11 @@ from typing import Any, TypeVar, cast
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _unregistered: list[Callable[..., Any]] = []
+_compiled: dict[Callable[..., Any], Any] = {}
 _PACKAGE = Path(__file__).parent
 # A division by zero cannot happen in checked plans, and testing for one slows every formula.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Compiled code allocates nothing, so it needs no reference counting either, which costs the engine most of its speed.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def jitable(function: Function) -> Function:
@@ -36,7 +38,6 @@ def source_digest(*folders: str) -> str:
     return digest.hexdigest()[:16]
 
 
-@cache
 def _compile(function: Callable[..., Any]) -> Any:
     import numba
     from numba.extending import register_jitable
@@ -62,4 +63,11 @@ def _compile(function: Callable[..., Any]) -> Any:
 
 def compiled(function: Function) -> Function:
     """The numba version of an entry point, cached on disk. It may call any `jitable` function."""
-    return cast(Function, _compile(function))
+    if function not in _compiled:
+        _compiled[function] = _compile(function)
+    return cast(Function, _compiled[function])
+
+
+def compiled_if(worthwhile: bool, function: Function) -> Function:
+    """The plain function for a small job, unless this process has its compiled version already."""
+    return compiled(function) if worthwhile or function in _compiled else function

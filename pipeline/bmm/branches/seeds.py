@@ -1,0 +1,39 @@
+"""A seed is a plan's outline: its tiles, batches and cores, with the buffers still to be fitted."""
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.plans import STREAMED, Plan
+from pipeline.hardware.arithmetic import FRACTAL, padded
+from pipeline.hardware.costs import stored_k
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+
+DEFAULT_SWIZZLE = 4
+
+
+@jitable
+def outline(plan: Plan, case: Case, branch: int, cores: int, tile_m: int, tile_n: int) -> None:
+    """One streamed tile of one batch an item. Zeros are left for `fit_buffers`."""
+    plan.branch, plan.used_core_num = branch, cores
+    plan.b_l1 = plan.b_l0 = plan.merge_b0 = plan.tail_k_cnt = 1
+    plan.single_core_m, plan.single_core_n, plan.single_core_k = tile_m, tile_n, max(case.k, 1)
+    plan.base_m, plan.base_n = padded(tile_m), padded(tile_n)
+    plan.k_l1 = plan.base_k = plan.l1_stages = plan.l0_stages = plan.l0c_stages = 0
+    plan.hold_a = plan.hold_b = STREAMED
+    plan.fixpipe_unitflag = True
+    plan.swizzle_w = DEFAULT_SWIZZLE
+    plan.fold_batch = plan.bypass_a = plan.bypass_b = plan.direct_out = plan.spread_tail = False
+    plan.tail_m_main = plan.tail_n_main = 0
+
+
+@jitable
+def longest_side(l0_size: int, dtype: int) -> int:
+    """The tile side at which two stages of the shortest K step fill L0A or L0B."""
+    return int(l0_size / (2 * stored_k(dtype, 1) * DTYPE_BYTES[dtype])) & -FRACTAL
+
+
+@jitable
+def widest_tile(chip: Chip, case: Case, tile_m: int, l0c_stages: int) -> int:
+    """The most columns that go with `tile_m` rows; 0 if there are none."""
+    columns = min(chip.l0c // (l0c_stages * ACCUMULATOR_BYTES * tile_m), longest_side(chip.l0b, case.dtype_b))
+    return min(columns, chip.bt // ACCUMULATOR_BYTES if case.has_bias else columns) & -FRACTAL

@@ -1,0 +1,70 @@
+"""Chooses the K chunk, the K step and the stage counts that go with a plan's tiles."""
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.constraints import footprint
+from pipeline.bmm.nest import Nest, k_is_contiguous, nest_of
+from pipeline.bmm.plans import STREAMED, Plan
+from pipeline.hardware.arithmetic import ceil_div, round_down, round_up
+from pipeline.hardware.costs import stored_k
+from pipeline.hardware.dtypes import DTYPE_BYTES
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+
+LONG_ROW_BYTES = 512  # At this length the cost of a row no longer shows.
+LARGE_CHUNK_BYTES = 32 * 1024  # At this size T_cmd no longer shows, and four stages cover the read latency.
+LONGEST_CHUNK = 1 << 20
+
+
+@jitable
+def k_unit(case: Case) -> int:
+    """The K of one fractal."""
+    return max(stored_k(case.dtype_a, 1), stored_k(case.dtype_b, 1))
+
+
+@jitable
+def even_cut(length: int, longest: int, unit: int) -> int:
+    """The piece that cuts `length` as evenly as whole units allow, into as few pieces as `longest` does."""
+    return round_up(ceil_div(length, ceil_div(length, longest)), unit)
+
+
+@jitable
+def fit_buffers(chip: Chip, case: Case, plan: Plan) -> Nest:
+    """Fills in whichever of k_l1, base_k and the stage counts are 0. A k_l1 that is too long is left to the check."""
+    nest = nest_of(case, plan)
+    k_l1, base_k, l1_stages, l0c_stages = plan.k_l1, plan.base_k, plan.l1_stages, plan.l0c_stages
+    unit = k_unit(case)
+    k = max(nest.slice_k, 1)
+    # Every footprint is linear in K and in the stages, so two probes give them all.
+    plan.l0_stages = plan.l0_stages if plan.l0_stages else 2
+    plan.k_l1 = plan.base_k = unit
+    plan.l1_stages, plan.l0c_stages = 2, 1
+    least = footprint(case, plan, nest)
+    streams = plan.hold_a == STREAMED or plan.hold_b == STREAMED
+    chunk_unit = least.l1 / 2  # One stage of one unit of K, or of all K if nothing is streamed.
+    if streams and (case.has_bias or plan.hold_a != plan.hold_b):
+        plan.l1_stages = 3
+        chunk_unit = footprint(case, plan, nest).l1 - least.l1
+    room = chip.l1 - (least.l1 - 2 * chunk_unit)
+
+    longest_step = unit * max(1, int(min(chip.l0a / least.l0a, chip.l0b / least.l0b)))
+    if k_l1 == 0 and streams:
+        wanted = unit * int(LARGE_CHUNK_BYTES / chunk_unit + 1)
+        if k_is_contiguous(case):
+            wanted = max(wanted, int(LONG_ROW_BYTES / DTYPE_BYTES[case.dtype_a]))
+        fitting = unit * max(1, int(room / (max(l1_stages, 2) * chunk_unit)))
+        k_l1 = even_cut(k, min(wanted, fitting), unit)
+        if base_k and base_k < k_l1 < k:
+            k_l1 = round_down(k_l1, base_k)
+    elif k_l1 == 0:
+        k_l1 = round_up(k, unit)
+    elif k_l1 == LONGEST_CHUNK:
+        k_l1 = min(round_up(k, unit), unit * max(1, int(room / (2 * chunk_unit))))
+    plan.k_l1 = k_l1
+    plan.base_k = base_k if base_k else even_cut(min(k_l1, k), longest_step, unit)
+    if l1_stages == 0:
+        stage = chunk_unit * (ceil_div(min(k_l1, k), unit) if streams else 1)
+        single_load = not streams and nest.items <= plan.used_core_num
+        l1_stages = 1 if single_load or 2 * stage > room else 4 if streams and 4 * stage <= room else 2
+    plan.l1_stages = l1_stages
+    plan.l0c_stages = l0c_stages if l0c_stages else 2 if 2 * least.l0c <= chip.l0c else 1
+    return nest

@@ -1,0 +1,64 @@
+"""A rough time for a seed, some twenty times cheaper than the timing formula. It only decides what gets timed."""
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.nest import stacked_rows
+from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_CORE, SPECIAL, STREAMED, Plan
+from pipeline.hardware import costs
+from pipeline.hardware.arithmetic import padded
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+
+LESSER_STAGES = 0.1  # Stages never overlap perfectly, and this breaks the many ties at the GM limit.
+
+
+@jitable
+def _pieces(length: int, piece: int) -> float:
+    return 1.0 if length <= piece else float(int((length - 0.5) / piece) + 1)
+
+
+@jitable
+def estimate(chip: Chip, case: Case, plan: Plan) -> float:
+    if plan.branch == SPECIAL:
+        return 0.0
+    batch, m = (1, case.batch * case.m) if plan.fold_batch else (case.batch, case.m)
+    rows, columns, k = min(plan.single_core_m, m), min(plan.single_core_n, case.n), plan.single_core_k
+    group, cores = plan.b_l1, plan.used_core_num
+    slices = _pieces(case.k, k)
+    items = _pieces(batch, group) * _pieces(m, rows) * _pieces(case.n, columns) * slices
+    rounds = _pieces(int(items), cores)
+    if plan.spread_tail:
+        rounds = _pieces(batch, cores) / group
+    elif plan.branch != ITER_BATCH and plan.branch != MERGE_BATCH:
+        rounds = (rounds + items / cores) / 2  # Cutting the last round wins back part of its idle time.
+
+    size_a, size_b = DTYPE_BYTES[case.dtype_a], DTYPE_BYTES[case.dtype_b]
+    down, across = _pieces(rows, plan.base_m), _pieces(columns, plan.base_n)
+    dtype = costs.slower_dtype(chip, case.dtype_a, case.dtype_b)
+    if plan.merge_b0 > 1:
+        cube = costs.mmad_ticks(chip, dtype, stacked_rows(case, group), group * padded(columns), k)
+    else:
+        cube = group * costs.mmad_ticks(chip, dtype, rows, columns, k)
+    mte1 = group * (
+        across * costs.l0a_load_ticks(chip, case.dtype_a, rows, k)
+        + down * costs.l0b_load_ticks(chip, case.dtype_b, columns, k)
+    )
+    rate = min(chip.core_read_rate, chip.l2_rate / cores)
+    gm_a = case.batch_a * case.m * size_a * case.k / chip.gm_rate
+    gm_b = case.batch_b * case.n * size_b * case.k / chip.gm_rate
+    loads = 0.0
+    for hold, extent, size, passes, k_contiguous, gm in (
+        (plan.hold_a, rows, size_a, across, not case.trans_a, gm_a),
+        (plan.hold_b, columns, size_b, down, case.trans_b, gm_b),
+    ):
+        runs = extent if k_contiguous else k
+        one = chip.t_cmd + group * max(runs * chip.row_cost, extent * size * k / rate)
+        loads += max(gm, one * (1.0 if hold == PER_CORE else rounds * passes if hold == STREAMED else rounds))
+
+    written = float(group) * rows * columns * (ACCUMULATOR_BYTES if slices > 1 else DTYPE_BYTES[case.dtype_c])
+    fixp = costs.fixp_ticks(chip, float(group), rows, columns, written, chip.core_write_rate)
+    if 2 * ACCUMULATOR_BYTES * plan.base_m * plan.base_n > chip.l0c:
+        cube += fixp
+    slowest = max(loads, rounds * max(cube, mte1, fixp))
+    ends = fixp / (down * across) + (chip.barrier + chip.read_latency + fixp / 2 if slices > 1 else 0.0)
+    return slowest + ends + LESSER_STAGES * (loads + rounds * (cube + fixp) - slowest) / min(rounds, 4.0)

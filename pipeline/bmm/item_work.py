@@ -1,0 +1,141 @@
+"""What one work item asks of each pipe, before any sharing of bandwidth."""
+
+from typing import NamedTuple
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.nest import Nest, group_shares, stacked_rows
+from pipeline.bmm.plans import PER_CORE, PER_ITEM, SPECIAL, STREAMED, Plan
+from pipeline.hardware import costs
+from pipeline.hardware.arithmetic import ceil_div, padded
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+
+
+class Loads(NamedTuple):
+    """The MTE2 commands for one operand."""
+
+    commands: float
+    rows: float
+    size: float
+    efficiency: float
+
+
+class Work(NamedTuple):
+    """Times are ticks for the whole item."""
+
+    a: Loads
+    b: Loads
+    bias: Loads
+    batches: int
+    rows: int
+    columns: int
+    tiles: float
+    chunks: float  # Times that the compute side waits for new data; 1 if nothing is streamed.
+    steps: float
+    first_chunk: float  # Its share of the streamed loads.
+    mte1: float
+    cube: float  # Vector time for Special.
+    last_mmad: float
+    written: float
+    instructions: float
+
+
+@jitable
+def item_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows: int, columns: int, k: int) -> Work:
+    copies_a = 1 if group_shares(case, plan, True) else batches
+    copies_b = 1 if group_shares(case, plan, False) else batches
+    bias_rows = (batches if case.bias_batched else 1) if case.has_bias else 0
+    out_size = DTYPE_BYTES[case.dtype_c]
+    bias = Loads(1.0 * case.has_bias, float(bias_rows), bias_rows * columns * out_size, 1.0)
+    outputs = float(batches) * rows * columns
+    dtype = costs.slower_dtype(chip, case.dtype_a, case.dtype_b)
+    if plan.branch == SPECIAL:
+        a = _vector_load(chip, copies_a * rows * k * DTYPE_BYTES[case.dtype_a])
+        b = _vector_load(chip, copies_b * columns * k * DTYPE_BYTES[case.dtype_b])
+        vector = costs.vector_ticks(chip, dtype, outputs)
+        count = 2.0 + 2 * k + bias.commands
+        return Work(a, b, bias, batches, rows, columns, 1.0, 1.0, 1.0, 1.0, 0.0, vector, 0.0, outputs * out_size, count)
+
+    down = 1 if rows <= nest.tile_m else ceil_div(rows, nest.tile_m)
+    across = 1 if columns <= nest.tile_n else ceil_div(columns, nest.tile_n)
+    subgroups = 1 if batches <= plan.b_l0 else ceil_div(batches, plan.b_l0)
+    tiles = float(subgroups) * down * across
+    chunk_k = min(plan.k_l1, k)
+    chunks = ceil_div(k, chunk_k)
+    steps = (chunks - 1) * ceil_div(chunk_k, plan.base_k) + ceil_div(k - (chunks - 1) * chunk_k, plan.base_k)
+    work_k = k
+    if steps > 1 and costs.stored_k(dtype, plan.k_l1) + costs.stored_k(dtype, plan.base_k) > plan.k_l1 + plan.base_k:
+        work_k = steps * costs.stored_k(dtype, ceil_div(k, steps))  # Every step is padded, not only the last.
+
+    stacked = batches if plan.merge_b0 > 1 else 1
+    cube_rows, cube_columns, products = rows, columns, batches
+    if plan.merge_b0 > 1:
+        cube_rows, cube_columns, products = stacked_rows(case, batches), batches * padded(columns), 1
+    cube = products * costs.mmad_ticks(chip, dtype, cube_rows, cube_columns, work_k)
+    mte1 = products * (
+        across * costs.l0a_load_ticks(chip, case.dtype_a, cube_rows, work_k)
+        + down * costs.l0b_load_ticks(chip, case.dtype_b, cube_columns, work_k)
+    )
+    if case.has_bias:
+        mte1 += max(bias_rows, subgroups) * down * costs.bias_table_ticks(columns)
+
+    nominal = nest.group if stacked > 1 else 1
+    a = _operand_loads(
+        chip, plan.hold_a, case.dtype_a, copies_a, rows, k, down, across, chunks,
+        nominal * (nest.tile_m * chunk_k if plan.hold_a == STREAMED else nest.region_m * k), not case.trans_a, False,
+    )  # fmt: skip
+    b = _operand_loads(
+        chip, plan.hold_b, case.dtype_b, copies_b, columns, k, across, down, chunks,
+        nominal * (nest.tile_n * chunk_k if plan.hold_b == STREAMED else nest.region_n * k), case.trans_b, case.b_nz,
+    )  # fmt: skip
+    streams = plan.hold_a == STREAMED or plan.hold_b == STREAMED
+    mmads = float(products) * down * across * steps
+    return Work(
+        a,
+        b,
+        bias,
+        batches,
+        rows,
+        columns,
+        tiles,
+        tiles * chunks if streams else 1.0,
+        tiles * steps,
+        chunk_k / k / tiles,
+        mte1,
+        cube,
+        cube / mmads,
+        outputs * (ACCUMULATOR_BYTES if k < case.k else out_size),
+        3 * mmads + a.commands + b.commands + bias.commands * (1 + tiles) + tiles,
+    )
+
+
+@jitable
+def _vector_load(chip: Chip, size: float) -> Loads:
+    commands = 1.0 if size > 0 else 0.0
+    return Loads(commands, commands, size, costs.block_efficiency(chip, size) if size > 0 else 1.0)
+
+
+@jitable
+def _operand_loads(
+    chip: Chip, hold: int, dtype: int, copies: int, extent: int, k: int, tiles: int, passes: int, chunks: int,
+    block_elements: int, k_contiguous: bool, fractal: bool,
+) -> Loads:  # fmt: skip
+    """`extent` is cut into `tiles`; a streamed operand is loaded again in each of `passes`."""
+    efficiency = costs.block_efficiency(chip, block_elements * DTYPE_BYTES[dtype])
+    if hold == PER_CORE:
+        return Loads(0.0, 0.0, 0.0, 1.0)
+    rows = float(copies) * costs.load_rows(dtype, extent, k, k_contiguous, fractal)
+    size = float(copies) * extent * k * DTYPE_BYTES[dtype]
+    if hold == PER_ITEM:
+        return Loads(1.0, rows, size, efficiency)
+    cuts_across_rows = chunks if k_contiguous != fractal else tiles
+    return Loads(float(tiles) * passes * chunks, rows * cuts_across_rows * passes, size * passes, efficiency)
+
+
+@jitable
+def resident_load(chip: Chip, dtype: int, extent: int, k: int, k_contiguous: bool, fractal: bool) -> Loads:
+    """The one load of an operand that is held per core."""
+    size = float(extent) * k * DTYPE_BYTES[dtype]
+    rows = float(costs.load_rows(dtype, extent, k, k_contiguous, fractal))
+    return Loads(1.0, rows, size, costs.block_efficiency(chip, size))

@@ -1,0 +1,42 @@
+"""Why a branch has no plan for a case."""
+
+from pipeline.bmm import plans
+from pipeline.bmm.buffers import k_unit
+from pipeline.bmm.cases import Case
+from pipeline.bmm.constraints import can_slice_k
+from pipeline.bmm.nest import stacked_rows
+from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES
+from pipeline.hardware.machine import Chip
+
+
+def why_no_plan(chip: Chip, case: Case, branch: int) -> str:
+    name = plans.BRANCHES[branch]
+    if branch == plans.SPECIAL:
+        return f"Special takes only K = 0 or 1, and K is {case.k}"
+    if case.k == 0:
+        return f"{name} needs K of at least 1; K = 0 takes only Special"
+    if branch in (plans.ITER_BATCH, plans.MERGE_BATCH) and case.batch == 1:
+        return f"{name} needs a batch of 2 or more"
+    if branch == plans.TO_MATMUL:
+        cause = "A is transposed" if case.trans_a else "the bias is batched"
+        return f"ToMatmul cannot fold the batch into M: {f'batch_b is {case.batch_b}' if case.batch_b > 1 else cause}"
+    if branch == plans.MERGE_BATCH:
+        if case.has_bias or not case.batch_a == case.batch_b == case.batch:
+            return "MergeBatch takes no bias" if case.has_bias else "MergeBatch needs equal batches in A and B"
+        rows, columns = padded(stacked_rows(case, 2)), 2 * padded(case.n)
+        needed = int(rows) * int(columns) * ACCUMULATOR_BYTES
+        buffer = f"needs {needed:,} B of L0C's {chip.l0c:,}" if needed > chip.l0c else "does not fit L0A and L0B twice"
+        return f"two merged batches make a tile of {rows} x {columns}, which {buffer}"
+    if branch == plans.STREAM_K:
+        if not can_slice_k(chip, case):
+            return "StreamK needs out_nd, deterministic_level < 2 and two vector cores a cube core"
+        if case.k <= k_unit(case):
+            return f"StreamK cannot slice a K of {case.k}"
+        return f"StreamK needs all tiles, or those of the last round, to fit on half of the {chip.cube_cores} cores"
+    tiles = int(case.batch) * int(ceil_div(case.m, FRACTAL)) * int(ceil_div(case.n, FRACTAL))
+    if branch == plans.ASW:
+        return f"no useful tile gives work to all {chip.cube_cores} cores ({tiles:,} tiles of 16 x 16); " + (
+            "try ASW_Basic_ReducedCores"
+        )
+    return f"{name} has no plan that fits this chip"

@@ -1,0 +1,174 @@
+"""The stock operator takes the first strategy whose conditions hold; it never compares their costs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.bmm import constraints, plans
+from pipeline.bmm.branches.special import vector_plan
+from pipeline.bmm.cases import Case
+from pipeline.bmm.nest import can_fold, nest_of
+from pipeline.bmm.plans import PER_CORE, PLAN, STREAMED, Plan
+from pipeline.bmm.stock import asw, batched
+from pipeline.bmm.stock import problem as strategy
+from pipeline.bmm.stock.problem import Problem, problem_of, set_bypass
+from pipeline.bmm.stock.stream_k import mixed_stream_k, stream_k
+from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
+from pipeline.hardware.dtypes import BF16, FP16, FP32, HF32
+from pipeline.hardware.machine import Chip, Machine
+from pipeline.jit import compiled_if, jitable
+from pipeline.records import Records, zeros
+
+MANY_CASES = 6  # Above this, loading the compiled code is quicker than running the plain code.
+KNOWN_ARCH = 3510
+MAX_SHRINKS = 64
+
+
+class StockChoices(NamedTuple):
+    plans: Records
+    strategies: np.ndarray  # Indices into STRATEGIES.
+    stand_in: np.ndarray  # The operator's rules are not known for this chip or case.
+
+
+@jitable
+def _route(chip: Chip, case: Case, plan: Plan, through_api: bool) -> int:
+    if case.k == 0:
+        vector_plan(chip, case, plan, 1, 2)
+        return strategy.K_ZERO
+    trans_a = case.trans_a and not (through_api and case.m == 1)
+    trans_b = case.trans_b or (through_api and case.n == 1)
+    problem = problem_of(case, False, trans_a, trans_b)
+    plain_product = case.k == 1 and not case.has_bias and not case.b_nz and case.dtype_a == case.dtype_b
+    if through_api and plain_product and not batched.suits_to_mul(chip, problem):
+        iterates = problem.equal and case.batch > chip.cube_cores and batched.batches_in_half_l0(chip, problem) >= 1
+        if not iterates:
+            vector_plan(chip, case, plan, 1, 2)
+            return strategy.MUL_OPERATOR
+    if can_fold(case):
+        problem = problem_of(case, True, trans_a, trans_b)
+    if through_api and problem.folded:
+        chosen = _plain_matmul(chip, case, problem, plan)
+    elif plain_product and problem.equal and batched.suits_to_mul(chip, problem):
+        batched.to_mul(chip, case, problem, plan)
+        return strategy.TO_MUL
+    else:
+        chosen = _batched_matmul(chip, case, problem, plan)
+    if chosen != strategy.ITER_BATCH_BROADCAST:
+        set_bypass(chip, case, problem, plan)
+    if plan.branch == plans.ASW and problem.folded:
+        plan.branch = plans.TO_MATMUL
+    elif plan.branch == plans.ASW and plan.used_core_num < chip.cube_cores:
+        plan.branch = plans.ASW_REDUCED
+    return chosen
+
+
+@jitable
+def _batched_matmul(chip: Chip, case: Case, problem: Problem, plan: Plan) -> int:
+    if not (case.bias_batched and case.batch > 1):
+        if problem.equal and stream_k(chip, case, problem, plan, False):
+            return strategy.STREAM_K
+        if not case.b_nz and problem.equal:
+            if not case.has_bias and not problem.true_fp32 and batched.merge_batch(chip, case, problem, plan):
+                return strategy.MERGE_BATCH
+            if batched.iter_batch(chip, case, problem, plan):
+                return strategy.ITER_BATCH
+            if batched.iter_batch_library(chip, case, problem, plan):
+                return strategy.ITER_BATCH_LIBRARY
+        elif not case.b_nz and batched.iter_batch_broadcast(chip, case, problem, plan):
+            return strategy.ITER_BATCH_BROADCAST
+        for of_a in (True, False):
+            if asw.wants_full_load(chip, problem, of_a):
+                asw.full_load(chip, case, problem, plan, of_a)
+                return strategy.A_FULL_LOAD if of_a else strategy.B_FULL_LOAD
+        if problem.equal:
+            asw.asw_basic(chip, case, problem, plan, False)
+            return strategy.ASW_BASIC
+    asw.fallback(chip, case, problem, plan)
+    return strategy.ASW_FALLBACK
+
+
+@jitable
+def _plain_matmul(chip: Chip, case: Case, problem: Problem, plan: Plan) -> int:
+    if stream_k(chip, case, problem, plan, True):
+        return strategy.STREAM_K
+    if mixed_stream_k(chip, case, problem, plan):
+        return strategy.MIXED_STREAM_K
+    cube_bound = asw.asw_basic(chip, case, problem, plan, True)
+    down, across = ceil_div(problem.m, plan.base_m), ceil_div(problem.n, plan.base_n)
+    cores, room = chip.cube_cores, 3 * chip.l1 // 4 - problem.bytes_bias
+    chosen = strategy.ASW_BASIC
+    # The full-load tile sizes are not public, so the searched tile stays.
+    if not cube_bound and across > cores and problem.bytes_a <= room and (problem.k > 128 or down == 1):
+        plan.hold_a, chosen = PER_CORE, strategy.A_FULL_LOAD
+    elif not cube_bound and down > cores and problem.bytes_b <= room:
+        plan.hold_b, chosen = PER_CORE, strategy.B_FULL_LOAD
+    rest = down * across % cores if down * across > cores else 0
+    cuts_m = cuts_n = 1
+    while 0 < (cuts_m + 1) * cuts_n * rest <= cores and (
+        not problem.trans_a or ceil_div(plan.base_m, cuts_m) * problem.size > 128
+    ):
+        cuts_m += 1
+        if cuts_m * (cuts_n + 1) * rest <= cores and (
+            problem.trans_b or ceil_div(plan.base_n, cuts_n) * problem.size > 128
+        ):
+            cuts_n += 1
+    if cuts_m > 1:
+        plan.tail_m_main = ceil_div(min(plan.base_m, problem.m), cuts_m)
+        plan.tail_n_main = ceil_div(min(plan.base_n, problem.n), cuts_n)
+    return chosen
+
+
+@jitable
+def _shrink(plan: Plan, mask: int) -> bool:
+    """One step towards fitting, where the rules overflow a buffer. False if no step is left."""
+    if mask & constraints.L1 and plan.l1_stages > 2:
+        plan.l1_stages = 2
+    elif mask & constraints.L1 and plan.k_l1 > plan.base_k and STREAMED in (plan.hold_a, plan.hold_b):
+        plan.k_l1 -= plan.base_k
+    elif mask & (constraints.L1 | constraints.UB) and plan.b_l1 > 1 and plan.merge_b0 == 1:
+        plan.b_l1 //= 2
+        plan.b_l0 = min(plan.b_l0, plan.b_l1)
+    elif mask & (constraints.L0A | constraints.L0B) and plan.l0_stages > 1:
+        plan.l0_stages = 1
+    elif mask & (constraints.L0A | constraints.L0B | constraints.L1) and plan.base_k > FRACTAL:
+        plan.base_k = padded(plan.base_k // 2)
+    elif mask & constraints.L0C and plan.l0c_stages > 1:
+        plan.l0c_stages = 1
+    else:
+        return False
+    return True
+
+
+def _choose_all(
+    chips: Records, cases: Records, through_api: bool, chosen: Records, strategies: np.ndarray, stand_in: np.ndarray
+) -> None:
+    chip = chips[0]
+    for row in range(len(cases)):
+        case, plan = cases[row], chosen[row]
+        strategies[row] = _route(chip, case, plan, through_api)
+        same_inputs = case.dtype_a == case.dtype_b and case.dtype_a in (FP16, BF16, FP32, HF32)
+        stand_in[row] = chip.arch != KNOWN_ARCH or not same_inputs or (case.k == 0 and case.has_bias)
+        for _ in range(MAX_SHRINKS):
+            mask = constraints.check(chip, case, plan, nest_of(case, plan))
+            if mask == 0 or not _shrink(plan, mask):
+                break
+        if mask:
+            stand_in[row], strategies[row] = True, _last_resort(chip, case, plan)
+
+
+@jitable
+def _last_resort(chip: Chip, case: Case, plan: Plan) -> int:
+    """Small tiles, which fit any chip."""
+    if case.k <= 1:
+        vector_plan(chip, case, plan, 1, 2)
+        return strategy.MUL_OPERATOR
+    problem = problem_of(case, False, case.trans_a, case.trans_b)
+    strategy.tiled_plan(chip, case, problem, plan, plans.ASW, 64, 64, strategy.elements(problem, 64))
+    return strategy.ASW_FALLBACK
+
+
+def stock_choices(cases: Records, machine: Machine, through_api: bool = True) -> StockChoices:
+    """Without `through_api`, the choice of the batched operator's tiling step alone."""
+    choices = StockChoices(zeros(len(cases), PLAN), np.zeros(len(cases), np.int64), np.zeros(len(cases), np.bool_))
+    compiled_if(len(cases) > MANY_CASES, _choose_all)(machine.chips, cases, through_api, *choices)
+    return choices

@@ -1,0 +1,137 @@
+"""What a plan moves, and how much of that reaches GM through an LRU cache."""
+
+from typing import NamedTuple
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.nest import LastRound, Nest, band_rows, group_shares, shared_run
+from pipeline.bmm.plans import PER_CORE, SPECIAL, STREAMED, Plan
+from pipeline.hardware.arithmetic import ceil_div
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+
+
+class Traffic(NamedTuple):
+    """Bytes for the whole chip. Loads and writes are exact; what misses L2 is an estimate."""
+
+    loaded: float
+    written: float
+    gm_a: float
+    gm_b: float  # With the bias.
+    first_round_a: float  # The share of gm_a that the first round reads, into a cold cache.
+    first_round_b: float
+    evicted_by_loads: float  # Dirty data written to GM to make room.
+    evicted_by_writes: float  # With output that goes straight to GM.
+
+
+@jitable
+def cube_flops(case: Case, plan: Plan, nest: Nest) -> float:
+    if plan.branch == SPECIAL:
+        return 0.0
+    products = float(case.batch)
+    if plan.merge_b0 > 1:
+        whole = nest.full_rounds * plan.used_core_num if plan.spread_tail else nest.groups - 1
+        left, sharers = nest.batch - whole * nest.group, max(nest.groups - whole, 1)
+        each, larger = divmod(left, sharers)
+        products = float(whole * nest.group**2 + larger * (each + 1) ** 2 + (sharers - larger) * each**2)
+    return 2.0 * products * case.m * case.n * case.k
+
+
+@jitable
+def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) -> Traffic:
+    row_a, column_b = case.k * DTYPE_BYTES[case.dtype_a], case.k * DTYPE_BYTES[case.dtype_b]
+    matrix_a, matrix_b = nest.m * row_a, case.n * column_b
+    out_size = DTYPE_BYTES[case.dtype_c]
+    matrix_out = float(nest.m) * case.n * out_size
+    cores = plan.used_core_num if nest.full_rounds else min(plan.used_core_num, last.pieces)
+
+    passes_a, passes_b = nest.n_cnt, nest.m_cnt
+    if plan.branch != SPECIAL:
+        if plan.hold_a == STREAMED and nest.tile_n < nest.region_n:
+            passes_a = ceil_div(case.n, nest.tile_n)
+        if plan.hold_b == STREAMED and nest.tile_m < nest.region_m:
+            passes_b = ceil_div(nest.m, nest.tile_m)
+    fetches_a = nest.groups if group_shares(case, plan, True) else nest.batch
+    fetches_b = nest.groups if group_shares(case, plan, False) else nest.batch
+    loaded_a = (
+        cores * matrix_a if plan.hold_a == PER_CORE else matrix_a * fetches_a * passes_a + last.extra_rows * row_a
+    )
+    loaded_b = (
+        cores * matrix_b if plan.hold_b == PER_CORE else matrix_b * fetches_b * passes_b + last.extra_columns * column_b
+    )
+    bias = loaded_bias = 0.0
+    if case.has_bias:
+        bias = case.n * out_size * (case.batch if case.bias_batched else 1)
+        fetches = nest.batch if case.bias_batched else nest.groups
+        loaded_bias = (float(case.n) * fetches * nest.m_cnt + last.extra_columns) * out_size
+
+    written, workspace = nest.batch * matrix_out, 0.0
+    if nest.grid_k > 1:
+        workspace = float(nest.batch) * nest.m * case.n * nest.grid_k * ACCUMULATOR_BYTES
+    elif plan.tail_k_cnt > 1:
+        workspace = float(last.area) * (last.pieces // nest.rest) * ACCUMULATOR_BYTES
+    reduced = written if nest.grid_k > 1 else last.area * out_size if plan.tail_k_cnt > 1 else 0.0
+
+    matrices_a = 1 if plan.fold_batch else case.batch_a
+    size_a, size_b = matrices_a * matrix_a, case.batch_b * matrix_b
+    # One round covers this many rows and columns of regions in a batch, and this many batch groups.
+    regions = float(nest.m_cnt) * nest.n_cnt
+    across = min(float(nest.n_cnt), max(1.0, cores / band_rows(plan, nest)))
+    down = min(float(nest.m_cnt), cores / across)
+    groups_at_once = min(float(nest.groups), max(1.0, cores / (regions * nest.grid_k)))
+    share_a, share_b = down / nest.m_cnt, across / nest.n_cnt
+
+    kept_a, kept_b = 0.0 if plan.bypass_a else matrix_a, 0.0 if plan.bypass_b else matrix_b
+    kept_out = 0.0 if plan.direct_out else matrix_out
+    gm_a, gm_b = size_a, size_b
+    if matrices_a * kept_a + case.batch_b * kept_b + nest.batch * kept_out > chip.l2:
+        # Data is still cached if less than L2 went through since its last use.
+        one_round = groups_at_once * nest.group * (kept_a * share_a + kept_b * share_b + kept_out * share_a * share_b)
+        if one_round > chip.l2:
+            gm_a *= passes_a / across
+            gm_b *= passes_b / down
+        else:
+            one_band = (kept_a + kept_out) * share_a + kept_b
+            # A snaking walk meets the most recently used part of B first; a plain one finds nothing left.
+            hits = 1.0 if one_band <= chip.l2 else chip.l2 / one_band if plan.swizzle_w else 0.0
+            gm_b *= 1 + (1 / share_a - 1) * (1 - hits)
+        one_batch = kept_a + kept_b + kept_out
+        gm_a *= _broadcast_reloads(chip, case, nest, matrices_a, one_batch, groups_at_once, True)
+        gm_b *= _broadcast_reloads(chip, case, nest, case.batch_b, one_batch, groups_at_once, False)
+    gm_a = loaded_a if plan.bypass_a else size_a if plan.hold_a == PER_CORE else min(gm_a, loaded_a)
+    gm_b = loaded_b if plan.bypass_b else size_b if plan.hold_b == PER_CORE else min(gm_b, loaded_b)
+    at_once = groups_at_once * nest.group
+    first_a = 0.0 if plan.bypass_a or gm_a == 0 else min(at_once, matrices_a) * matrix_a * share_a / gm_a
+    first_b = 0.0 if plan.bypass_b or gm_b == 0 else min(at_once, case.batch_b) * matrix_b * share_b / gm_b
+
+    warm = chip.l2_warm_share[case.dtype_a] * chip.l2
+    cold = min(1.0, max(0.0, (size_a + size_b + written) / warm - 1)) if warm > 0 else 1.0
+    gm_a = gm_a if plan.bypass_a else gm_a * cold
+    gm_b = (gm_b if plan.bypass_b else gm_b * cold) + bias
+    cached_in = (0.0 if plan.bypass_a else gm_a) + (0.0 if plan.bypass_b else gm_b)
+    cached_out = (0.0 if plan.direct_out else written) * cold + workspace
+    cached = max(cached_in + cached_out, 1.0)
+    evicted = cached_out * max(0.0, 1 - chip.l2 / cached) + chip.l2_dirty_share[case.dtype_a] * min(cached, chip.l2)
+    return Traffic(
+        loaded_a + loaded_b + loaded_bias + workspace,
+        written - reduced + workspace,
+        gm_a,
+        gm_b,
+        min(first_a, 1.0),
+        min(first_b, 1.0),
+        evicted * cached_in / cached,
+        evicted * cached_out / cached + (written if plan.direct_out else 0.0),
+    )
+
+
+@jitable
+def _broadcast_reloads(
+    chip: Chip, case: Case, nest: Nest, matrices: int, one_batch: float, groups_at_once: float, of_a: bool
+) -> float:
+    """How often a broadcast matrix comes from GM."""
+    if matrices >= nest.batch:
+        return 1.0
+    uses, in_a_row = nest.batch / matrices, shared_run(case, of_a)
+    if one_batch * groups_at_once > chip.l2:
+        return max(1.0, uses / min(in_a_row, groups_at_once * nest.group))
+    return 1.0 if one_batch * matrices * in_a_row <= chip.l2 else uses / in_a_row

@@ -1,0 +1,69 @@
+"""Recommendations and scored plans: a short view for people, and every column for programs."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.report.output import emit
+
+_TERMS = ("t_mte2", "t_dma_cmd", "t_mte1", "t_mmad", "t_fixpipe", "t_reduce", "t_stall", "t_drain", "t_total")
+
+
+def emit_plans(result: pa.Table, format: str, output: Path | None) -> None:
+    if _wants_everything(format, output):
+        emit(result.drop_columns("case_row"), format, output)
+        return
+    view = {"case_id": result["case_id"]}
+    view |= {name: result[name] for name in ("calls", "measured_us", "saving_us") if "saving_us" in result.column_names}
+    if pc.max(result["rank"]).as_py() != 1:
+        view["rank"] = result["rank"]
+    view |= plan_outline(result)
+    view |= {"t_total": result["t_total"], "stock": result["vendor_strategy"], "stock_t": result["vendor_t_total"]}
+    view |= {"speedup": result["speedup_vs_vendor"], "advice": _remarks(result)}
+    emit(pa.table(view), format)
+
+
+def emit_evaluation(result: pa.Table, format: str, output: Path | None) -> None:
+    """For people, each plan has a second row with the best plan's terms under its own."""
+    if _wants_everything(format, output):
+        emit(result.drop_columns("case_row"), format, output)
+        return
+
+    def side(label: str, plan: str, time: str, advice: pa.Array) -> pa.Table:
+        columns = {"case_id": result["case_id"], "plan": pa.repeat(label, len(result))}
+        columns |= {"branch": result[f"{plan}branch"], "tile": _tile(result, plan), "k_l1": result[f"{plan}k_l1"]}
+        return pa.table(columns | {term: result[time + term] for term in _TERMS} | {"advice": advice})
+
+    both = pa.concat_tables(
+        [side("yours", "plan_", "", _remarks(result)), side("best", "best_", "best_", pa.repeat("", len(result)))]
+    )
+    emit(both.take([row + half for row in range(len(result)) for half in (0, len(result))]), format)
+
+
+def plan_outline(result: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """The few columns that tell one plan from another."""
+    return {
+        "branch": result["plan_branch"],
+        "cores": result["plan_used_core_num"],
+        "b_l1": result["plan_b_l1"],
+        "tile": _tile(result, "plan_"),
+        "k_l1": result["plan_k_l1"],
+        "tail": result["plan_tail_strategy"],
+    }
+
+
+def _wants_everything(format: str, output: Path | None) -> bool:
+    return output is not None or format in ("csv", "json")
+
+
+def _tile(result: pa.Table, prefix: str) -> pa.ChunkedArray:
+    sides = [result[f"{prefix}base_{side}"].cast(pa.string()) for side in "mnk"]
+    return pc.binary_join_element_wise(*sides, "x")
+
+
+def _remarks(result: pa.Table) -> pa.Array:
+    parts = [result[name].to_pylist() for name in ("violations", "advice", "plan_note")]
+    if "transposes_assumed" in result.column_names:
+        parts.append(["transposes assumed" * bool(flag) for flag in result["transposes_assumed"].to_pylist()])
+    return pa.array(["; ".join(filter(None, row)) for row in zip(*parts, strict=True)], pa.string())
