@@ -38,11 +38,11 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def number_readings(text: str) -> dict[str, Decimal]:
+def number_readings(text: str, unit: str = "") -> dict[str, Decimal]:
     """The value under each decimal mark that the text allows: 1,024 has two readings, and 1,5 has one."""
-    readings = {}
+    readings, bare = {}, plain(text).removesuffix(unit).rstrip()
     for mark, pattern in _NUMBER_BY_MARK.items():
-        if match := pattern.fullmatch(plain(text)):
+        if match := pattern.fullmatch(bare):
             sign, whole, fraction, exponent = match.groups("")
             readings[mark] = Decimal(f"{sign}0{''.join(filter(str.isdigit, whole))}.{fraction}{exponent}")
     if not readings:

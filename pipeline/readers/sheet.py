@@ -126,7 +126,7 @@ class Sheet:
         """Reads 1,024 and 1.024 by the decimal mark that other cells show, and refuses them if none does."""
 
         def readings(text: str) -> dict[str, Decimal]:
-            found = number_readings(plain(text).removesuffix(unit))
+            found = number_readings(text, unit)
             if whole and self.separator != ",":
                 return {mark: value for mark, value in found.items() if _is_whole(value)} or found
             return found

@@ -118,7 +118,8 @@ def _read_bytes(path: Path) -> bytes:
             _within(path, file.seek(MAX_TABLE_BYTES + 1), MAX_TABLE_BYTES, "bytes")
             file.seek(0)
         _within(path, path.stat().st_size, MAX_TABLE_BYTES, "bytes")
-        data = file.read(MAX_TABLE_BYTES + 1)
+        pieces = iter(lambda: file.read(_HEAD_BYTES), b"")  # A pipe has no size, and may have no end.
+        data = b"".join(islice(pieces, MAX_TABLE_BYTES // _HEAD_BYTES + 1))
     _within(path, len(data), MAX_TABLE_BYTES, "bytes")
     _within(path, max(data.count(b"\n"), data.count(b"\r")), MAX_TABLE_ROWS, "rows")
     return data
@@ -163,7 +164,7 @@ def _split_regular(data: bytes, header: _Header) -> tuple[list[pa.ChunkedArray],
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(data).slice(header.end)),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-            pyarrow.csv.ParseOptions(header.separator, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid:
