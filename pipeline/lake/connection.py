@@ -73,7 +73,7 @@ def sql_text(text: str) -> str:
 
 
 def _select(table: str, files: list[str]) -> str:
-    types = {column.name: _sql_type(column.type) for column in TABLES[table].columns}
+    types = {column.name: sql_type(column.type) for column in TABLES[table].columns}
     if not files:
         nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in types.items())
         return f"SELECT NULL::VARCHAR AS sweep, {nulls} WHERE false"
@@ -90,9 +90,9 @@ def _select(table: str, files: list[str]) -> str:
     )
 
 
-def _sql_type(kind: pa.DataType) -> str:
+def sql_type(kind: pa.DataType) -> str:
     if pa.types.is_list(kind):
-        return f"{_sql_type(kind.value_type)}[]"
+        return f"{sql_type(kind.value_type)}[]"
     return _SQL_TYPES[kind.value_type if pa.types.is_dictionary(kind) else kind]
 
 

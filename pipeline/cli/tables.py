@@ -1,0 +1,31 @@
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pipeline.cli.options import DEFAULT_LAKE, Format, FormatOption, OutputOption
+
+
+def tables(
+    name: Annotated[str | None, typer.Argument(help="A table. Default: list them all.")] = None,
+    format: FormatOption = Format.table,
+    output: OutputOption = None,
+    # Every lake has the same tables. The option is taken so that scripts can pass it to every command alike.
+    lake: Annotated[Path, typer.Option("--lake", hidden=True)] = DEFAULT_LAKE,
+) -> None:
+    """The lake's tables, and each column's type, unit and meaning.
+
+    \b
+    npupipe tables
+    npupipe tables bubbles
+    """
+    from pipeline.report.catalog import find_table, list_columns, list_tables
+    from pipeline.report.output import emit
+
+    if name is None:
+        emit(list_tables(), format, output)
+        return
+    table = find_table(name)
+    logging.getLogger("npupipe").info("One row of %s is %s.", table.name, table.grain)
+    emit(list_columns(table), format, output)
