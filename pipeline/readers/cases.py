@@ -1,6 +1,6 @@
 """Reads cases, with their plans if they have any, from every layout of file and from --shape."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -64,22 +64,23 @@ def has_plan(cases: pa.Table) -> np.ndarray:
     return stated
 
 
-def sheet_cases(sheet: Sheet, own_names: Iterable[str] = ()) -> pa.Table:
-    """One case for each row. `own_names` are columns that the caller reads."""
+def sheet_cases(sheet: Sheet, more_fields: dict[str, Field] | None = None) -> pa.Table:
+    """One case for each row. `more_fields` become columns too, and are guarded against misspelling."""
     if not len(sheet):
         raise InputError(f"{sheet.origin}: no cases under the header")
     if len(sheet) > MAX_CASES:
         raise InputError(f"{sheet.origin}: {len(sheet):,} cases, and the limit is {MAX_CASES:,}; split the file")
     sheet = with_plain_columns(sheet)
-    given = Given(sheet, FIELDS | _COMPANIONS)
+    more_fields = more_fields or {}
+    given = Given(sheet, FIELDS | _COMPANIONS | more_fields)
     id_column = sheet.find(*ID_NAMES)
     others = [name for name in sheet.table.column_names if name not in given.columns and name != id_column]
-    expected = sheet.find_all([*own_names, *(column.name for column in RESULT_COLUMNS)])
-    refuse_near_misses(given, (name for name in others if name not in expected), FIELDS | _DEVICE)
+    expected = sheet.find_all(column.name for column in RESULT_COLUMNS)
+    refuse_near_misses(given, (name for name in others if name not in expected), FIELDS | _DEVICE | more_fields)
     if "case_id" in others:
         raise InputError(f"{sheet.origin}: both {id_column} and case_id name the case; remove one")
 
     cases = complete_cases(given, sheet.text(id_column) if id_column else None)
     columns = dict(zip(cases.column_names, cases.columns, strict=True))
-    columns |= {name: given.values[name] for name in PLAN_FIELDS | _COMPANIONS if name in given.values}
+    columns |= {name: given.values[name] for name in PLAN_FIELDS | _COMPANIONS | more_fields if name in given.values}
     return pa.table(columns | {name: sheet.table[name] for name in others})

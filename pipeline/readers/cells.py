@@ -18,8 +18,9 @@ _NUMBER_BY_MARK = {
     )
     for mark, other in (".,", ",.")
 }
-_FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "on", "是"), True)
-_FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n", "off", "否"), False)
+_FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y", "on", "是"), True)
+_FLAGS |= dict.fromkeys(("0", "false", "f", "no", "n", "off", "否"), False)
+_AFTER_DIGIT = re.compile(r"(?<=^[01])([.,]0*)?(e[+-]?0+)?$")  # A spreadsheet may write 1 as 1.00 or 1E+00.
 _LENGTH = re.compile(r"(0|[1-9]\d{0,17})(?:\.0+)?", re.ASCII)
 
 
@@ -51,7 +52,7 @@ def number_readings(text: str, unit: str = "") -> dict[str, Decimal]:
 
 
 def parse_flag(text: str) -> bool:
-    if (flag := _FLAGS.get(plain(text))) is None:
+    if (flag := _FLAGS.get(_AFTER_DIGIT.sub("", plain(text)))) is None:
         raise InputError(f"{quoted(text)} is not true or false; write 1, true, yes or 0, false, no")
     return flag
 

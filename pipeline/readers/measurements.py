@@ -10,13 +10,12 @@ from pipeline.bmm.cases import CASES
 from pipeline.errors import InputError, did_you_mean
 from pipeline.hardware.devices import Device, load_device
 from pipeline.lake.tables.measurements import MEASUREMENT_ACCOUNTING, MEASUREMENTS, SOURCES
-from pipeline.readers.case_fields import CASE_FIELDS, Field, Given, names_of, text_field
+from pipeline.readers.case_fields import CASE_FIELDS, Field, names_of, text_field
 from pipeline.readers.cases import KNOWN_NAMES, has_plan, plan_names, sheet_cases
 from pipeline.readers.cells import name_key, quoted
 from pipeline.readers.profiles import is_profile_sheet, read_profile
 from pipeline.readers.repeats import reduce_repeats
 from pipeline.readers.sheet import Sheet
-from pipeline.readers.stray_columns import refuse_near_misses
 from pipeline.readers.table_file import read_header, read_sheet
 
 _MICROSECONDS = {"us": 1, "ns": 1e-3, "ms": 1e3, "s": 1e6}
@@ -80,18 +79,17 @@ def _from_profile(sheet: Sheet, chip: Device | None, path: Path) -> tuple[pa.Tab
 
 
 def _from_table(sheet: Sheet, chip: Device | None, path: Path) -> tuple[pa.Table, Counter[str]]:
-    cases = sheet_cases(sheet, _OWN_NAMES)
+    cases = sheet_cases(sheet, _LABEL_FIELDS)
     if has_plan(cases).any():
         raise InputError(
             f"{path}: has the plan column {plan_names(cases)[0]}, but measurements are compared with the stock "
             "operator's plan; remove the plan columns if that is what was timed"
         )
-    labels = Given(sheet, _LABEL_FIELDS)
-    refuse_near_misses(labels, set(cases.column_names) - labels.columns - set(CASES.arrow.names), _LABEL_FIELDS)
+    labels = MEASUREMENTS.conform(cases.select([name for name in _LABEL_FIELDS if name in cases.column_names]))
     keys = cases.select(CASES.arrow.names[1:])
     keys = keys.append_column("device", _devices(sheet, chip))
-    keys = keys.append_column("source", labels.get("source", pa.string()).fill_null("silicon"))
-    keys = keys.append_column("method", pc.coalesce(labels.get("method", pa.string()), _default_methods(cases, path)))
+    keys = keys.append_column("source", labels["source"].fill_null("silicon"))
+    keys = keys.append_column("method", pc.coalesce(labels["method"], _default_methods(cases, path)))
     first_rows, figures, reasons = reduce_repeats(cases, keys, {"measured_us": _durations(sheet)})
     names = {name: cases[name] for name in ("case_id", "family") if name in cases.column_names}
     timed = pa.table(names | {name: keys[name] for name in keys.column_names}).take(first_rows)

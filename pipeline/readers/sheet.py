@@ -159,15 +159,16 @@ class Sheet:
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        """The marks that some cell of the file clearly uses for decimals."""
+        """The marks that the file's cells clearly use for decimals. One that is much rarer than the other is text."""
         columns = [self.table[name] for name, key in self.keys.items() if "shape" not in key]
-        return {
-            mark
+        texts = [column for column in columns if column.type == pa.string()]
+        uses = {
+            mark: sum(
+                bool(pc.any(pc.match_substring_regex(text, _CLEAR_FRACTION.format(mark))).as_py()) for text in texts
+            )
             for mark in ".,"
-            for column in columns
-            if column.type == pa.string()
-            and pc.any(pc.match_substring_regex(column, _CLEAR_FRACTION.format(mark))).as_py()
         }
+        return {mark for mark, count in uses.items() if 3 * count > max(uses.values())}
 
 
 def _is_whole(value: Decimal) -> bool:

@@ -8,7 +8,7 @@ from pipeline.errors import InputError
 from pipeline.readers.case_fields import Field, Given, parse_dtypes
 from pipeline.readers.cells import name_key, plain, quoted
 
-_ORDINARY_WORDS = ("base", "share")
+_ORDINARY_WORDS = ("base", "share", "type")
 _BATCH_FIELDS = {"batch", "batch_a", "batch_b", "batch_shape_a", "batch_shape_b", "a_shape", "shape"}
 
 

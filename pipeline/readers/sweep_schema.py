@@ -54,6 +54,7 @@ class ProgramSettings(_Table):
     tool_args: list[str] = []
     soc_version: str | None = None
     cores: str | None = None
+    kernel: str | None = None
     env: dict[str, str] = {}
     timeout_s: float = Field(3600, gt=0, le=1e7)
     retries: int = Field(1, ge=0, le=10)

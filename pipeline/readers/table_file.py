@@ -170,7 +170,8 @@ def _split_regular(data: bytes, header: _Header) -> tuple[list[pa.ChunkedArray],
     except pa.ArrowInvalid:
         return None
     # Fewer rows than lines: empty lines, or a quote that swallowed the lines after it.
-    if table.num_rows != data.count(b"\n", header.end) + (not data.endswith(b"\n")):
+    empty_at_end = data[-1000:].removeprefix(data[-1000:].rstrip()).count(b"\n")
+    if table.num_rows != data.count(b"\n", header.end) + 1 - empty_at_end:
         return None
     return table.columns, np.arange(table.num_rows) + header.line + 1
 

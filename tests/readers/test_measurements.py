@@ -44,7 +44,7 @@ def test_repeats_are_reduced_and_every_row_is_accounted_for(write):
 
 def test_devices_sources_and_methods_are_never_pooled(write):
     text = (
-        "m,n,k,Latency (ms),device,source,method\n8,8,8,1,,,\n8,8,8,2,910B3,,\n8,8,8,3,,Vendor Sim,\n8,8,8,4,,,graph\n"
+        "m,n,k,Latency (ms),Device,Source,Method\n8,8,8,1,,,\n8,8,8,2,910B3,,\n8,8,8,3,,Vendor Sim,\n8,8,8,4,,,graph\n"
     )
     measured = read_measurements(write(text), "910B2")["measurements"]
     assert [
