@@ -43,9 +43,10 @@ def _us(time: float) -> str:
 
 
 def _changes(cases: Records, plans: Records, timings: Records, machine: Machine) -> tuple[list[str], np.ndarray]:
-    """Each change's name, and the ticks that it saves in every row with the plan left as it is."""
+    """Each change's name, and the ticks that it saves in every row with the same tiles."""
     narrow = FP8 if "fp8" in machine.input_dtypes else INT8
     size_a, size_c = DTYPE_BYTES[cases.dtype_a], DTYPE_BYTES[cases.dtype_c]
+    trials: dict[str, tuple[np.ndarray, dict[str, int]]]
     trials = {
         "storing B in NZ format": (~cases.b_nz & (size_a == 2), {"b_nz": True}),
         "hf32 in place of fp32": (cases.dtype_a == FP32, {"dtype_a": HF32, "dtype_b": HF32}),
@@ -59,7 +60,11 @@ def _changes(cases: Records, plans: Records, timings: Records, machine: Machine)
         changed = cases[rows]
         for name, value in fields.items():
             changed[name] = value
-        after = time_plans(changed, plans[rows], machine)
+        rescaled = plans[rows]
+        if "dtype_a" in fields:  # Loads and steps keep their bytes.
+            for name in ("k_l1", "base_k"):
+                rescaled[name] *= (size_a[rows] / DTYPE_BYTES[changed.dtype_a]).astype(np.int64)
+        after = time_plans(changed, rescaled, machine)
         # A timing method's launch cost goes by dtype, and is no saving.
         gain = (timings.total - timings.launch)[rows] - (after.total - after.launch)
         saved[rows] = np.where(after.violations == 0, gain, 0)

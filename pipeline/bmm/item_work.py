@@ -51,8 +51,8 @@ def item_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
     outputs = float(batches) * rows * columns
     dtype = costs.slower_dtype(chip, case.dtype_a, case.dtype_b)
     if plan.branch == SPECIAL:
-        a = _vector_load(chip, copies_a * rows * k * DTYPE_BYTES[case.dtype_a])
-        b = _vector_load(chip, copies_b * columns * k * DTYPE_BYTES[case.dtype_b])
+        a = _vector_load(copies_a * rows * k * DTYPE_BYTES[case.dtype_a])
+        b = _vector_load(copies_b * columns * k * DTYPE_BYTES[case.dtype_b])
         vector = costs.vector_ticks(chip, dtype, outputs)
         count = 2.0 + 2 * k + bias.commands
         return Work(a, b, bias, batches, rows, columns, 1.0, 1.0, 1.0, 1.0, 0.0, vector, 0.0, outputs * out_size, count)
@@ -111,9 +111,10 @@ def item_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
 
 
 @jitable
-def _vector_load(chip: Chip, size: float) -> Loads:
+def _vector_load(size: float) -> Loads:
+    """One contiguous run. Nothing is rearranged on the way to UB, so a small block wastes no bandwidth."""
     commands = 1.0 if size > 0 else 0.0
-    return Loads(commands, commands, size, costs.block_efficiency(chip, size) if size > 0 else 1.0)
+    return Loads(commands, commands, size, 1.0)
 
 
 @jitable

@@ -4,6 +4,7 @@ The core is three clocks: loading, computing and writing. Each moves at the pace
 and none may get further ahead of the next than the buffers between them allow.
 """
 
+import math
 from typing import NamedTuple
 
 from pipeline.bmm.item_work import Loads, Work
@@ -11,6 +12,8 @@ from pipeline.bmm.plans import PER_ITEM, SPECIAL, STREAMED, Plan
 from pipeline.hardware import costs
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
+
+MOST_DRIFT = 0.7  # Chosen against the simulator.
 
 
 class Progress(NamedTuple):
@@ -26,6 +29,7 @@ class Progress(NamedTuple):
     cube: float
     fixp: float
     instructions: float
+    chunks: float
     first_compute: float  # When the first cube instruction can start.
     first_write: float
     after_loads: float  # The least time from the last load to the last cube instruction's end.
@@ -40,6 +44,7 @@ class Phase(NamedTuple):
     gm_a: float
     gm_b: float
     gm_writes: float
+    unevenness: float  # How much shorter an edge tile is than a whole one.
 
 
 @jitable
@@ -59,6 +64,12 @@ def advance(chip: Chip, plan: Plan, work: Work, phase: Phase, before: Progress) 
     load_b = loads_ticks(chip, work.b, phase.active, gm_b)
     load_bias = loads_ticks(chip, work.bias, phase.active, 0.0)
     load = load_a + load_b + load_bias
+    if phase.unevenness > 0 and load > gm_a + gm_b:
+        # Cores with unequal tiles drift apart, and then one uses GM while another is held up by something else.
+        apart = loads_ticks(chip, work.a, phase.active, 0.0) + loads_ticks(chip, work.b, phase.active, 0.0) + load_bias
+        drift = MOST_DRIFT * min(1.0, phase.unevenness * (before.chunks + rounds * work.chunks - 1))
+        relief = 1 - drift * (1 - min(max(apart, gm_a + gm_b + chip.t_cmd) / load, 1.0))
+        load_a, load_b, load_bias, load = load_a * relief, load_b * relief, load_bias * relief, load * relief
     held = load_bias + (load_a if plan.hold_a == PER_ITEM else 0.0) + (load_b if plan.hold_b == PER_ITEM else 0.0)
     write_rate = work.written / max(work.written * phase.active / chip.l2_rate, gm_writes)
     per_chunk, per_step, per_tile = 1 / work.chunks, 1 / work.steps, 1 / work.tiles
@@ -68,9 +79,8 @@ def advance(chip: Chip, plan: Plan, work: Work, phase: Phase, before: Progress) 
         latency = chip.read_latency if load > 0 else 0.0
         start_up, first_load, write_tail = chip.vector_latency, load, chip.fixp_latency + fixp
         compute_period = max(work.cube, (start_up + work.cube + write_tail) / plan.l1_stages)
-        load_period = max(load, (latency + load + start_up + work.cube + write_tail) / plan.l1_stages)
         first_tile = last_chunk = work.cube
-        compute_shortcut, load_shortcut = compute_period - work.cube, load_period - load
+        compute_shortcut, in_use, tile_stall = compute_period - work.cube, start_up + work.cube + write_tail, 0.0
     else:
         fixp = costs.fixp_ticks(chip, float(work.batches), work.rows, work.columns, work.written, write_rate)
         latency = chip.read_latency
@@ -100,8 +110,7 @@ def advance(chip: Chip, plan: Plan, work: Work, phase: Phase, before: Progress) 
         streamed = load - held if streams else load
         chunk_load = streamed * per_chunk
         first_load = held + streamed * work.first_chunk if streams else load
-        load_period = max(load, (work.chunks * (latency + in_use) + load) / plan.l1_stages)
-        load_shortcut = (load_period - load) * per_chunk
+        tile_stall = 0.0
         if streams:
             # A held operand's load, or a tile's exposed drain, is hidden only as far as the L1 stages reach.
             cover = (plan.l1_stages - 1) * compute_period * per_chunk + plan.l0_stages * cube_step
@@ -109,22 +118,28 @@ def advance(chip: Chip, plan: Plan, work: Work, phase: Phase, before: Progress) 
             tile_chunks = work.chunks * per_tile
             if plan.l0c_stages == 1 and tile_chunks > plan.l1_stages:
                 refill = latency + (tile_chunks - plan.l1_stages) * chunk_load + start_up + last_chunk
-                stalled = work.tiles * (refill + write_tail + max(last_chunk - plan.l0_stages * step, 0.0))
-                if stalled > load_period and rounds * work.tiles > 1:
-                    load_shortcut += (stalled - load_period) * per_tile
-                    load_period = stalled
-    load_period = max(load_period, gm_a + gm_b + gm_writes if rounds > 1 else 0.0)
+                tile_stall = refill + write_tail + max(last_chunk - plan.l0_stages * step, 0.0) - load * per_tile
 
-    # A period includes the wait before the next item; the shortcuts take that off the last one.
-    begins = before.loaded if before.instructions else before.loaded + latency
-    loaded = begins + rounds * load_period - load_shortcut
+    # Loads wait for a free slot once each time that the ring comes round, or for each tile's drain.
+    chunks = before.chunks + rounds * work.chunks
+    slots = float(plan.l1_stages)
+    if work.bias.commands and plan.branch != SPECIAL:
+        slots = min(slots, 2 * work.chunks)  # The bias has two slots, and takes one an item.
+    laps = math.floor((chunks - 1) / slots) - math.floor(max(before.chunks - 1, 0.0) / slots)
+    lap_stall = max(latency + in_use - (slots - 1) * load * per_chunk, 0.0)
+    drains = rounds * work.tiles - (0 if before.chunks else 1)
+    begins = before.loaded if before.chunks else before.loaded + latency
+    loaded = begins + rounds * load + max(laps * lap_stall, drains * tile_stall)
+    gm_done = begins + rounds * (gm_a + gm_b + gm_writes)
+    # A period includes the wait before the next item; the shortcut takes that off the last one.
     first_compute = max(before.computed, begins + first_load + start_up)
     computed = max(first_compute + rounds * compute_period - compute_shortcut, loaded + start_up + last_chunk)
     first_write = max(before.written, first_compute + first_tile + write_tail - fixp * per_tile)
-    written = max(computed + write_tail, first_write + rounds * fixp)
+    written = max(computed + write_tail, first_write + rounds * fixp, gm_done)
     # Back-pressure, for the phase that follows.
     computed = max(computed, written - plan.l0c_stages * fixp * per_tile) + compute_shortcut
-    loaded = max(loaded + load_shortcut, computed - plan.l1_stages * compute_period * per_chunk + latency)
+    if chunks >= slots:
+        loaded = max(loaded, computed - start_up - slots * compute_period * per_chunk + latency - lap_stall)
     return Progress(
         loaded,
         computed,
@@ -136,8 +151,9 @@ def advance(chip: Chip, plan: Plan, work: Work, phase: Phase, before: Progress) 
         before.cube + rounds * work.cube,
         before.fixp + rounds * fixp,
         before.instructions + rounds * work.instructions,
-        before.first_compute if before.instructions else first_compute,
-        before.first_write if before.instructions else first_write,
+        chunks,
+        before.first_compute if before.chunks else first_compute,
+        before.first_write if before.chunks else first_write,
         start_up + last_chunk,
         write_tail,
     )

@@ -121,13 +121,14 @@ def time_plan(chip: Chip, case: Case, plan: Plan, nest: Nest, out: Timing) -> No
 def _run_rounds(
     chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound, traffic: Traffic
 ) -> tuple[Progress, float]:
-    """The first round, which meets a cold L2; the other full rounds; and the last. Also a full round's cube time."""
+    """Four phases: the first round, on a cold L2; full rounds until L2 is full; the other full rounds; the last one.
+
+    Also returns a full round's cube time.
+    """
     cores = plan.used_core_num
     work = item_work(chip, case, plan, nest, nest.group, nest.region_m, nest.region_n, nest.slice_k)
     round_ticks = work.cube if nest.full_rounds else 0.0
-    gm_a, gm_b = traffic.gm_a / work.a.efficiency, traffic.gm_b / work.b.efficiency
-    with_evictions = (1 + traffic.evicted_by_loads / max(gm_a + gm_b, 1.0)) / chip.gm_rate
-    gm_a, gm_b, gm_writes = gm_a * with_evictions, gm_b * with_evictions, traffic.evicted_by_writes / chip.gm_rate
+    gm_a, gm_b = traffic.gm_a / work.a.efficiency / chip.gm_rate, traffic.gm_b / work.b.efficiency / chip.gm_rate
 
     start = commands = gm_reads = 0.0
     active = float(cores if nest.full_rounds else min(cores, last.pieces))
@@ -140,36 +141,35 @@ def _run_rounds(
         gm_b /= loads.efficiency
         start += loads_ticks(chip, loads, active, gm_b)
         commands, gm_reads, gm_b = commands + 1, gm_reads + gm_b, 0.0
-    progress = Progress(start, 0.0, 0.0, start, commands, gm_reads, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    progress = Progress(start, 0.0, 0.0, start, commands, gm_reads, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
-    left = nest.full_rounds + nest.rest / cores * last.batches / nest.group  # In rounds' worth of work.
-    for stage in range(3):
-        if stage == 0 and nest.full_rounds:
-            rounds, share = 1.0, 1 / left
-            share_a, share_b = max(share, traffic.first_round_a), max(share, traffic.first_round_b)
-            # L2 takes the first writes without evicting anything.
-            share_writes = share if plan.direct_out or left == 1 else share * _early_evictions(chip, traffic, share)
-            left -= 1
-        elif stage == 1 and nest.full_rounds > 1:
-            rounds = (nest.full_rounds - 1) * _edge_relief(case, plan, nest)
-            share_a = share_b = share_writes = (nest.full_rounds - 1) / left
-        elif stage == 2 and nest.rest:
+    short_m = 1 - (nest.m - (nest.m_cnt - 1) * nest.region_m) / nest.region_m
+    short_n = 1 - (case.n - (nest.n_cnt - 1) * nest.region_n) / nest.region_n
+    relief = _edge_relief(case, plan, nest) if nest.full_rounds > 1 and short_m + short_n > 0 else 1.0
+    # Positions are in rounds' worth of work.
+    done, total = 0.0, nest.full_rounds + nest.rest / cores * last.batches / nest.group
+    l2_full = traffic.before_evictions * total
+    full = float(nest.full_rounds)
+    for stage, end in enumerate((min(1.0, full), min(float(int(l2_full)), full), full, total)):
+        if end <= done:
+            continue
+        share_a = share_b = (end - done) / (total - done)
+        rounds = (end - done) * relief
+        if stage == 0:
+            rounds, share_a, share_b = 1.0, max(share_a, traffic.first_round_a), max(share_b, traffic.first_round_b)
+        elif stage == 3:
             rounds = float(ceil_div(last.pieces, cores))
             active = last.pieces / rounds
-            share_a = share_b = share_writes = 1.0
             if last.area or last.batches < nest.group:
                 work = item_work(chip, case, plan, nest, last.batches, last.rows, last.columns, last.k)
-        else:
-            continue
-        phase = Phase(rounds, active, gm_a * share_a, gm_b * share_b, gm_writes * share_writes)
+        reads_a, reads_b = gm_a * share_a, gm_b * share_b
+        evicting = max(end - max(done, l2_full), 0.0) / (total - l2_full) / chip.gm_rate
+        slowed = 1 + evicting * traffic.evicted_by_loads / max(reads_a + reads_b, 1e-9)
+        writes = evicting * traffic.evicted_by_writes
+        phase = Phase(rounds, active, reads_a * slowed, reads_b * slowed, writes, max(short_m, short_n))
         progress = advance(chip, plan, work, phase, progress)
-        gm_a, gm_b, gm_writes = gm_a - phase.gm_a, gm_b - phase.gm_b, gm_writes - phase.gm_writes
+        gm_a, gm_b, done = gm_a - reads_a, gm_b - reads_b, end
     return progress, round_ticks
-
-
-@jitable
-def _early_evictions(chip: Chip, traffic: Traffic, share: float) -> float:
-    return max(0.0, 1 - chip.l2 / ((traffic.written + traffic.gm_a + traffic.gm_b) * share))
 
 
 @jitable

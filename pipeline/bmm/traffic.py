@@ -22,6 +22,7 @@ class Traffic(NamedTuple):
     first_round_b: float
     evicted_by_loads: float  # Dirty data written to GM to make room.
     evicted_by_writes: float  # With output that goes straight to GM.
+    before_evictions: float  # The share of the work that is done while L2 still has room.
 
 
 @jitable
@@ -111,7 +112,8 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
     cached_in = (0.0 if plan.bypass_a else gm_a) + (0.0 if plan.bypass_b else gm_b)
     cached_out = (0.0 if plan.direct_out else written) * cold + workspace
     cached = max(cached_in + cached_out, 1.0)
-    evicted = cached_out * max(0.0, 1 - chip.l2 / cached) + chip.l2_dirty_share[case.dtype_a] * min(cached, chip.l2)
+    dirty = chip.l2_dirty_share[case.dtype_a] * min(cached, chip.l2)
+    evicted = cached_out * max(0.0, 1 - chip.l2 / cached) + dirty
     return Traffic(
         loaded_a + loaded_b + loaded_bias + workspace,
         written - reduced + workspace,
@@ -121,6 +123,7 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
         min(first_b, 1.0),
         evicted * cached_in / cached,
         evicted * cached_out / cached + (written if plan.direct_out else 0.0),
+        chip.l2 / cached if cached > chip.l2 and not plan.direct_out and dirty == 0 else 0.0,
     )
 
 
@@ -133,5 +136,6 @@ def _broadcast_reloads(
         return 1.0
     uses, in_a_row = nest.batch / matrices, shared_run(case, of_a)
     if one_batch * groups_at_once > chip.l2:
-        return max(1.0, uses / min(in_a_row, groups_at_once * nest.group))
+        at_once = groups_at_once * nest.group  # Cores that run in step share a fetch however large the data.
+        return max(1.0, uses / max(min(in_a_row, at_once), at_once / matrices))
     return 1.0 if one_batch * matrices * in_a_row <= chip.l2 else uses / in_a_row

@@ -44,7 +44,9 @@ def emit_evaluation(result: pa.Table, format: str, output: Path | None) -> None:
 def plan_outline(result: pa.Table) -> dict[str, pa.ChunkedArray]:
     """The few columns that tell one plan from another."""
     return {
-        "branch": result["plan_branch"],
+        "branch": pc.utf8_rtrim_whitespace(
+            pc.binary_join_element_wise(result["plan_branch"], result["plan_l1_form"], " ", null_handling="skip")
+        ),
         "cores": result["plan_used_core_num"],
         "b_l1": result["plan_b_l1"],
         "tile": _tile(result, "plan_"),

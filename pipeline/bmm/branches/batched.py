@@ -53,7 +53,7 @@ def propose_iter_batch(chip: Chip, case: Case, seeds: Records, count: int) -> in
             if useful:
                 plan = seeds[count]
                 _whole_batches(chip, case, plan, ITER_BATCH, 1, tile_m, tile_n)
-                plan.hold_a, plan.hold_b = hold_a, hold_b
+                plan.hold_a, plan.hold_b, plan.fixpipe_unitflag = hold_a, hold_b, True
                 count += 1
     return count
 
@@ -62,11 +62,14 @@ def propose_iter_batch(chip: Chip, case: Case, seeds: Records, count: int) -> in
 def propose_merge_batch(chip: Chip, case: Case, seeds: Records, count: int) -> int:
     if case.has_bias or not case.batch_a == case.batch_b == case.batch:
         return count
+    per_core = ceil_div(case.batch, chip.cube_cores)
     for group in GROUP_SIZES[1:]:
         rows = padded(stacked_rows(case, group))
         too_tall = rows > longest_side(chip.l0a, case.dtype_a)
         if group > case.batch or too_tall or group * padded(case.n) > widest_tile(chip, case, rows, 1):
             break
+        if per_core % group == 1 and per_core > 3 and per_core % 2 == 0:
+            continue  # Every core would end on a batch that is merged with nothing.
         plan = seeds[count]
         _whole_batches(chip, case, plan, MERGE_BATCH, group, case.m, case.n)
         plan.merge_b0 = plan.b_l0 = group

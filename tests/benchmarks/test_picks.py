@@ -1,0 +1,76 @@
+"""How well the model's picks and times agree with our simulator. This is agreement, not accuracy."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.bmm.cases import case_records
+from pipeline.bmm.plans import BRANCHES
+from pipeline.bmm.sampling import random_cases, random_plans
+from pipeline.bmm.search import best_plans, stock_plans
+from pipeline.bmm.timing import time_plans
+from pipeline.hardware.machine import load_machine
+from pipeline.sim.simulate import event_bound, simulate
+from tests.benchmarks.harness import show
+
+CASES = int(os.environ.get("PICKS_CASES", 1000))
+SEED = int(os.environ.get("PICKS_SEED", 20270102))
+TOP, RANDOM = 20, 20
+LONG_US = 20
+MAX_EVENTS = 400_000  # For the first pick; it keeps the run to minutes.
+
+
+class Trial(NamedTuple):
+    cases: np.ndarray
+    plans: np.ndarray  # [case, plan]: the model's top 20, padded with its last; the stock plan; the random ones.
+    modelled: np.ndarray
+    simulated: np.ndarray
+
+
+def run_trial(machine, count, seed):
+    pool = case_records(random_cases(10 * count, seed, machine.input_dtypes))
+    first = best_plans(pool, machine).plans[:, 0].copy()
+    long = time_plans(pool, first, machine).total > LONG_US * machine.clock_mhz
+    affordable = event_bound(pool, first) <= MAX_EVENTS
+    cases = pool[np.concatenate([np.flatnonzero(affordable & (long == wanted))[: count // 2] for wanted in (0, 1)])]
+    ranked, counts = best_plans(cases, machine, TOP)
+    ranked = np.take_along_axis(ranked, np.minimum(np.arange(TOP), counts[:, None] - 1), axis=1)
+    others = (stock_plans(cases, machine)[:, None], random_plans(cases, machine, RANDOM, seed))
+    plans = np.zeros((len(cases), TOP + 1 + RANDOM), ranked.dtype).view(np.recarray)
+    plans[:, :TOP], plans[:, TOP : TOP + 1], plans[:, TOP + 1 :] = ranked, *others
+    modelled = time_plans(cases.repeat(plans.shape[1]), plans.ravel(), machine).total.reshape(plans.shape)
+    simulated = np.zeros(plans.shape)
+    for row, column in np.ndindex(plans.shape):
+        repeated = counts[row] <= column < TOP
+        case, plan = cases[row : row + 1], plans[row, column : column + 1]
+        simulated[row, column] = (
+            simulated[row, column - 1] if repeated else simulate(case, plan, machine, False).total_ticks
+        )
+    return Trial(cases, plans, modelled, simulated)
+
+
+def scores(trial, rows):
+    """First pick and best of 8 as geometric means of the fastest plan's speed, and the first pick's median error."""
+    simulated, modelled = trial.simulated[rows], trial.modelled[rows]
+    fastest = simulated.min(axis=1)
+    first, of_eight = (np.exp(np.log(fastest / simulated[:, :top].min(axis=1)).mean()) for top in (1, 8))
+    errors = np.abs(modelled / simulated - 1)
+    return 100 * first, 100 * of_eight, 100 * np.median(errors[:, 0]), 100 * np.median(errors)
+
+
+def test_picks_agree_with_the_simulator():
+    trial = run_trial(load_machine(overrides={"launch_us": 0}), CASES, SEED)
+    picked = trial.plans[:, 0].branch
+    groups = {"all": picked >= 0} | {name: picked == code for code, name in enumerate(BRANCHES)}
+    for name, rows in groups.items():
+        if rows.any():
+            first, of_eight, error, any_error = scores(trial, rows)
+            rest = (
+                f"% first pick, {of_eight:.2f}% best of 8, median error {error:.2f}% ({any_error:.2f}% over all plans)"
+            )
+            show(f"picks, {name}, {rows.sum()} cases", first, rest)
+    first, of_eight, error, _ = scores(trial, groups["all"])
+    assert first >= 97.5
+    assert of_eight >= 99.5
+    assert error <= 3
