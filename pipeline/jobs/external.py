@@ -60,7 +60,7 @@ class ExternalBackend:
             except JobFailure as failure:
                 problem = str(failure)
             break
-        row = {"run_id": run_id, "source": "vendor_sim", "backend": self.name, "device": device.sku}
+        row: dict[str, Any] = {"run_id": run_id, "source": "vendor_sim", "backend": self.name, "device": device.sku}
         row |= {"origin": str(folder), "accuracy": verdict.line}
         row |= {"status": "failed", "error": f"{problem} (log: {log})"} if problem else {"status": "ok"}
         read = tables["runs"].to_pylist()[0] if tables else {}

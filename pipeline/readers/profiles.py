@@ -19,7 +19,7 @@ from pipeline.readers.sheet import Sheet
 from pipeline.readers.tensors import Shape, tensor_fields
 
 OTHER_OPERATOR, OTHER_MATMUL, UNREADABLE = "other_operator", "other_matmul", "unreadable_shapes"
-PIPE_TIMES = {
+_PIPE_TIMES = {
     "aicore_us": ("aicore_time(us)",),
     "mac_us": ("aic_mac_time(us)", "mac_time(us)"),
     "mte1_us": ("aic_mte1_time(us)", "mte1_time(us)"),
@@ -91,8 +91,7 @@ def read_profile(sheet: Sheet) -> Profile:
     reasons[UNREADABLE] = len(matmuls) - len(readable)
 
     cases = complete_cases(Given(Sheet(sheet.origin, fields, readable.lines), CASE_FIELDS))
-    columns = {name: readable.find(*aliases) for name, aliases in {"measured_us": _DURATION, **PIPE_TIMES}.items()}
-    timings = {name: readable.floats(column, "us") for name, column in columns.items() if column}
+    timings = {"measured_us": readable.floats(readable.find(*_DURATION) or "", "us")} | pipe_times(readable)
     if block_dim := readable.find("Block Dim", "Block Num"):
         timings["block_dim"] = readable.floats(block_dim)
     cases = cases.append_column("op_type", readable.text(operator))
@@ -102,6 +101,12 @@ def read_profile(sheet: Sheet) -> Profile:
     for name, values in reduced.figures.items():
         kernels = kernels.append_column(name, values)
     return Profile(kernels, reasons + Counter(reduced.reasons))
+
+
+def pipe_times(sheet: Sheet) -> dict[str, pa.Array]:
+    """Those that the sheet has, under our names or the profiler's."""
+    columns = {name: sheet.find(name, *aliases) for name, aliases in _PIPE_TIMES.items()}
+    return {name: sheet.floats(column, "us") for name, column in columns.items() if column}
 
 
 def _operator_kind(text: str) -> str:

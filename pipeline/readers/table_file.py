@@ -44,11 +44,17 @@ def read_sheet(path: Path, known: Iterable[str]) -> Sheet:
     """The header is the early line, under the separator, that holds most of the `known` column names."""
     with _explained(path):
         if path.suffix.lower() == ".parquet":
-            return _tidied(str(path), *_read_parquet(path), ",")
+            return memory_sheet(str(path), _read_parquet(path))
         data = _read_bytes(path)
         header = _find_header(path, data[:_HEAD_BYTES], known)
         columns, lines = _split_regular(data, header) or _split_irregular(path, data, header)
         return _tidied(str(path), header.names, columns, lines, header.separator)
+
+
+def memory_sheet(origin: str, table: pa.Table) -> Sheet:
+    """A table with typed columns, such as a data frame's. Its rows count from 1."""
+    columns = [_plain_column(column) for column in table.columns]
+    return _tidied(origin, table.column_names, columns, np.arange(table.num_rows) + 1, ",")
 
 
 def read_header(path: Path, known: Iterable[str]) -> Sheet:
@@ -83,7 +89,7 @@ def _within(path: Path, count: int, limit: int, unit: str) -> None:
         raise InputError(f"{path}: more than the limit of {limit:,} {unit} for a table; split the file")
 
 
-def _read_parquet(path: Path) -> tuple[list[str], list[pa.ChunkedArray], np.ndarray]:
+def _read_parquet(path: Path) -> pa.Table:
     import pyarrow.parquet as pq
 
     with path.open("rb") as source:
@@ -96,8 +102,7 @@ def _read_parquet(path: Path) -> tuple[list[str], list[pa.ChunkedArray], np.ndar
         for batch in file.iter_batches(_CHUNK_ROWS, use_threads=False):  # Repeated values grow when decoded.
             batches.append(batch)
             _within(path, size := size + batch.nbytes, MAX_TABLE_BYTES, "bytes")
-    table = pa.Table.from_batches(batches, file.schema_arrow)
-    return table.column_names, [_plain_column(column) for column in table.columns], np.arange(table.num_rows) + 1
+    return pa.Table.from_batches(batches, file.schema_arrow)
 
 
 def _plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
