@@ -1,0 +1,132 @@
+"""From events to metrics, bubbles, periodicity and findings. The logic is in sql/; this is the order of its steps."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import duckdb
+import pyarrow as pa
+
+from pipeline.columns import TableSchema
+from pipeline.events import EVENTS, MEMORIES, PIPES, SUBCORES
+from pipeline.hardware.devices import Device
+from pipeline.lake import analysis_settings as settings
+from pipeline.lake.analysis_findings import findings
+from pipeline.lake.analysis_inputs import CodedEvents, run_context
+from pipeline.lake.analysis_steps import Steps
+from pipeline.lake.tables.bubbles import BUBBLE_SUMMARY, BUBBLES, DIAGNOSES, PERIODICITY
+from pipeline.lake.tables.metrics import CORE_METRICS, PATH_METRICS, PIPE_METRICS, RUN_METRICS
+from pipeline.lake.tables.runs import RUNS
+
+DERIVED = (CORE_METRICS, PIPE_METRICS, PATH_METRICS, RUN_METRICS, BUBBLES, BUBBLE_SUMMARY, PERIODICITY, DIAGNOSES)
+
+# These run on a few cores at a time. Beside a step are the large tables that no later one reads.
+_CORE_STEPS: dict[str, tuple[str, ...]] = {
+    "metrics/instruction_counts": (),
+    "intervals/tracks": (),
+    "metrics/vector_calls": (),
+    "bubbles/lane_entries": (),
+    "intervals/gaps": ("lane_entries",),
+    "bubbles/released_gaps": ("gaps", "events"),
+    "intervals/segments": (),
+    "intervals/state_ticks": (),
+    "bubbles/state_roots": (),
+    "bubbles/bubble_roots": ("released_gaps",),
+    "bubbles/sibling_roots": (),
+    "metrics/quiet_spans": ("segments",),
+    "bubbles/labelled_bubbles": ("bubble_roots",),
+    "bubbles/bubbles": (),
+    "bubbles/bubble_totals": (),
+    "metrics/busy_patterns": (),
+    "metrics/pipe_metrics": (),
+    "metrics/cube_vector_overlap": (),
+    "metrics/core_metrics": (),
+    "periodicity/loop_levels": ("labelled_bubbles",),
+    "periodicity/periodicity": (),
+}
+_GATHERED = (
+    *("instruction_counts", "vector_calls", "quiet_spans", "bubble_totals"),
+    *("bubbles", "core_metrics", "pipe_metrics", "periodicity"),
+)
+_RUN_STEPS = (
+    "metrics/leading_sides",
+    "bubbles/bubble_summary",
+    "metrics/path_metrics",
+    "metrics/run_counts",
+    "metrics/run_metrics",
+    "diagnosis/stall_shares",
+    "diagnosis/summary_metrics",
+    "diagnosis/facts",
+)
+
+
+def analyze_runs(
+    connection: duckdb.DuckDBPyConnection,
+    tables: Mapping[str, pa.Table],
+    thresholds: settings.Thresholds | None = None,
+    devices: Sequence[Device] = (),
+) -> dict[str, pa.Table]:
+    """Every derived table, from `runs` and any of `events`, `vendor_summaries` and `run_plans`.
+
+    A call has a fixed cost, so pass many runs at once. `devices` are the chips of these runs that are not bundled.
+    Raises AuditError if the results contradict each other.
+    """
+    runs = RUNS.conform(tables["runs"])
+    run_ids = runs["run_id"].combine_chunks()
+    events = CodedEvents(EVENTS.conform(tables.get("events", EVENTS.arrow.empty_table())), run_ids)
+    with Steps(connection, thresholds or settings.load_thresholds()) as steps:
+        steps.provide(run_context({**tables, "runs": runs}, run_ids, devices) | events.name_tables())
+        steps.provide({"event_times": events.times, "subtypes": _subtype_table()})
+        steps.run("intervals/run_windows")
+        steps.audit("windows_fit", run_ids)
+        steps.run("metrics/op_roles")
+        _analyze_cores(steps, events)
+        for step in _RUN_STEPS:
+            steps.run(step)
+        steps.audit("time_adds_up", run_ids)
+        results = steps.tables | {DIAGNOSES.name: findings(steps)}
+    vocabularies = _vocabularies(run_ids, events.ops)
+    return {schema.name: _with_names(results[schema.name], schema, vocabularies) for schema in DERIVED}
+
+
+def _analyze_cores(steps: Steps, events: CodedEvents) -> None:
+    pieces = defaultdict(list)
+    for inputs in events.slices():
+        steps.provide(inputs)
+        for step, finished in _CORE_STEPS.items():
+            steps.run(step)
+            steps.drop(*finished)
+        for name in _GATHERED:
+            pieces[name].append(steps.tables[name])
+    steps.provide({name: pa.concat_tables(tables) for name, tables in pieces.items()})
+
+
+def _subtype_table() -> pa.Table:
+    return pa.Table.from_pylist([entry | {"subtype": code} for code, entry in enumerate(settings.subtypes())])
+
+
+def _vocabularies(run_ids: pa.Array, ops: pa.Array) -> dict[str, pa.Array]:
+    """For each column that the SQL leaves as codes, the names that they stand for."""
+    columns = {
+        PIPES: ("pipe", "main_pipe", "blocked_by", "root_pipe", "top_root_pipe", "dominant_pipe"),
+        (*PIPES, "none"): ("bound",),
+        SUBCORES: ("subcore", "root_subcore", "critical_subcore"),
+        MEMORIES: ("src_mem", "dst_mem"),
+        settings.categories(): ("category", "top_category"),
+        settings.subtype_names(): ("subtype", "top_subtype"),
+        settings.EVIDENCE: ("evidence",),
+    }
+    return {"run_id": run_ids, "op": ops} | {
+        name: pa.array(words) for words, names in columns.items() for name in names
+    }
+
+
+def _with_names(table: pa.Table, schema: TableSchema, vocabularies: dict[str, pa.Array]) -> pa.Table:
+    table = table.rename_columns({"run": "run_id"})
+    columns = []
+    for field in schema.arrow:
+        column = table[field.name]
+        if field.name in vocabularies and column.type != pa.string():
+            index_type = field.type.index_type if pa.types.is_dictionary(field.type) else pa.int32()
+            column = pa.DictionaryArray.from_arrays(column.cast(index_type).combine_chunks(), vocabularies[field.name])
+        columns.append(column.cast(field.type))
+    return pa.Table.from_arrays(columns, schema=schema.arrow)

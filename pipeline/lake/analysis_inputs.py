@@ -1,0 +1,138 @@
+"""Turns the tables of a batch into what the analysis SQL reads: integer codes in place of names."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.events import KINDS, MEMORIES, PIPES, SUBCORES
+from pipeline.hardware.devices import Device, bundled_devices
+from pipeline.hardware.dtypes import DTYPE_BYTES, DTYPES
+
+SLICE_EVENTS = 1 << 20  # Bounds the memory of the timeline steps. A slice holds whole cores.
+_SLICE_CORES = 1 << 14  # Keeps a slice's lanes within a packed key.
+
+_FIXED_VOCABULARIES = {
+    "subcore": SUBCORES,
+    "pipe": PIPES,
+    "kind": KINDS,
+    "waits_for": PIPES,
+    "waits_for_subcore": SUBCORES,
+    "src_mem": MEMORIES,
+    "dst_mem": MEMORIES,
+    "dtype": DTYPES,
+}
+_NUMBERS = ("start_tick", "end_tick", "pc", "bytes", "m", "n", "k", "bank_conflicts")
+_DEVICE_FIGURES = {
+    "chip_cube_cores": "cube_core_count",
+    "chip_vector_cores": "vector_core_count",
+    "chip_gm_bytes_per_s": "gm_bandwidth_bytes_per_s",
+} | {name: name for name in ("l1_size", "l0a_size", "l0b_size", "l0c_size", "ub_size")}
+_PLAN_FIGURES = pa.schema(
+    [
+        (name, pa.float64())
+        for name in ("batch_a", "m", "k", "l1_bytes", "l0a_bytes", "l0b_bytes", "l0c_bytes", "ub_bytes")
+    ]
+    + [(name, pa.string()) for name in ("dtype_a", "plan_branch", "plan_resident", "plan_tail_strategy")]
+    + [(f"plan_{name}_stages", pa.int64()) for name in ("l1", "l0", "l0c")]
+    + [(f"plan_{name}", pa.int64()) for name in ("used_core_num", "base_m", "base_n", "n_cnt")]
+    + [("plan_tail_block_cnt", pa.int64()), ("plan_tail_wave_num", pa.int64()), ("plan_fixpipe_unitflag", pa.bool_())]
+)
+_SUMMARY_FIGURES = pa.schema([("key", pa.string()), ("value", pa.float64())])
+
+
+class CodedEvents:
+    """The events of a batch. A slot numbers a core of a run."""
+
+    def __init__(self, events: pa.Table, run_ids: pa.Array) -> None:
+        self.ops, self.units = _vocabulary(events["op"]), _vocabulary(events["unit"])
+        vocabularies = _FIXED_VOCABULARIES | {"op": self.ops, "unit": self.units}
+        columns = {name: _codes(events[name], pa.array(words, pa.string())) for name, words in vocabularies.items()}
+        self._table = pa.table(columns | {name: events[name] for name in _NUMBERS})
+        runs = _codes(events["run_id"], run_ids)
+        if runs.null_count:
+            raise ValueError("some events belong to no row of runs")
+        self.times = self._table.select(["kind", "start_tick", "end_tick"]).append_column("run", runs)
+        self._number_slots(runs.to_numpy(), events["core"].to_numpy())
+
+    def _number_slots(self, runs: np.ndarray, cores: np.ndarray) -> None:
+        """Works on stretches of one run and core, of which there are few, since events come grouped."""
+        starts = np.flatnonzero(np.r_[len(runs) > 0, (runs[1:] != runs[:-1]) | (cores[1:] != cores[:-1])])
+        self._lengths = np.diff(starts, append=len(runs))
+        keys = runs[starts].astype(np.int64) << 16 | cores[starts].astype(np.uint16)
+        self._slot_keys, self._stretch_slots = np.unique(keys, return_inverse=True)
+
+    def slices(self) -> Iterator[dict[str, pa.Table]]:
+        """Tables `events` and `slots`, for a few cores at a time; at least one, even with no events."""
+        sizes = np.bincount(self._stretch_slots, self._lengths).clip(SLICE_EVENTS // _SLICE_CORES)
+        slice_of_slot = (np.cumsum(sizes) - sizes) // SLICE_EVENTS
+        firsts = [0, *(np.flatnonzero(np.diff(slice_of_slot)) + 1).tolist()]
+        offsets = np.r_[0, np.cumsum(self._lengths)]
+        for first, end in zip(firsts, [*firsts[1:], len(sizes)], strict=True):
+            chosen = (self._stretch_slots >= first) & (self._stretch_slots < end)
+            places = np.flatnonzero(chosen)
+            low, high = (places[0], places[-1] + 1) if len(places) else (0, 0)
+            events = self._table.slice(offsets[low], offsets[high] - offsets[low])
+            if high - low > len(places):
+                events = events.filter(np.repeat(chosen[low:high], self._lengths[low:high]))
+            slots = np.repeat((self._stretch_slots[places] - first).astype(np.int32), self._lengths[places])
+            keys = self._slot_keys[first:end]
+            numbers = {"slot": np.arange(len(keys), dtype=np.int32), "run": (keys >> 16).astype(np.int32)}
+            yield {
+                "events": events.append_column("slot", pa.array(slots)),
+                "slots": pa.table(numbers | {"core": keys.astype(np.int16)}),
+            }
+
+    def name_tables(self) -> dict[str, pa.Table]:
+        return {
+            "op_names": _numbered("op", name=self.ops),
+            "unit_names": _numbered("unit", unit_name=self.units),
+            "element_sizes": _numbered("dtype", dtype_name=pa.array(DTYPES), element_bytes=pa.array(DTYPE_BYTES)),
+        }
+
+
+def run_context(tables: Mapping[str, pa.Table], run_ids: pa.Array, devices: Sequence[Device]) -> dict[str, pa.Table]:
+    """What is known of each run beside its events: its chip, its plan and the vendor's summary."""
+    runs = tables["runs"]
+    known = bundled_devices() | {device.sku: device for device in devices}
+    chips = [known.get(sku) for sku in runs["device"].to_pylist()]
+    figures = {
+        name: pa.array([chip and getattr(chip, field) for chip in chips], pa.int64())
+        for name, field in _DEVICE_FIGURES.items()
+    }
+    all_cores = pc.equal(runs["source"], "embedded")
+    return {
+        "run_settings": _numbered("run", clock_mhz=runs["clock_mhz"], traces_all_cores=all_cores, **figures),
+        "run_plans": _by_run(tables.get("run_plans"), _PLAN_FIGURES, run_ids),
+        "vendor_summaries": _by_run(tables.get("vendor_summaries"), _SUMMARY_FIGURES, run_ids),
+    }
+
+
+def _by_run(table: pa.Table | None, figures: pa.Schema, run_ids: pa.Array) -> pa.Table:
+    if table is None:
+        return figures.append(pa.field("run", pa.int32())).empty_table()
+    return table.select(figures.names).cast(figures).append_column("run", _codes(table["run_id"], run_ids))
+
+
+def _numbered(number: str, **columns: pa.Array) -> pa.Table:
+    table = pa.table(columns)
+    return table.append_column(number, pa.array(np.arange(table.num_rows, dtype=np.int32)))
+
+
+def _vocabulary(column: pa.ChunkedArray) -> pa.Array:
+    return pc.unique(pa.chunked_array([chunk.dictionary for chunk in column.chunks], pa.string())).drop_null()
+
+
+def _codes(column: pa.ChunkedArray, vocabulary: pa.Array) -> pa.ChunkedArray:
+    """Each value's position in the vocabulary."""
+    if not pa.types.is_dictionary(column.type):
+        return pc.index_in(column, vocabulary)
+    code_type = column.type.index_type
+    chunks = [
+        chunk.indices
+        if chunk.dictionary.equals(vocabulary) or chunk.null_count == len(chunk)
+        else pc.index_in(chunk.dictionary, vocabulary).cast(code_type).take(chunk.indices)
+        for chunk in column.chunks
+    ]
+    return pa.chunked_array(chunks, code_type)

@@ -1,0 +1,16 @@
+-- One row is the bubbles of one subtype and root pipe on a run's cube sub-cores, or on its vector ones.
+WITH sides AS (
+    SELECT run, main_pipe, count(*) AS subcores, sum(window_ticks) AS window_ticks FROM core_metrics GROUP BY ALL
+)
+SELECT
+    run, main_pipe, category, subtype, root_pipe, optimizable,
+    main_pipe = (SELECT main_pipe FROM leading_sides WHERE leading_sides.run = bubble_totals.run) AS is_leading,
+    sum(bubbles)::BIGINT AS bubbles,
+    sum(ticks)::BIGINT AS bubble_ticks,
+    max(longest_ticks) AS longest_ticks,
+    sum(ticks) / subcores AS ticks_per_subcore,
+    sum(ticks) / window_ticks AS share
+FROM bubble_totals
+JOIN sides USING (run, main_pipe)
+GROUP BY run, main_pipe, category, subtype, root_pipe, optimizable, subcores, window_ticks
+ORDER BY run, main_pipe, bubble_ticks DESC, subtype, root_pipe

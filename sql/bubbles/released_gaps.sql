@@ -1,0 +1,34 @@
+-- One row is a gap on a lane, with what released it. A wait names its producer. Where a sub-core has flags, a gap with
+-- no wait was held by instruction issue. Where it has none, the releaser is the instruction that ended just before.
+WITH by_flags AS NOT MATERIALIZED (
+    SELECT
+        gaps.*, track, lane & 15 AS pipe, lane & 15 = main_pipe AS is_main,
+        CASE
+            WHEN lane & 15 > $FIXP THEN $ON_UNKNOWN
+            WHEN closes_lane AND (lane & 15 <> main_pipe OR start_tick >= finish_tick) THEN $ON_UNKNOWN
+            WHEN closes_lane THEN CASE WHEN last_pipe <= $FIXP THEN last_pipe ELSE $ON_ISSUE END
+            WHEN wait IS NOT NULL THEN nullif(wait >> 4, $ON_UNKNOWN)
+            WHEN has_flags OR lane & 15 = $SCALAR THEN $ON_ISSUE
+        END::TINYINT AS releaser
+    FROM gaps
+    JOIN tracks ON track = lane >> 4
+),
+instruction_ends AS (
+    SELECT key_of(track, end_tick - origin) * 16 + pipe AS end_place
+    FROM events
+    JOIN (FROM tracks WHERE has_unnamed_waits OR NOT has_flags) ON track = track_of(slot, events.subcore)
+    WHERE kind = $WORK AND pipe BETWEEN $MTE1 AND $FIXP
+),
+by_timing AS (
+    SELECT
+        unnamed.* REPLACE (CASE
+            WHEN end_place & 15 <> pipe
+                AND end_place >> 4 >= key_of(track, greatest(start_tick + 1, end_tick - $release_ticks))
+            THEN end_place & 15 ELSE $ON_UNKNOWN
+        END::TINYINT AS releaser)
+    FROM (FROM by_flags WHERE releaser IS NULL) AS unnamed
+    ASOF LEFT JOIN instruction_ends ON key_of(track, end_tick + $tick_slack) * 16 + 15 >= end_place
+)
+FROM by_flags WHERE releaser IS NOT NULL
+UNION ALL
+FROM by_timing

@@ -1,0 +1,77 @@
+-- One row is a run, with all that the rules of configs/diagnosis_rules.toml may read. Figures come from the events
+-- where there are any, and else from the vendor's summary. NULL is unknown, and no rule fires on it.
+WITH measured AS (
+    SELECT *, true AS has_events FROM run_metrics
+    UNION ALL BY NAME
+    SELECT *, false AS has_events FROM summary_metrics ANTI JOIN run_metrics USING (run)
+),
+-- A trace often covers only some of the cores that ran; the summary and the plan count them all.
+with_context AS (
+    SELECT
+        measured.*, run_settings.* EXCLUDE (run), run_plans.* EXCLUDE (run), stall_shares.* EXCLUDE (run),
+        batch_a * m * k * element_bytes AS a_bytes,
+        CASE WHEN measured.main_pipe = $CUBE THEN chip_cube_cores ELSE chip_vector_cores END AS chip_units,
+        coalesce(
+            plan_used_core_num,
+            nullif(summary.active_cores, 1),
+            CASE WHEN traces_all_cores THEN measured.active_cores END
+        ) AS cores_used,
+        CASE WHEN has_events AND measured.active_cores < summary.active_cores THEN summary.imbalance_ratio END
+            AS untraced_imbalance,
+        has_events OR measured.active_cores > 1 OR measured.active_cores IS NULL AS overlaps_count
+    FROM measured
+    JOIN run_settings USING (run)
+    LEFT JOIN run_plans USING (run)
+    LEFT JOIN element_sizes ON dtype_name = dtype_a
+    LEFT JOIN stall_shares USING (run)
+    LEFT JOIN (SELECT run, active_cores, imbalance_ratio FROM summary_metrics) AS summary USING (run)
+),
+-- Without events, a pipe can stall the main one for at most the time in which it works and the main pipe does not.
+estimated AS (
+    SELECT * REPLACE (
+        coalesce(mte2_stall, unshared(mte2_util, main_util, mte2_overlap)) AS mte2_stall,
+        coalesce(mte1_stall, unshared(mte1_util, main_util, mte1_overlap)) AS mte1_stall,
+        coalesce(fixp_stall, unshared(fixp_util, main_util, fixp_overlap)) AS fixp_stall,
+        coalesce(mte3_stall, unshared(mte3_util, main_util, mte3_overlap)) AS mte3_stall,
+        coalesce(scalar_stall, unshared(scalar_util, main_util, scalar_overlap)) AS scalar_stall,
+        coalesce(icache_stall, ratio(icache_refill_ticks, total_ticks * active_cores)) AS icache_stall,
+        CASE WHEN overlaps_count THEN coalesce(mte2_hidden, hidden(mte2_util, main_util, mte2_overlap)) END AS mte2_hidden,
+        CASE WHEN overlaps_count THEN coalesce(mte1_hidden, hidden(mte1_util, main_util, mte1_overlap)) END AS mte1_hidden,
+        CASE WHEN overlaps_count THEN coalesce(fixp_hidden, hidden(fixp_util, main_util, fixp_overlap)) END AS fixp_hidden,
+        CASE WHEN overlaps_count THEN coalesce(mte3_hidden, hidden(mte3_util, main_util, mte3_overlap)) END AS mte3_hidden,
+        CASE WHEN overlaps_count THEN scalar_overlap END AS scalar_overlap,
+        CASE WHEN overlaps_count THEN cube_vector_overlap END AS cube_vector_overlap
+    )
+    FROM with_context
+)
+SELECT
+    *,
+    main_pipe = $CUBE AS on_cube,
+    main_pipe = $VECTOR AS on_vector,
+    cores_used / CASE WHEN plan_used_core_num IS NULL THEN chip_cube_cores ELSE chip_units END AS core_share,
+    -- The most that overlapping its pipes can gain, since the busiest of them still has to do its work.
+    greatest(0, 1 - coalesce(
+        greatest(critical_main_util, critical_mte2_util, critical_mte1_util, critical_fixp_util, critical_mte3_util),
+        greatest(main_util, mte2_util, mte1_util, fixp_util, mte3_util)
+    )) AS slack,
+    critical_mte2_util > $saturated_util * (1 - edge_stall) AS loads_saturated,
+    mte2_hidden < $partial_overlap AS loads_take_turns,
+    -- A saturated scalar unit delays every pipe, whichever the main pipe then happens to wait for.
+    CASE WHEN has_events AND bound = $SCALAR AND critical_scalar_util > $saturated_util THEN 1 - critical_main_util
+        ELSE scalar_stall END AS scalar_gain,
+    -- The scalar unit only looks busy, because it waits for room in the main pipe's queue.
+    NOT has_events AND dominant_pipe = $SCALAR AND load_store_ratio < $spill_ratio AND CASE
+        WHEN on_cube THEN main_util >= $busy_cube_util AND scalar_overlap < $scalar_follows_overlap
+        ELSE main_util > $vector_bound_util AND scalar_overlap > $scalar_keeps_up_overlap
+    END AS scalar_follows,
+    rv_vcadd > 0 AND rv_vadd >= $linear_sum_ratio * rv_vcadd AND rvecex_per_call > $linear_sum_ratio AS sums_linearly,
+    CASE
+        WHEN on_vector THEN 2 * ub_bytes <= ub_size
+        WHEN 2 * l1_bytes <= l1_size THEN true
+        WHEN plan_resident NOT LIKE '%full%' THEN 2 * l1_bytes <= l1_size
+    END AS twice_fits_input,
+    coalesce(2 * l0a_bytes <= l0a_size AND 2 * l0b_bytes <= l0b_size,
+        2 * mmad_a_bytes <= l0a_size AND 2 * mmad_b_bytes <= l0b_size) AS twice_fits_l0,
+    coalesce(2 * l0c_bytes <= l0c_size, 2 * mmad_c_bytes <= l0c_size) AS twice_fits_l0c
+FROM estimated
+ORDER BY run

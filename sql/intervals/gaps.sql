@@ -1,0 +1,43 @@
+-- One row is a gap between the merged intervals of a lane, in order, with the instruction that ends it and the last
+-- wait before that. Nested, repeated and touching intervals leave no gap.
+--
+-- The windows have no ORDER BY of their own: they stream over the one sort, at half the cost of sorting each.
+WITH in_order AS (
+    FROM lane_entries ORDER BY place
+),
+-- A wait that ends together with the one before it only stood in the queue behind it.
+without_queued_waits AS (
+    FROM in_order
+    QUALIFY wait IS NULL OR lag(wait) OVER () IS NULL OR end_key - lag(end_key) OVER () > $tick_slack
+),
+with_last_wait AS (
+    SELECT
+        place >> 1 AS start_key, end_key, pc, op,
+        lag(wait) OVER () AS last_wait, lag(end_key) OVER () AS wait_end_key, lag(op) OVER () AS wait_op
+    FROM without_queued_waits
+    QUALIFY wait IS NULL
+),
+with_reach AS (
+    SELECT *, max(end_key) OVER (ROWS UNBOUNDED PRECEDING) AS reach_key FROM with_last_wait
+),
+with_idle_start AS (
+    SELECT
+        *,
+        greatest(lag(reach_key) OVER (), start_key - tick_of(start_key)) AS idle_key,
+        lag(op) OVER () AS op_before,
+        row_number() OVER () AS ordinal
+    FROM with_reach
+)
+SELECT
+    row_number() OVER ()::INTEGER AS gap,
+    owner_of(start_key)::INTEGER AS lane,
+    tick_of(idle_key) AS start_tick,
+    tick_of(start_key) AS end_tick,
+    ordinal::INTEGER AS ordinal,
+    end_key = start_key AS closes_lane,
+    -- A wait that ended early in the gap does not explain it.
+    CASE WHEN wait_end_key > idle_key
+        AND start_key - wait_end_key <= greatest($release_ticks, (start_key - idle_key) >> 1) THEN last_wait END AS wait,
+    pc, op, op_before, wait_op
+FROM with_idle_start
+WHERE start_key > idle_key

@@ -1,0 +1,18 @@
+-- One row is a stretch of a track in which no lane changes, in order. `bubble` is the main pipe's gap, or 0.
+WITH absent_lanes AS (
+    SELECT
+        track, window_ticks,
+        bit_or(CASE WHEN holds(lanes, pipe) THEN 0 ELSE idle_bits(pipe, $ON_NOTHING) END)
+            | ((main_pipe = $VECTOR)::BIGINT << $VECTOR_MAIN_BIT) AS bits
+    FROM tracks, range($LANE_COUNT) AS lane_numbers(pipe)
+    GROUP BY track, window_ticks, main_pipe
+),
+spans AS MATERIALIZED (
+    SELECT
+        key_of(track, start_tick) AS start_key, key_of(track, end_tick) AS end_key,
+        idle_bits(pipe, releaser) + CASE WHEN is_main THEN gap * $STATE_VALUES ELSE 0 END AS bits
+    FROM released_gaps
+    UNION ALL
+    SELECT key_of(track, 0), key_of(track, window_ticks), bits FROM absent_lanes
+)
+SELECT key, ticks, bits & ($STATE_VALUES - 1) AS state, (bits // $STATE_VALUES)::INTEGER AS bubble FROM sweep(spans)

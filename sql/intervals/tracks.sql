@@ -1,0 +1,19 @@
+-- One row is a sub-core with instructions. `lanes` has a bit for each lane that holds anything, and the main pipe's.
+WITH extents AS (
+    SELECT
+        track, run, core, subcore,
+        CASE WHEN subcore = $AIC THEN $CUBE ELSE $VECTOR END AS main_pipe,
+        min(first_tick) FILTER (kind <> $MARK) AS first_tick,
+        max(last_tick) FILTER (kind <> $MARK) AS last_tick,
+        coalesce(max(last_tick) FILTER (kind = $WORK), 0) AS finish_tick,
+        arg_max(pipe, last_tick * 16 + pipe) FILTER (kind = $WORK) AS last_pipe,
+        bool_or(kind = $WAIT AND waits_for <> $ALL) IS TRUE AS has_flags,
+        bool_or(kind = $WAIT AND waits_for IS NULL AND condition_lane IS NULL) AS has_unnamed_waits,
+        bit_or(CASE WHEN kind = $WORK THEN 1 << pipe::INTEGER ELSE 0 END | coalesce(1 << condition_lane, 0)) AS lanes
+    FROM instruction_counts
+    GROUP BY track, run, core, subcore
+)
+SELECT extents.* REPLACE (lanes | (1 << main_pipe) AS lanes), origin, window_ticks, holds(lanes, main_pipe) AS computes
+FROM extents
+JOIN run_windows USING (run)
+WHERE first_tick IS NOT NULL

@@ -1,0 +1,85 @@
+-- One row is a run. Utilisations, overlaps and bubbles are over the leading side's sub-cores.
+WITH leading_side AS (
+    SELECT
+        run, main_pipe, critical_core, critical_subcore,
+        any_value(window_ticks) AS total_ticks,
+        sum(window_ticks) AS all_ticks,
+        sum(COLUMNS('^(busy|mte.|fixp|simt|flow|scalar|contended|bubble|optimizable|lead_in|tail)_')),
+        1 - avg(finish_ticks) / nullif(max(finish_ticks), 0) AS finish_spread,
+        ratio(max(core_metrics.busy_ticks), min(core_metrics.busy_ticks)) AS imbalance_ratio
+    FROM core_metrics
+    JOIN leading_sides USING (run, main_pipe, computes)
+    GROUP BY run, main_pipe, critical_core, critical_subcore
+),
+both_sides AS (
+    SELECT
+        run,
+        count(DISTINCT core) AS active_cores,
+        bool_or(has_flags) AS has_flags,
+        avg(busy_ticks) FILTER (computes AND main_pipe = $CUBE) / nullif(max(window_ticks), 0) AS cube_util,
+        avg(busy_ticks) FILTER (computes AND main_pipe = $VECTOR) / nullif(max(window_ticks), 0) AS vector_util,
+        sum(cube_shared) / sum(cube_ticks + busy_ticks - cube_shared) FILTER (cube_ticks > 0) AS cube_vector_overlap
+    FROM core_metrics
+    GROUP BY run
+),
+spans AS (
+    SELECT run, ratio(max(ticks), min(ticks)) AS span_imbalance_ratio
+    FROM (SELECT run, max(last_tick) - min(first_tick) AS ticks FROM core_metrics GROUP BY run, core)
+    GROUP BY run
+),
+top_bubbles AS (
+    SELECT DISTINCT ON (run) run, category AS top_category, subtype AS top_subtype, root_pipe AS top_root_pipe
+    FROM bubble_summary
+    WHERE is_leading
+    ORDER BY run, bubble_ticks DESC, subtype, root_pipe
+),
+shares AS (
+    SELECT
+        run, main_pipe, critical_core, critical_subcore, total_ticks, finish_spread, imbalance_ratio,
+        busy_ticks / all_ticks AS main_util,
+        mte2_ticks / all_ticks AS mte2_util,
+        mte1_ticks / all_ticks AS mte1_util,
+        fixp_ticks / all_ticks AS fixp_util,
+        mte3_ticks / all_ticks AS mte3_util,
+        scalar_ticks / all_ticks AS scalar_util,
+        simt_ticks / all_ticks AS simt_util,
+        flow_ticks / all_ticks AS flow_util,
+        contended_ticks / all_ticks AS contended_share,
+        over_union(mte2_shared, mte2_ticks, busy_ticks) AS mte2_overlap,
+        over_union(mte1_shared, mte1_ticks, busy_ticks) AS mte1_overlap,
+        over_union(fixp_shared, fixp_ticks, busy_ticks) AS fixp_overlap,
+        over_union(mte3_shared, mte3_ticks, busy_ticks) AS mte3_overlap,
+        over_union(scalar_shared, scalar_ticks, busy_ticks) AS scalar_overlap,
+        over_shorter(mte2_shared, mte2_ticks, busy_ticks) AS mte2_hidden,
+        over_shorter(mte1_shared, mte1_ticks, busy_ticks) AS mte1_hidden,
+        over_shorter(fixp_shared, fixp_ticks, busy_ticks) AS fixp_hidden,
+        over_shorter(mte3_shared, mte3_ticks, busy_ticks) AS mte3_hidden,
+        over_shorter(mte2_mte1_ticks, mte2_ticks, mte1_ticks) AS mte2_mte1_hidden,
+        mte2_ticks,
+        bubble_ticks / all_ticks AS bubble_density,
+        ratio(optimizable_ticks, bubble_ticks) AS optimizable_share,
+        lead_in_ticks / all_ticks AS lead_in_share,
+        tail_ticks / all_ticks AS tail_share
+    FROM leading_side
+    WHERE all_ticks > 0
+),
+with_busiest AS (
+    SELECT *, busiest(main_pipe, main_util, mte2_util, mte1_util, fixp_util, mte3_util, scalar_util) AS busiest_pipe
+    FROM shares
+)
+SELECT
+    * EXCLUDE (busiest_pipe, mte2_ticks, clock_mhz),
+    busiest_pipe.pipe AS dominant_pipe,
+    busiest_pipe.util AS dominant_util,
+    bound_by(dominant_pipe, dominant_util) AS bound,
+    ratio(summed_load_ticks, mte2_ticks) AS loads_in_flight,
+    load_bytes / total_ticks * clock_mhz / 1e3 AS load_gbps,
+    store_bytes / total_ticks * clock_mhz / 1e3 AS store_gbps,
+    flops / total_ticks * clock_mhz / 1e6 AS tflops
+FROM with_busiest
+JOIN both_sides USING (run)
+JOIN spans USING (run)
+JOIN run_counts USING (run)
+JOIN (SELECT run, clock_mhz FROM run_settings) USING (run)
+LEFT JOIN top_bubbles USING (run)
+ORDER BY run
