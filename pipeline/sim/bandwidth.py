@@ -20,7 +20,7 @@ class Pool:
     progress: float
     updated: float  # The tick that `progress` is for.
     due: float  # When its next entry leaves, if no other joins first.
-    size: int  # Of its heap.
+    entries: int  # In its heap.
 
 
 class Entry:
@@ -43,8 +43,8 @@ def catch_up(pool: Pool, now: float) -> float:
 @jitable
 def join(pool: Pool, heap: np.ndarray, until: float, lane: int) -> None:
     """Adds an entry that leaves when the pool's progress, which must be up to date, reaches `until`."""
-    push(heap, pool.size, until, lane)
-    pool.size += 1
+    push(heap, pool.entries, until, lane)
+    pool.entries += 1
     pool.users += lane >= 0
     _set_due(pool, heap)
 
@@ -53,8 +53,8 @@ def join(pool: Pool, heap: np.ndarray, until: float, lane: int) -> None:
 def leave(pool: Pool, heap: np.ndarray) -> int:
     """Moves on to the pool's due time, and gives the lane whose entry leaves then."""
     pool.progress, pool.updated = max(pool.progress, heap[0].key), pool.due
-    lane = pop(heap, pool.size)
-    pool.size -= 1
+    lane = pop(heap, pool.entries)
+    pool.entries -= 1
     pool.users -= lane >= 0
     _set_due(pool, heap)
     return lane if lane >= 0 else ~lane
@@ -62,7 +62,9 @@ def leave(pool: Pool, heap: np.ndarray) -> int:
 
 @jitable
 def _set_due(pool: Pool, heap: np.ndarray) -> None:
-    pool.due = pool.updated + max(0.0, heap[0].key - pool.progress) * pool.users / pool.rate if pool.size else math.inf
+    pool.due = (
+        pool.updated + max(0.0, heap[0].key - pool.progress) * pool.users / pool.rate if pool.entries else math.inf
+    )
 
 
 @jitable

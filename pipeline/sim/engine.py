@@ -10,9 +10,9 @@ from pipeline.jit import compiled, jitable
 from pipeline.sim import l2, places
 from pipeline.sim.bandwidth import GM, L2_READS, L2_WRITES, POOLS, catch_up, join, leave, pop
 from pipeline.sim.operands import load_size, result_bytes
-from pipeline.sim.pipes import dispatch_time, fire, retire, run_ahead, setter_of
+from pipeline.sim.pipes import dispatch_time, fire, is_set, retire, run_ahead, setter_of
 from pipeline.sim.places import ACTION_AT, BUFFERS, LANES, OPERAND_AT, SCALAR_LANE, STORE_LANE
-from pipeline.sim.program import SUBCORES_PER_CORE, Program, subcore_name
+from pipeline.sim.program import SUBCORES_PER_CORE, Program, subcore_name, widened
 from pipeline.sim.state import NOTHING, State, new_state, record, tick
 
 _WAITS_NAMED = 6
@@ -32,14 +32,13 @@ def execute(program: Program, machine: Machine, logged: bool, outstanding_sets: 
 
 def _describe_deadlock(program: Program, state: State) -> str:
     waits = []
-    for number in np.flatnonzero(state.lanes["next"] != NOTHING):
+    for number in np.flatnonzero(state.lanes["next"] != NOTHING).tolist():
         subcore, instruction = number // LANES, program.instructions[state.lanes[number].next]
         place = places.PLACES[instruction.place]
         waits += [
             f"{subcore_name(subcore)} {place.pipe} waits for {name} from {setter} at '{place.label}'"
             for flag, (name, setter) in enumerate(places.FLAGS.items())
-            if int(instruction.waits) >> flag & 1
-            and state.flags[setter_of(subcore, flag), flag].sets <= state.flags[subcore, flag].waits
+            if int(instruction.waits) >> flag & 1 and not is_set(state, subcore, flag)
         ]
     more = f"; and {len(waits) - _WAITS_NAMED} more" if len(waits) > _WAITS_NAMED else ""
     return f"deadlock: {'; '.join(waits[:_WAITS_NAMED])}{more}"
@@ -99,32 +98,32 @@ def _begin_transfer(program: Program, state: State, number: int, now: float) -> 
     """A transfer has a leg in each pool that it uses, and they run side by side."""
     lane, cache, totals = state.lanes[number], state.caches[0], state.totals[0]
     instruction = program.instructions[lane.next]
-    box, place = program.boxes[instruction.box], np.int64(instruction.place)
+    box, place = program.boxes[instruction.box], widened(instruction.place)
     action = ACTION_AT[place]
     progress = catch_up(state.pools[GM], now)
     l2.begin_access(cache, progress)
     if action == places.READ:
         operand = state.operands[OPERAND_AT[place]]
-        lane.size, lane.rows = load_size(operand, box, instruction)
-        efficiency = costs.block_efficiency(state.chips[0], operand.efficiency_bytes)
+        lane.byte_count, lane.rows = load_size(operand, box, instruction)
+        efficiency = 1.0 if operand.into_ub else costs.block_efficiency(state.chips[0], operand.efficiency_bytes)
         if operand.bypass:
-            cache.missed, cache.gm_demand = lane.size, lane.size / efficiency
+            cache.missed, cache.gm_demand = lane.byte_count, lane.byte_count / efficiency
         else:
             l2.read(cache, state.blocks, operand, box, instruction, efficiency)
     else:
-        lane.size, lane.rows = result_bytes(program.cases[0], box, place), box.slices
+        lane.byte_count, lane.rows = result_bytes(program.cases[0], box, place), box.slices
     if action <= places.READ_SLICES:
         pool = L2_READS
         totals.gm_read_bytes += cache.missed
-        totals.l2_read_bytes += lane.size - cache.missed
+        totals.l2_read_bytes += lane.byte_count - cache.missed
     else:
         pool = L2_WRITES
-        totals.written_bytes += lane.size
+        totals.written_bytes += lane.byte_count
         if program.plans[0].direct_out and place != places.STORE_SLICE:
-            cache.gm_demand = lane.size
+            cache.gm_demand = lane.byte_count
         else:
-            l2.write(cache, state.blocks, lane.size)
-    join(state.pools[pool], state.heaps[pool], catch_up(state.pools[pool], now) + lane.size, number)
+            l2.write(cache, state.blocks, lane.byte_count)
+    join(state.pools[pool], state.heaps[pool], catch_up(state.pools[pool], now) + lane.byte_count, number)
     if cache.gm_demand > 0:
         join(state.pools[GM], state.heaps[GM], progress + cache.gm_demand, number)
         lane.legs += 1
@@ -138,14 +137,14 @@ def _transfer_end(program: Program, state: State, number: int, now: float) -> fl
     """Prices a transfer at the rate that its slowest leg got."""
     lane, chip = state.lanes[number], state.chips[0]
     instruction = program.instructions[lane.next]
-    action, rate = ACTION_AT[instruction.place], lane.size / (now - lane.began)
+    action, rate = ACTION_AT[instruction.place], lane.byte_count / (now - lane.began)
     if action == places.WRITE_TILE:
         box = program.boxes[instruction.box]
-        duration = costs.fixp_ticks(chip, box.batches, box.rows, box.columns, lane.size, rate)
+        duration = costs.fixp_ticks(chip, box.batches, box.rows, box.columns, lane.byte_count, rate)
     elif action == places.WRITE_UB:
-        duration = costs.store_ticks(chip, lane.size, rate)
+        duration = costs.store_ticks(chip, lane.byte_count, rate)
     else:
-        duration = costs.load_ticks(chip, 1, lane.rows, lane.size, rate)
+        duration = costs.load_ticks(chip, 1, lane.rows, lane.byte_count, rate)
     return max(lane.began + duration, lane.not_before, now)
 
 
@@ -172,5 +171,5 @@ def _finish(program: Program, state: State) -> bool:
             (max(issued, store.ended), complete, places.FINISH, stores_done),
         ):
             if tick(end) > tick(start):
-                record(state.log, scalar, tick(start), tick(end), np.int64(NOTHING), place, flag)
+                record(state.log, scalar, tick(start), tick(end), widened(NOTHING), place, flag)
     return True

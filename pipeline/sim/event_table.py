@@ -13,7 +13,7 @@ from pipeline.sim import places
 from pipeline.sim.operands import cube_shape, load_size, result_bytes
 from pipeline.sim.pipes import dispatch_time, working_dtype
 from pipeline.sim.places import ACTION_AT, LANES, OPERAND_AT, PLACES
-from pipeline.sim.program import SUBCORES_PER_CORE, Program
+from pipeline.sim.program import SUBCORES_PER_CORE, Program, widened
 from pipeline.sim.state import NOTHING, State, tick
 
 SCHEMA = EVENTS.arrow.remove(EVENTS.arrow.get_field_index("run_id"))
@@ -113,12 +113,12 @@ def _fill(
                 if action == places.READ:
                     size, rows = load_size(operands[OPERAND_AT[row.place]], box, instruction)
                 elif action <= places.WRITE_UB:
-                    size = result_bytes(case, box, np.int64(row.place))
+                    size = result_bytes(case, box, widened(row.place))
                     rows = box.slices if action == places.READ_SLICES else box.batches * box.rows
                 elif action == places.TO_L0A:
-                    size = operand_bytes(case.dtype_a, cube_m, np.int64(instruction.k))
+                    size = operand_bytes(case.dtype_a, cube_m, widened(instruction.k))
                 elif action == places.TO_L0B:
-                    size = operand_bytes(case.dtype_b, cube_n, np.int64(instruction.k))
+                    size = operand_bytes(case.dtype_b, cube_n, widened(instruction.k))
                 elif action == places.TO_BIAS_TABLE:
                     size = (box.batches if case.bias_batched else 1) * box.columns * ACCUMULATOR_BYTES
                 elif action == places.CUBE:
@@ -128,5 +128,5 @@ def _fill(
             wide[_START, event], wide[_END, event], wide[_DISPATCH, event] = row.start, row.end, dispatch
             wide[_BYTES, event] = np.ceil(size)
             narrow[_ROWS, event], narrow[_M, event], narrow[_N, event], narrow[_K, event] = rows, m, n, k
-            narrow[_DTYPE, event], narrow[_SORT, event] = dtype, np.int64(row.place) * _SORTS_PER_PLACE + row.flag + 1
+            narrow[_DTYPE, event], narrow[_SORT, event] = dtype, widened(row.place) * _SORTS_PER_PLACE + row.flag + 1
             event += 1

@@ -92,7 +92,7 @@ def list_items(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan) -> int:
             place_item(boxes[index], grid, case, plan, index - cores)
         count = grid.full_items + cores
     for index in range(count):
-        boxes[index].item = index
+        boxes[index].item_number = index
     return count
 
 

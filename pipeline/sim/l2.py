@@ -51,11 +51,11 @@ def open_cache(cache: Cache, blocks: np.ndarray, operands: np.ndarray, chip: Chi
         cache.first_block[role] = first
         first += operand.blocks
         if not operand.bypass:
-            cacheable += operand.matrices * operand.extent * operand.depth * DTYPE_BYTES[operand.dtype]
+            cacheable += operand.matrices * operand.extent * operand.depth * DTYPE_BYTES[operand.element_type]
     cache.first_written = cache.next_written = first
     # Whole bytes keep every sum exact.
-    warm = min(cacheable, np.floor(chip.l2 * chip.l2_warm_share[operands[A].dtype]))
-    dirty = min(chip.l2 - warm, np.floor(chip.l2 * chip.l2_dirty_share[operands[A].dtype]))
+    warm = min(cacheable, np.floor(chip.l2 * chip.l2_warm_share[operands[A].element_type]))
+    dirty = min(chip.l2 - warm, np.floor(chip.l2 * chip.l2_dirty_share[operands[A].element_type]))
     cache.free, cache.warm_share = chip.l2 - warm - dirty, warm / max(cacheable, 0.5)
     _append(blocks, _LEFT_DIRTY, dirty)
     _append(blocks, _LEFT_WARM, warm)
@@ -72,7 +72,7 @@ def read(
     cache: Cache, blocks: np.ndarray, operand: Operand, box: Box, instruction: Instruction, efficiency: float
 ) -> None:
     matrices, start, length, k0, k = load_window(operand, box, instruction)
-    element = DTYPE_BYTES[operand.dtype]
+    element = DTYPE_BYTES[operand.element_type]
     done = 0
     while done < matrices:
         matrix = matrix_of(operand, box.batch + done) if operand.broadcast else box.batch + done

@@ -19,7 +19,7 @@ class Operand:
     """`matrices` of `extent` x `depth` elements. The extent is M for A and N for the others; the bias has depth 1."""
 
     role: int
-    dtype: int
+    element_type: int
     matrices: int
     extent: int
     depth: int
@@ -29,7 +29,7 @@ class Operand:
     shared: bool  # All batches of an item use one matrix of it.
     k_contiguous: bool
     fractal: bool
-    one_run: bool  # A load is one contiguous run.
+    into_ub: bool  # A vector core loads it: in one contiguous run, and at full GM efficiency.
     bypass: bool
     # L2 tracks the operand in blocks, which are the size of a whole load.
     block_matrices: int
@@ -48,12 +48,12 @@ OPERAND = row_dtype(Operand)
 def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> None:
     operand.role = role
     _describe_batches(operand, case, plan)
-    operand.dtype = case.dtype_a if role == A else case.dtype_b if role == B else case.dtype_c
+    operand.element_type = case.dtype_a if role == A else case.dtype_b if role == B else case.dtype_c
     operand.extent = case.n if role != A else case.batch * case.m if plan.fold_batch else case.m
     operand.depth = case.k if role != BIAS else 1 if case.has_bias else 0
     operand.k_contiguous = (role == A and not case.trans_a) or (role == B and case.trans_b)
     operand.fractal = role == B and case.b_nz
-    operand.one_run = plan.branch == SPECIAL
+    operand.into_ub = plan.branch == SPECIAL
     operand.bypass = (role == A and plan.bypass_a) or (role == B and plan.bypass_b)
 
     extent, depth = plan.single_core_m if role == A else plan.single_core_n, plan.single_core_k
@@ -63,14 +63,14 @@ def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> Non
             extent, depth = min(extent, plan.base_m if role == A else plan.base_n), min(depth, plan.k_l1)
         elif hold == PER_CORE:
             extent, depth = operand.extent, operand.depth
-    operand.block_matrices = 1 if operand.shared else plan.b_l1
+    operand.block_matrices = 1 if operand.shared else min(plan.b_l1, operand.matrices)
     operand.block_extent = min(extent, operand.extent)
     operand.block_depth = max(1, min(depth, operand.depth))
     operand.blocks_across = ceil_div(operand.extent, operand.block_extent)
     operand.blocks_deep = ceil_div(operand.depth, operand.block_depth)
     operand.blocks = ceil_div(operand.matrices, operand.block_matrices) * operand.blocks_across * operand.blocks_deep
-    stacked = operand.block_matrices if plan.merge_b0 > 1 or operand.one_run else 1
-    operand.efficiency_bytes = stacked * operand.block_extent * operand.block_depth * DTYPE_BYTES[operand.dtype]
+    stacked = operand.block_matrices if plan.merge_b0 > 1 else 1
+    operand.efficiency_bytes = stacked * operand.block_extent * operand.block_depth * DTYPE_BYTES[operand.element_type]
 
 
 @jitable
@@ -116,15 +116,15 @@ def load_window(operand: Operand, box: Box, instruction: Instruction) -> tuple[i
 def load_size(operand: Operand, box: Box, instruction: Instruction) -> tuple[float, int]:
     """A load's bytes and contiguous runs."""
     matrices, _, extent, _, depth = load_window(operand, box, instruction)
-    rows = matrices * load_rows(operand.dtype, extent, depth, operand.k_contiguous, operand.fractal)
-    return matrices * extent * depth * DTYPE_BYTES[operand.dtype], 1 if operand.one_run else rows
+    rows = matrices * load_rows(operand.element_type, extent, depth, operand.k_contiguous, operand.fractal)
+    return matrices * extent * depth * DTYPE_BYTES[operand.element_type], 1 if operand.into_ub else rows
 
 
 @jitable
 def result_bytes(case: Case, box: Box, place: int) -> float:
     """What a store writes, or a load of partial sums reads."""
     elements = box.batches * box.rows * box.columns
-    if place == places.STORE_SLICE or place == places.LOAD_SLICES:  # noqa: SIM109
+    if place == places.STORE_SLICE or place == places.LOAD_SLICES:
         return float(elements * ACCUMULATOR_BYTES * (box.slices if place == places.LOAD_SLICES else 1))
     return elements * DTYPE_BYTES[case.dtype_c]
 

@@ -16,7 +16,7 @@ from pipeline.sim import places
 from pipeline.sim.bandwidth import POOLS, push
 from pipeline.sim.operands import cube_shape
 from pipeline.sim.places import ACTION_AT, LANES, MOVE_LANE
-from pipeline.sim.program import SUBCORES_PER_CORE, Box, Instruction, Program
+from pipeline.sim.program import SUBCORES_PER_CORE, Box, Instruction, Program, widened
 from pipeline.sim.state import NOTHING, QUEUE_DEPTH, Lane, State, record, tick
 
 # The number of a mask's lowest flag, by that flag's bit modulo 19: the powers of two differ modulo 19.
@@ -35,7 +35,10 @@ def run_ahead(program: Program, state: State, subcore: int) -> None:
             lane = state.lanes[number]
             while lane.legs == 0 and lane.next != NOTHING:
                 instruction = program.instructions[lane.next]
-                if not _all_set(state, subcore, np.int64(instruction.waits)):
+                unset = widened(instruction.waits)
+                while unset and is_set(state, subcore, _lowest_flag(unset)):
+                    unset &= unset - 1
+                if unset:
                     break
                 _issue(program, state, subcore, lane, instruction)
                 action = ACTION_AT[instruction.place]
@@ -49,7 +52,7 @@ def run_ahead(program: Program, state: State, subcore: int) -> None:
                     if action == places.CUBE:
                         stacked = box.batches * box.batches if plan.merge_b0 > 1 else 1
                         totals.flops += 2 * stacked * box.rows * box.columns * instruction.k
-                    duration = _duration(chip, case, plan, action, box, np.int64(instruction.k))
+                    duration = _duration(chip, case, plan, action, box, widened(instruction.k))
                     retire(program, state, subcore, lane, lane.began + duration)
                     moved = True
 
@@ -74,13 +77,8 @@ def setter_of(subcore: int, flag: int) -> int:
 
 
 @jitable
-def _all_set(state: State, subcore: int, waits: int) -> bool:
-    while waits:
-        flag = _lowest_flag(waits)
-        if state.flags[setter_of(subcore, flag), flag].sets <= state.flags[subcore, flag].waits:
-            return False
-        waits &= waits - 1
-    return True
+def is_set(state: State, subcore: int, flag: int) -> bool:
+    return state.flags[setter_of(subcore, flag), flag].sets > state.flags[subcore, flag].waits
 
 
 @jitable
@@ -89,7 +87,7 @@ def _issue(program: Program, state: State, subcore: int, lane: Lane, instruction
     position = lane.next - program.starts[subcore] + 1
     at_front = max(lane.issued, dispatch_time(state.chips[0], program.cases[0], position))
     lane.issued = max(at_front, lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)])
-    waits, blocker = np.int64(instruction.waits), NOTHING
+    waits, blocker = widened(instruction.waits), NOTHING
     while waits:
         flag = _lowest_flag(waits)
         waits &= waits - 1
@@ -104,7 +102,7 @@ def _issue(program: Program, state: State, subcore: int, lane: Lane, instruction
                 lane.issued, blocker = opened, flag
     idle_from, issued = tick(max(at_front, lane.ended)), tick(lane.issued)
     if issued > idle_from:
-        record(state.log, lane, idle_from, issued, lane.next, np.int64(instruction.place), blocker)
+        record(state.log, lane, idle_from, issued, lane.next, widened(instruction.place), blocker)
 
 
 @jitable
@@ -113,9 +111,9 @@ def retire(program: Program, state: State, subcore: int, lane: Lane, ended: floa
     instruction = program.instructions[lane.next]
     lane.ended = lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)] = ended
     lane.done += 1
-    record(state.log, lane, tick(lane.issued), tick(ended), lane.next, np.int64(instruction.place), np.int64(NOTHING))
+    record(state.log, lane, tick(lane.issued), tick(ended), lane.next, widened(instruction.place), widened(NOTHING))
     lane.next = state.following[lane.next]
-    sets = np.int64(instruction.sets)
+    sets = widened(instruction.sets)
     while sets:
         flag = _lowest_flag(sets)
         sets &= sets - 1

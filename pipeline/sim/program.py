@@ -1,6 +1,7 @@
 """A program: the instructions of every sub-core, in the order in which its scalar unit issues them."""
 
-from typing import Annotated, NamedTuple, get_args, get_type_hints
+from collections.abc import Callable
+from typing import Annotated, NamedTuple, cast, get_args, get_type_hints
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from pipeline.jit import jitable
 from pipeline.records import record_dtype
 
 SUBCORES_PER_CORE = len(SUBCORES)
+# Makes an int of a packed field. numba's own int() keeps the width, and compiles a function again for each width.
+widened = cast(Callable[[int], int], np.int64)
 
 
 def row_dtype(layout: type) -> np.dtype:
@@ -34,7 +37,7 @@ class Box:
     k0: int
     k: int
     slices: int  # How many K slices make up its output.
-    item: int  # The item that it is part of. A K slice's partial sum has this slot in the workspace.
+    item_number: int  # The item that it is part of. A K slice's partial sum has this slot in the workspace.
 
 
 class Instruction:
@@ -69,7 +72,7 @@ def copy_box(target: Box, source: Box) -> None:
     target.row, target.rows = source.row, source.rows
     target.column, target.columns = source.column, source.columns
     target.k0, target.k = source.k0, source.k
-    target.slices, target.item = source.slices, source.item
+    target.slices, target.item_number = source.slices, source.item_number
 
 
 def subcore_name(subcore: int) -> str:

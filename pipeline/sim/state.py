@@ -26,7 +26,7 @@ class Lane:
     ended: float
     not_before: float  # With the unit flag, FIXP cannot end before this.
     legs: int  # 0 with no transfer under way; else what the transfer still waits for: its start, or its pools.
-    size: float  # The transfer's bytes and contiguous runs.
+    byte_count: float  # The transfer's bytes and contiguous runs.
     rows: int
     done: int
     recent_ends: Annotated[np.ndarray, float, QUEUE_DEPTH]

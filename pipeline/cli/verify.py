@@ -1,0 +1,60 @@
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline.cli import options
+from pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    from pipeline.hardware.machine import Machine
+
+
+def verify(
+    cases: Annotated[Path | None, typer.Argument(help="A file of cases, with or without your own plans.")] = None,
+    shape: Annotated[list[str] | None, typer.Option(metavar="B,M,N,K", help="One case; repeat it for more.")] = None,
+    dtype: Annotated[str | None, typer.Option(metavar="T", help="The type of each --shape. Default: bf16.")] = None,
+    branch: Annotated[str | None, typer.Option(metavar="NAME", help="Search this branch alone.")] = None,
+    top: Annotated[int, typer.Option(min=1, metavar="K", help="Verify this many plans a case.")] = 1,
+    stock: Annotated[bool, typer.Option("--stock", help="Verify the stock operator's plan too.")] = False,
+    seed: Annotated[int, typer.Option(min=0, help="Of the random inputs.")] = 0,
+    device: options.DeviceOption = None,
+    params: options.ParamsOption = "default",
+    assignments: options.SetOption = None,
+    format: options.FormatOption = options.Format.table,
+    output: options.OutputOption = None,
+) -> None:
+    """Replays plans on numbers and checks the result: your own, or else the recommended ones.
+
+    \b
+    npupipe verify --shape 4,128,128,16384 --top 3
+    npupipe verify my_plans.csv
+    """
+    import pyarrow as pa
+
+    from pipeline.bmm.results import for_each_device
+    from pipeline.jobs.progress import progress_bar
+    from pipeline.readers.cases import has_plan, read_cases, shape_cases
+    from pipeline.report.output import check_output, emit
+    from pipeline.report.plans import plan_outline
+    from pipeline.sim.verification import FAILED, PASSED, SKIPPED, VERDICTS, plans_to_verify, with_verdicts
+
+    check_output(output)
+    table = read_cases(cases) if cases is not None else shape_cases(shape or [], dtype)
+
+    def verify_on(rows: pa.Table, machine: "Machine") -> pa.Table:
+        plans = plans_to_verify(rows, has_plan(rows), machine, top, branch, stock)
+        with progress_bar("Verifying", plans.num_rows) as advance:
+            return with_verdicts(plans, machine, seed, advance)
+
+    result = for_each_device(table, device, lambda sku: options.machine_from(sku, params, assignments), verify_on)
+    counts = Counter(result["status"].to_pylist())
+    if counts[SKIPPED] == result.num_rows:
+        raise InputError(f"nothing could be verified; case {result['case_id'][0]}: {result['reason'][0]}")
+    view = {name: result[name] for name in ("case_id", "rank", "is_vendor")} | plan_outline(result)
+    emit(pa.table(view | {name: result[name] for name in VERDICTS.names}), format, output)
+    logging.getLogger("npupipe").info(", ".join(f"{counts[status]} {status}" for status in (PASSED, FAILED, SKIPPED)))
+    if counts[FAILED]:
+        raise typer.Exit(options.EXIT_SOME_FAILED)

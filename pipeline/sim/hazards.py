@@ -1,0 +1,101 @@
+"""One sub-core's buffers, which refuse any access that its flags do not make safe.
+
+Only the order within a pipe and the flags count, never the timing, so a missing flag is found even where the
+simulated times happen to hide it.
+"""
+
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from pipeline.sim import places
+from pipeline.sim.places import BUFFERS, FLAGS, LANES
+
+Key = tuple[str, int, int]  # An area, such as "L1 A"; a slot; and a batch within the slot.
+Clock = list[int]  # For each pipe, its last instruction that is known to have ended.
+
+_FLAG_NAMES = tuple(FLAGS)
+
+
+class ReplayError(Exception):
+    """The program does not compute the product, or is not certain to."""
+
+
+@dataclass(slots=True)
+class _Content:
+    value: Any
+    lane: int
+    written_by: int
+    read_by: dict[int, int] = field(default_factory=dict)  # The last reader on each pipe.
+
+
+class SubCore:
+    def __init__(self, slots: list[int], capacities: dict[str, int]) -> None:
+        self.clocks: list[Clock] = [[-1] * LANES for _ in range(LANES)]
+        self.sets: list[deque[Clock]] = [deque() for _ in FLAGS]
+        for buffer, count in enumerate(slots):
+            self.sets[buffer].extend([-1] * LANES for _ in range(count))
+        self.slots, self.capacities = slots, capacities
+        self.contents: dict[Key, _Content] = {}
+        self.largest: Counter[Key] = Counter()
+        self.used: Counter[str] = Counter()
+        self.taken = [0] * LANES  # Every flag that each pipe has waited for.
+        self.lane = self.index = 0
+
+    def begin(self, index: int, lane: int, waits: int) -> None:
+        self.index, self.lane = index, lane
+        self.taken[lane] |= waits
+        for flag in _flags_in(waits):
+            if not self.sets[flag]:
+                raise ReplayError(f"waits for {_FLAG_NAMES[flag]}, which is never set")
+            self.clocks[lane] = list(map(max, self.clocks[lane], self.sets[flag].popleft()))
+        self.clocks[lane][lane] = index
+
+    def end(self, sets: int) -> None:
+        for flag in _flags_in(sets):
+            self.sets[flag].append(self.clocks[self.lane].copy())
+
+    def grant(self, flag: int) -> None:
+        """Sets a flag from outside the sub-core."""
+        self.sets[flag].append([-1] * LANES)
+
+    def has_waited_for(self, flag: int) -> bool:
+        return bool(self.taken[self.lane] >> flag & 1)
+
+    def read(self, key: Key) -> Any:
+        content = self.contents.get(key)
+        if content is None or self.clocks[self.lane][content.lane] < content.written_by:
+            raise ReplayError(f"can read {_name(key)} before it is written")
+        content.read_by[self.lane] = self.index
+        return content.value
+
+    def write(self, key: Key, value: Any, size: float) -> None:
+        old, clock = self.contents.get(key), self.clocks[self.lane]
+        if old and (not old.read_by or any(clock[lane] < reader for lane, reader in old.read_by.items())):
+            raise ReplayError(f"can overwrite {_name(key)} before it is read")
+        self.contents[key] = _Content(value, self.lane, self.index)
+        if size > self.largest[key]:
+            memory = key[0].split()[0]
+            self.used[memory] += int(size + 0.5) - self.largest[key]
+            self.largest[key] = int(size + 0.5)
+            if self.used[memory] > self.capacities[memory]:
+                raise ReplayError(f"overflows {memory}: {self.used[memory]:,} B of {self.capacities[memory]:,}")
+
+    def close(self) -> None:
+        """A kernel must leave its flags as it found them, or the next one takes a stale set."""
+        for flag in range(places.SLICE_WRITTEN):
+            expected = self.slots[flag] if flag < BUFFERS else 0
+            if len(self.sets[flag]) != expected:
+                raise ReplayError(f"leaves {len(self.sets[flag])} sets of {_FLAG_NAMES[flag]}, not {expected}")
+
+
+def _flags_in(mask: int) -> list[int]:
+    flags = []
+    while mask:
+        flags.append((mask & -mask).bit_length() - 1)
+        mask &= mask - 1
+    return flags
+
+
+def _name(key: Key) -> str:
+    return f"slot {key[1]} of {key[0]}"

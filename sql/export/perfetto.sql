@@ -1,0 +1,59 @@
+-- A row is one slice of a Chrome trace: an event or a bubble of run $run_id.
+--   process           from 1, one for each sub-core
+--   track             index into $tracks, whose first is the bubbles
+--   start_ns, end_ns  rounded once, so that slices which touch in ticks do not overlap in the viewer
+--   opening           its JSON object, up to the thread id
+WITH places AS (
+    SELECT pc, any_value(label) AS label
+    FROM (
+        SELECT pc, label FROM pc_labels
+        UNION ALL
+        SELECT pc, concat_ws(':', file, line) FROM source_lines WHERE run_id = $run_id
+    )
+    GROUP BY pc
+),
+slices AS (
+    SELECT
+        core, subcore, list_position($tracks, pipe) - 1 AS track, start_tick, end_tick, pc,
+        CASE WHEN kind = 'wait' THEN concat_ws(' for ', op, waits_for) ELSE coalesce(op, kind) END AS name,
+        kind AS category,
+        -- concat drops a part whose value is null.
+        concat(
+            ',"waits_for_subcore":' || to_json(waits_for_subcore), ',"unit":' || to_json(unit),
+            ',"bytes":' || bytes, ',"rows":' || "rows", ',"src_mem":"' || src_mem || '"', ',"dst_mem":"' || dst_mem || '"',
+            ',"m":' || m, ',"n":' || n, ',"k":' || k, ',"dtype":' || to_json(dtype),
+            ',"bank_conflicts":' || bank_conflicts
+        ) AS details
+    FROM events
+    WHERE run_id = $run_id
+    UNION ALL
+    SELECT
+        core, subcore, 0, start_tick, end_tick, pc, subtype, 'bubble',
+        concat(
+            ',"category":' || to_json(category), ',"blocked_by":' || to_json(blocked_by),
+            ',"root_pipe":' || to_json(root_pipe), ',"evidence":' || to_json(evidence),
+            ',"optimizable":' || to_json(optimizable)
+        )
+    FROM bubbles
+    WHERE run_id = $run_id
+),
+timed AS (
+    SELECT
+        *,
+        core::BIGINT * len($subcores) + list_position($subcores, subcore) AS process,
+        round(start_tick * 1000 / $clock_mhz)::BIGINT AS start_ns,
+        round(end_tick * 1000 / $clock_mhz)::BIGINT AS end_ns
+    FROM slices
+    WHERE $cores::INTEGER[] IS NULL OR list_contains($cores, core)
+)
+SELECT
+    process, track, start_ns, end_ns,
+    concat(
+        '{"ph":"X","name":', to_json(coalesce(name, category)), ',"cat":"', category,
+        '","ts":', start_ns * 0.001, ',"dur":', (end_ns - start_ns) * 0.001,
+        ',"args":{"start_tick":', start_tick, ',"end_tick":', end_tick, details,
+        ',"pc":"0x' || lower(hex(pc)) || '"', ',"source":' || to_json(label),
+        '},"pid":', process, ',"tid":'
+    ) AS opening
+FROM timed LEFT JOIN places USING (pc)
+ORDER BY process, track, start_tick, end_tick, name, pc
