@@ -1,0 +1,226 @@
+"""Finds simulator output and tables of timings under any folder, and groups the files into launches."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.errors import InputError
+from pipeline.readers.measurements import holds_timings
+from pipeline.readers.traces.chrome_json import looks_like_trace
+from pipeline.readers.traces.dialects import named_subcore
+from pipeline.readers.traces.trace_files import Trace, TraceName, trace_name, traces_from
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
+_JSON_SUFFIXES = (".json", ".json.gz")
+_SIDE_FILES = {"summary": "summary", "aicore_utilization": "utilization"}
+_NEVER_READ = re.compile(r"critical_path_report|warp_utilization_report|_vf_report|^pc_source_map|^\._")
+_LAUNCH_NUMBER = re.compile(r"(?:kernel_)?(\d+)(?:_.*)?")
+_CHIP = re.compile(r"chip(\d+)(?:_result)?")
+_MERGED = re.compile(r"trace_(?:chip(\d+)_kernel(\d+)|allchips)")
+
+
+@dataclass
+class Launch:
+    """The files of one kernel execution. Its events come from `record` if there is one, or else from `traces`."""
+
+    origin: Path
+    record: Path | None = None
+    traces: list[Trace] = field(default_factory=list)
+    summary: Path | None = None
+    utilization: Path | None = None
+    instruction_tables: list[Path] = field(default_factory=list)
+    source_map: Path | None = None
+    copies: list[Path] = field(default_factory=list)  # The same events again; never read.
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that are read."""
+        single = (self.record, self.summary, self.utilization, self.source_map)
+        return [
+            *filter(None, single),
+            *(path for trace in self.traces for path in trace.paths),
+            *self.instruction_tables,
+        ]
+
+
+class Inputs(NamedTuple):
+    launches: list[Launch]
+    tables: list[Path]  # Measurements and profiles.
+
+
+def find_inputs(paths: Sequence[Path]) -> Inputs:
+    named = {path.resolve() for path in paths if path.is_file()}
+    found = dict.fromkeys(file for path in paths for file in _files_under(path))
+    files: defaultdict[tuple[Path, str], list[Path]] = defaultdict(list)
+    for path in found:
+        if role := _role(path, path in named):
+            files[role].append(path)
+    tables = [path for (_, family), members in files.items() if family == "table" for path in members]
+    records = [path for (_, family), members in files.items() if family == "record" for path in members]
+    merged = [path for (_, family), members in files.items() if family == "merged" for path in members]
+    launches = [
+        _launch(folder, members, named)
+        for (folder, family), members in files.items()
+        if family not in ("table", "record", "merged")
+    ]
+    _add_records(launches, records)
+    _add_merged(launches, merged)
+    _add_source_maps(launches)
+    # A profile's timeline sits beside its kernel table, and is no instruction trace.
+    profiled = {path.parent for path in tables}
+    launches = [
+        launch
+        for launch in launches
+        if launch.origin in named or not (launch.origin.parent in profiled and _is_timeline(launch.origin))
+    ]
+    if not launches and not tables:
+        raise InputError(
+            f"{', '.join(map(str, paths))}: found no trace, record database, summary.json, profile or measurement table"
+        )
+    return Inputs(sorted(launches, key=lambda launch: launch.origin), sorted(tables))
+
+
+def _files_under(path: Path) -> Iterator[Path]:
+    """Follows links to folders, each once. Hidden folders and lakes are left out."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if not path.is_dir():
+        yield path.resolve()
+        return
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}")
+
+    seen = set()
+    for name, folders, files in os.walk(path, onerror=refuse, followlinks=True):
+        folder = Path(name).resolve()
+        is_new = folder not in seen and not (folder / "_staging").is_dir()
+        seen.add(folder)
+        folders[:] = sorted(item for item in folders if is_new and not item.startswith((".", "__MACOSX")))
+        yield from (folder / item for item in sorted(files) if is_new and (folder / item).is_file())
+
+
+def _stem(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").removesuffix(".json")
+
+
+def _is_timeline(path: Path) -> bool:
+    return _stem(path).startswith(("trace_view", "msprof"))
+
+
+def _role(path: Path, is_named: bool) -> tuple[Path, str] | None:
+    """The folder or file that stands for the launch that a file belongs to, and the family of its format."""
+    name, stem = path.name.lower(), _stem(path)
+    if name.endswith(".db"):
+        is_record = is_named or "record" in (path.parent.name, path.parent.parent.name) or re.match(r"\d{4}_", name)
+        return (path, "record") if is_record else None
+    if name.endswith(".npu-rep") and is_named:
+        raise InputError(f"{path}: .npu-rep containers are not read; ingest the run's record or report folder")
+    if not name.endswith(_JSON_SUFFIXES):
+        if is_named and name.endswith("_exe.csv"):
+            raise InputError(f"{path}: this table has no timeline; ingest the folder that it is in")
+        is_table = is_named or (name.endswith(_TABLE_SUFFIXES) and holds_timings(path))
+        return (path, "table") if is_table else None
+    if stem in _SIDE_FILES:
+        return path.parent, "npusim"
+    if _MERGED.fullmatch(stem):
+        return path, "merged"
+    if parsed := trace_name(path):
+        return parsed.folder, parsed.family
+    if is_named or (not _NEVER_READ.search(stem) and (stem.startswith("trace") or looks_like_trace(path))):
+        return path.with_name(name.removesuffix(".gz")), "lone"
+    return None
+
+
+def _launch(folder: Path, members: list[Path], named: set[Path]) -> Launch:
+    names: dict[Path, TraceName | None] = {}
+    launch = Launch(members[0] if (len(members) == 1 and members[0] in named) or not folder.is_dir() else folder)
+    for path in members:
+        if _stem(path) in _SIDE_FILES:
+            setattr(launch, _SIDE_FILES[_stem(path)], path)
+        else:
+            names[path] = trace_name(path)
+    launch.traces, launch.copies = traces_from(names)
+    if any(name is None or name.family == "msprof" for name in names.values()):
+        top = folder if folder.is_dir() else folder.parent
+        folders = [top, *(item for item in sorted(top.glob("core*")) if named_subcore(item.name))]
+        launch.instruction_tables = [table for item in folders for table in sorted(item.glob("*_instr_exe*.csv"))]
+    return launch
+
+
+class _Position(NamedTuple):
+    """Where a launch stands in an npusim run folder."""
+
+    run: Path
+    chip: int
+    number: int | None
+
+
+def _position(path: Path) -> _Position | None:
+    """For a database under record/, or a folder or file under report/."""
+    parts = (path, *path.parents)[:5]
+    top = next((index for index, part in enumerate(parts) if part.name in ("record", "report")), None)
+    if top is None:
+        return None
+    run = parts[top].parent
+    chip = next((int(match[1]) for part in parts[:top] if (match := _CHIP.fullmatch(part.stem))), 0)
+    number = _LAUNCH_NUMBER.fullmatch(path.stem if path.suffix == ".db" else path.name)
+    return _Position(run.parent if run.name == "record" else run, chip, int(number[1]) if number else None)
+
+
+def _add_records(launches: list[Launch], records: list[Path]) -> None:
+    """A database replaces the traces of the reports that were made from it."""
+    reports: defaultdict[object, list[tuple[int | None, Launch]]] = defaultdict(list)
+    for launch in launches:
+        if position := _position(launch.origin):
+            reports[position[:2]].append((position.number, launch))
+    positions = {path: _position(path) or _Position(path, 0, None) for path in records}
+    on_chip = Counter(position[:2] for position in positions.values())
+    for path, position in positions.items():
+        made = [
+            launch
+            for number, launch in reports[position[:2]]
+            if launch.record is None
+            and (number == position.number or (on_chip[position[:2]] == len(reports[position[:2]]) == 1))
+        ]
+        if not made:
+            launches.append(Launch(path, record=path))
+            continue
+        made[0].record = path
+        for launch in made:
+            made[0].copies += [file for trace in launch.traces for file in trace.paths]
+            launch.traces = []
+        launches[:] = [launch for launch in launches if not any(launch is other for other in made[1:])]
+
+
+def _add_merged(launches: list[Launch], merged: list[Path]) -> None:
+    """A merged trace is read only where its run has nothing else. Those of one launch come before that of all."""
+    by_run: defaultdict[Path, list[tuple[_Position, Launch]]] = defaultdict(list)
+    for launch in launches:
+        position = _position(launch.origin) or _Position(launch.origin, 0, None)
+        for folder in {position.run, *(launch.origin, *launch.origin.parents)[:4]}:
+            by_run[folder].append((position, launch))
+    for path in sorted(merged, key=lambda path: (_stem(path) == "trace_allchips", path)):
+        match, where = _MERGED.fullmatch(_stem(path)), _position(path)
+        run = where.run if where else path.parent
+        wanted = (int(match[1]), int(match[2])) if match and match[1] else None
+        others = [launch for position, launch in by_run[run] if wanted in (None, position[1:])]
+        if not others and len(by_run[run]) == 1 and by_run[run][0][0].number is None:
+            others = [by_run[run][0][1]]
+        if holder := next((launch for launch in others if launch.record or launch.traces), None):
+            holder.copies.append(path)
+        elif wanted and others:
+            others[0].traces.append(Trace((path,)))
+        else:
+            launches.append(Launch(path, traces=[Trace((path,))]))
+            by_run[run].append((_Position(run, *(wanted or (0, -1))), launches[-1]))
+
+
+def _add_source_maps(launches: list[Launch]) -> None:
+    for launch in launches:
+        if (position := _position(launch.origin)) and (path := position.run / "report/pc_source_map.json").is_file():
+            launch.source_map = path

@@ -1,0 +1,1 @@
+"""Readers of instruction-level simulator output. `readers.launch` puts them together."""
