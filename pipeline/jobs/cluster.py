@@ -51,8 +51,8 @@ class TaskFailure:
 
 
 class Cluster:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
+    def __init__(self, client: "Client", version: str | None) -> None:
+        self._client, self._version = client, version
 
     def map(
         self,
@@ -99,7 +99,9 @@ class Cluster:
                 room = limit or sum(self._client.nthreads().values()) + 1
                 while waiting and len(running) < room:
                     item = waiting.pop()
-                    future = self._client.submit(partial(_attempt, function, item), key=f"npupipe-{uuid.uuid4().hex}")
+                    future = self._client.submit(
+                        partial(attempt, function, item, self._version), key=f"npupipe-{uuid.uuid4().hex}"
+                    )
                     running[future] = item
                     future.add_done_callback(ended.put)
                 try:
@@ -119,9 +121,12 @@ class Cluster:
                 future.release()
 
 
-def _attempt(function: Callable[[Item], Result], item: Item) -> Result | TaskFailure:
+def attempt(function: Callable[[Item], Result], item: Item, version: str | None = None) -> Result | TaskFailure:
+    """Runs on a worker, which on a user's cluster may have joined after the first check."""
     import pyarrow as pa
 
+    if version and version != _code_version():
+        raise InputError(f"a worker joined that runs npupipe {_code_version()}, and this command runs {version}")
     pa.set_cpu_count(1)
     try:
         return function(item)
@@ -147,13 +152,19 @@ def start_early(*preload: str) -> None:
     multiprocessing.forkserver.ensure_running()
 
 
+def check_options(workers: int | None, scheduler: str | None) -> None:
+    if workers and scheduler:
+        raise InputError("give --workers for a local cluster or --scheduler for your own, not both")
+    if scheduler is not None and ":" not in scheduler and not Path(scheduler).is_file():
+        raise InputError(f"--scheduler {scheduler}: no such file, and not an address such as tcp://HOST:8786")
+
+
 @contextmanager
 def open_cluster(
     workers: int | None, scheduler: str | None, lake: Path, preload: Sequence[str] = (), tasks: int | None = None
 ) -> Iterator[Cluster]:
     """A local cluster of at most `tasks` workers that have imported `preload`, or the user's own once it is checked."""
-    if workers and scheduler:
-        raise InputError("give --workers for a local cluster or --scheduler for your own, not both")
+    check_options(workers, scheduler)
     create_lake(lake)
     with ExitStack() as stack:
         if scheduler:
@@ -162,16 +173,21 @@ def open_cluster(
         else:
             start_early(*preload)
             client = stack.enter_context(_local_client(workers, tasks))
-        yield Cluster(client)
+        yield Cluster(client, _code_version() if scheduler else None)
+
+
+def local_workers(workers: int | None) -> int:
+    from dask.system import CPU_COUNT
+
+    return workers or CPU_COUNT
 
 
 @contextmanager
 def _local_client(workers: int | None, tasks: int | None) -> Iterator["Client"]:
     import dask
-    from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
 
-    count = workers or CPU_COUNT
+    count = local_workers(workers)
     with (
         tempfile.TemporaryDirectory(prefix="npupipe-") as scratch,
         dask.config.set(_LOCAL_CONFIG | {"temporary-directory": scratch}),
@@ -194,11 +210,8 @@ def _local_client(workers: int | None, tasks: int | None) -> Iterator["Client"]:
 def _connect(scheduler: str) -> "Client":
     from distributed import Client
 
-    is_file = Path(scheduler).is_file()
-    if not is_file and ":" not in scheduler:
-        raise InputError(f"--scheduler {scheduler}: no such file, and not an address such as tcp://HOST:8786")
     try:
-        where = {"scheduler_file" if is_file else "address": scheduler}
+        where = {"scheduler_file" if Path(scheduler).is_file() else "address": scheduler}
         return Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"--scheduler {scheduler}: cannot connect: {error}") from None

@@ -55,6 +55,11 @@ def batch_file(lake: Path, table: str, sweep: str, batch: str) -> Path:
     return sweep_folder(lake, table, sweep) / f"{batch}.parquet"
 
 
+def jobs_folder(lake: Path, sweep: str) -> Path:
+    """Holds a folder with the output and the log of each job of an outside simulator."""
+    return lake / "_jobs" / folder_name(sweep).removeprefix("sweep=").replace(".", "%2E")
+
+
 def require_lake(lake: Path) -> None:
     """Refuses a folder that is no lake, or a lake of a later format."""
     path = lake / FORMAT_FILE

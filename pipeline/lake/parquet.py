@@ -10,7 +10,7 @@ ROW_GROUP_ROWS = 1 << 19
 
 def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     # Points in time rise slowly down a file, so their differences are small and repeat.
-    ticks = [name for name in schema.names if name.endswith("_tick")]
+    ticks = [field.name for field in schema if field.name.endswith("_tick") and pa.types.is_integer(field.type)]
     return pq.ParquetWriter(
         path,
         schema,

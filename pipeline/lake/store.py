@@ -143,6 +143,7 @@ def delete_sweep(lake: Path, sweep: str) -> None:
     for table in dict.fromkeys(("sweeps", "runs", *TABLES)):
         with suppress(FileNotFoundError):
             shutil.rmtree(layout.sweep_folder(lake, table, sweep))
+    shutil.rmtree(layout.jobs_folder(lake, sweep), ignore_errors=True)
 
 
 def _staging_root(lake: Path, sweep: str) -> Path:

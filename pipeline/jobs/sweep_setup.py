@@ -1,0 +1,164 @@
+"""Turns a sweep's source and options into the work to do, and into the name to store it under."""
+
+import hashlib
+import logging
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from pipeline.bmm.cases import require_supported
+from pipeline.errors import InputError
+from pipeline.hardware.devices import DEFAULT_DEVICE, load_device
+from pipeline.hardware.machine import load_machine
+from pipeline.jit import source_digest
+from pipeline.jobs.candidates import CaseGroup, digest, group_cases
+from pipeline.jobs.external import ExternalBackend, prepare_backend
+from pipeline.lake import layout
+from pipeline.lake.sweeps import SweepRow, expand_name, read_sweep
+from pipeline.lake.tables.sweeps import SWEEP_PARAMETERS
+from pipeline.readers.cases import is_profile
+from pipeline.readers.sweep_file import SweepSpec, load_sweep
+from pipeline.sim.simulate import version
+
+DEFAULT_TOP = 4
+DEFAULT_MAX_EVENTS = 2_000_000
+# The columns of the sweeps table that determine the results, and what to call each in a message.
+_INPUTS = {
+    "cases_digest": "cases",
+    "parameters_digest": "device or parameters",
+    "model_version": "model version",
+    "backend": "back end",
+    "backend_version": "simulator version or program",
+    "top": "--top",
+    "max_events": "--max-events",
+}
+
+
+@dataclass(frozen=True)
+class SweepRequest:
+    """The command's options. None leaves a choice to the sweep file."""
+
+    source: str
+    name: str | None = None
+    device: str | None = None
+    params: str | None = None
+    overrides: dict[str, float] = field(default_factory=dict)
+    top: int | None = None
+    max_events: int | None = None
+    backend: str | None = None
+    replace: bool = False
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    groups: list[CaseGroup]
+    external: ExternalBackend | None
+    row: SweepRow  # What the sweeps table records of the inputs.
+    parameters: pa.Table
+    listing: pa.Table  # Each case's key, in the order of the source, and the user's own columns.
+
+
+def prepare_sweep(request: SweepRequest, lake: Path) -> Sweep:
+    """Checks all input. It writes nothing."""
+    spec = load_sweep(request.source)
+    groups, listing = _case_groups(spec, request)
+    devices = {group.machine.device.sku: group.machine.device for group in groups}
+    backend = request.backend or spec.backend or "embedded"
+    external = None if backend == "embedded" else prepare_backend(backend, spec.program, list(devices.values()))
+    cases_text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(spec.cases, cases_text)
+    row = {
+        "origin": spec.origin,
+        "config": spec.config,
+        "cases_digest": hashlib.sha256(cases_text.getvalue()).hexdigest()[:16],
+        "device": ",".join(devices),
+        "parameter_set": groups[0].machine.parameter_set,
+        "parameters_digest": digest(*((group.variant, group.machine_digest) for group in groups)),
+        "backend": backend,
+        "backend_version": external.version if external else version(),
+        "model_version": source_digest("hardware", "bmm"),
+        "top": next(top for top in (request.top, spec.top, DEFAULT_TOP) if top is not None),
+        "max_events": request.max_events or spec.max_events or DEFAULT_MAX_EVENTS,
+        "case_count": sum(group.cases.num_rows for group in groups),
+    }
+    row["fingerprint"] = digest(*(row[name] for name in _INPUTS))
+    return Sweep(_choose_name(lake, request, spec, row), groups, external, row, _parameter_table(groups), listing)
+
+
+def changed_inputs(stored: SweepRow, row: SweepRow) -> str:
+    if stored["kind"] != "sweep":
+        return "ingested data"
+    return "other " + ", ".join(label for name, label in _INPUTS.items() if stored[name] != row[name])
+
+
+def _choose_name(lake: Path, request: SweepRequest, spec: SweepSpec, row: SweepRow) -> str:
+    """A name that the user typed is used as it is. Any other gives way to a sweep of other inputs that holds it."""
+    base = expand_name(spec.name if request.name is None else request.name)
+    if (lake / layout.FORMAT_FILE).exists():
+        layout.require_lake(lake)
+    if request.name is not None or request.replace:
+        return base
+    holders = {name: read_sweep(lake, name) for name in layout.sweeps_in(lake, "sweeps") if name.startswith(base)}
+    names = [base, *(f"{base}-{number}" for number in range(2, len(holders) + 2))]
+    same = [name for name, held in holders.items() if held and held["fingerprint"] == row["fingerprint"]]
+    same = [name for name in same if name == base or name.removeprefix(f"{base}-").isdigit()]
+    name = same[0] if same else next(name for name in names if not holders.get(name))
+    if name != base and (held := holders.get(base)):
+        logging.getLogger("npupipe").info(
+            "%r holds a sweep of %s, so this one is %r.", base, changed_inputs(held, row), name
+        )
+    return name
+
+
+def _case_groups(spec: SweepSpec, request: SweepRequest) -> tuple[list[CaseGroup], pa.Table]:
+    crossed = sorted(request.overrides.keys() & spec.variants[0].values.keys())
+    if crossed:
+        raise InputError(f"--set {crossed[0]}: {spec.origin} already crosses its cases with several values of it")
+    by_device = _cases_by_device(spec, request.device)
+    groups: list[CaseGroup] = []
+    listings = []
+    for device, cases in by_device:
+        base = load_machine(device, request.params or spec.params or "default")
+        require_supported(cases, base)
+        base = base.with_values(spec.overrides, spec.origin).with_values(request.overrides)
+        for variant in spec.variants:
+            label = " ".join(filter(None, (base.device.sku if len(by_device) > 1 else "", variant.label)))
+            if any(group.variant == label for group in groups):
+                raise InputError(f"{spec.origin}: {label} is there twice; give each device its own sku")
+            group, listing = group_cases(cases, base.with_values(variant.values, spec.origin), label)
+            groups.append(group)
+            listings.append(listing)
+    return groups, pa.concat_tables(listings)
+
+
+def _cases_by_device(spec: SweepSpec, chosen: str | None) -> list[tuple[str, pa.Table]]:
+    devices = (chosen,) if chosen else spec.devices
+    if devices:
+        return [(device, spec.cases) for device in devices]
+    if is_profile(spec.cases):
+        raise InputError(f"{spec.origin}: a profile does not name its chip; give --device")
+    if "device" not in spec.cases.column_names:
+        return [(DEFAULT_DEVICE, spec.cases)]
+    named = spec.cases["device"].fill_null("").to_pylist()
+    skus = {name: load_device(name or DEFAULT_DEVICE).sku for name in dict.fromkeys(named)}
+    column = pa.array([skus[name] for name in named])
+    spelling = {sku: name or DEFAULT_DEVICE for name, sku in skus.items()}
+    return [(name, spec.cases.filter(pc.equal(column, sku))) for sku, name in spelling.items()]
+
+
+def _parameter_table(groups: list[CaseGroup]) -> pa.Table:
+    rows: list[dict[str, Any]] = []
+    for group in groups:
+        device = group.machine.device
+        where = {"variant": group.variant, "device": device.sku}
+        rows += [where | {"parameter": name} | value._asdict() for name, value in group.machine.parameters.items()]
+        for name, value in asdict(device).items():
+            if isinstance(value, int):
+                status = "assumed" if name in device.assumed else "datasheet"
+                rows.append(where | {"parameter": name, "value": float(value), "status": status, "origin": device.sku})
+    return pa.Table.from_pylist(rows, SWEEP_PARAMETERS.arrow)

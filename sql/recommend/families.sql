@@ -1,0 +1,24 @@
+-- One row is a shape family under one variant: the branch that wins most often, and the gain over the stock operator.
+-- A speed-up is simulated where both plans were, and modelled otherwise.
+WITH picks AS (
+    SELECT family, variant, position, plan_branch, coalesce(sim_speedup_vs_vendor, speedup_vs_vendor) AS speedup
+    FROM recommendations
+    JOIN listing USING (case_key)
+    WHERE is_pick
+),
+
+wins AS (
+    SELECT *, count(*) OVER (PARTITION BY family, variant, plan_branch) AS branch_wins FROM picks
+)
+
+SELECT
+    family,
+    variant,
+    count(*) AS cases,
+    first(plan_branch ORDER BY branch_wins DESC, plan_branch) AS usual_branch,
+    count(*) FILTER (speedup >= 1.05) AS "gain_5%",
+    geomean(nullif(speedup, 0)) AS mean_speedup,
+    max(speedup) AS best_speedup
+FROM wins
+GROUP BY family, variant
+ORDER BY min(position)

@@ -1,0 +1,12 @@
+-- One row is a status, with how many runs ended so and the first of them.
+SELECT
+    status,
+    count(*) AS runs,
+    count(DISTINCT case_key) AS cases,
+    count(*) FILTER (events_stored) AS stored_runs,
+    coalesce(sum(event_count) FILTER (events_stored), 0)::BIGINT AS stored_events,
+    first(case_id ORDER BY position, plan_rank, run_id) AS first_case,
+    first(error ORDER BY position, plan_rank, run_id) AS first_error
+FROM runs
+JOIN listing USING (case_key)
+GROUP BY status

@@ -1,0 +1,212 @@
+import csv
+import json
+from contextlib import contextmanager
+
+import pytest
+
+from pipeline.jobs import cluster, sweep, sweep_task
+from pipeline.lake.connection import connect
+from pipeline.lake.store import BatchWriter
+
+CASES = "case_id,batch,m,n,k,owner\nbig,4,512,512,512,ann\nthin,64,4,64,128,bo\nodd,3,77,130,200,cy\nfill,2,8,8,0,di\n"
+
+
+class InProcess:
+    """Stands in for the cluster, so that a test can plant a fault in a task. test_sweep_faults.py uses the real one."""
+
+    def map(self, function, items, *_):
+        return ((item, cluster.attempt(function, item)) for item in items)
+
+
+@pytest.fixture
+def run(npupipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep, "open_cluster", contextmanager(lambda *_, **__: (yield InProcess())))
+    (tmp_path / "mine.csv").write_text(CASES)
+    return lambda *options, source="mine.csv": npupipe("sweep", source, *options)
+
+
+def rows(query):
+    return connect("lake").execute(query).fetchall()
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def poison(monkeypatch, where, m):
+    """Makes the simulator or the analysis raise for the case with this M."""
+    real = getattr(sweep_task, where)
+
+    def faulty(first, second, *rest, **options):
+        if m in (first["m"] if where == "simulate" else second["run_plans"]["m"].to_pylist()):
+            raise RuntimeError("planted")
+        return real(first, second, *rest, **options)
+
+    monkeypatch.setattr(sweep_task, where, faulty)
+
+
+def test_the_pick_is_the_fastest_simulated_plan_and_the_tables_agree(run, tmp_path):
+    outcome = run()
+    assert outcome.code == 0
+    assert "4x512x512x512" in outcome.out
+    assert "results/mine" in outcome.err
+    picks = read_csv(tmp_path / "results/mine/result_recommend.csv")
+    assert [(row["case_id"], row["owner"]) for row in picks] == [
+        ("big", "ann"),
+        ("thin", "bo"),
+        ("odd", "cy"),
+        ("fill", "di"),
+    ]
+    fastest = dict(rows("SELECT case_id, min(total_us) FROM runs GROUP BY ALL"))
+    assert {row["case_id"]: float(row["sim_us"]) for row in picks} == pytest.approx(fastest)
+    assert rows(
+        "SELECT DISTINCT count(*) FILTER (is_pick), count(*) FILTER (is_vendor) FROM recommendations GROUP BY case_key"
+    ) == [(1, 1)]
+    assert rows("SELECT list(plan_rank ORDER BY plan_rank) FROM runs WHERE case_id = 'big'")[0][0][:4] == [1, 2, 3, 4]
+    stored = rows("SELECT run_id, event_count, total_ticks FROM runs WHERE events_stored ORDER BY 1")
+    assert stored == rows("SELECT run_id, count(*), max(end_tick) - min(start_tick) FROM events GROUP BY 1 ORDER BY 1")
+    assert [row[:1] for row in stored] == rows(
+        "SELECT run_id FROM recommendations WHERE is_pick OR is_vendor ORDER BY 1"
+    )
+    assert rows("SELECT bool_and(busy_ticks + bubble_ticks = window_ticks) FROM core_metrics") == [(True,)]
+    for table in ("run_metrics", "bubble_summary", "periodicity"):
+        assert [(len(read_csv(tmp_path / f"results/mine/{table}.csv")),)] == rows(f"SELECT count(*) FROM {table}")
+
+
+def test_a_second_run_changes_nothing_and_prints_the_same(run, tmp_path):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in (tmp_path / "lake").rglob("*.parquet")}
+
+    first, before = run(), files()
+    second = run()
+    assert (second.code, second.out, files()) == (0, first.out, before)
+
+
+def test_changed_inputs_never_reuse_or_replace_a_sweep_unasked(run):
+    run()
+    moved = run("--set", "t_cmd_ns=500")
+    assert "other device or parameters, so this one is 'mine-2'" in moved.err
+    assert "4 of them already in the lake" in run("--set", "t_cmd_ns=500").err
+    assert rows("SELECT count(*) = count(DISTINCT run_id), count(DISTINCT case_key) FROM runs") == [(True, 4)]
+    refused = run("--name", "mine", "--top", "1")
+    assert (refused.code, "--replace" in refused.err) == (2, True)
+    assert run("--name", "mine", "--top", "1", "--replace").code == 0
+    assert rows("SELECT sweep, max(plan_rank) FROM runs GROUP BY 1 ORDER BY 1") == [("mine", 1), ("mine-2", 4)]
+
+
+def test_a_run_above_the_event_limit_is_skipped_and_keeps_its_recommendation(run):
+    run("--name", "all")
+    [(limit,)] = rows("SELECT min(event_count) - 1 FROM runs WHERE case_id = 'big'")
+    outcome = run("--name", "some", "--max-events", limit, "--format", "json")
+    assert outcome.code == 0
+    pick = json.loads(outcome.out)[0]
+    assert (pick["status"], pick["rank"], pick["sim_us"], pick["t_total"] > 0) == ("skipped", 1, None, True)
+    assert f"above the limit of {limit:,} events" in pick["error"]
+    within = rows(f"SELECT run_id FROM runs WHERE sweep = 'all' AND event_count <= {limit} ORDER BY 1")
+    assert within == rows("SELECT run_id FROM runs WHERE sweep = 'some' AND status = 'ok' ORDER BY 1") != []
+
+
+@pytest.mark.parametrize("where", ["simulate", "analyze_runs"])
+def test_a_poisonous_case_fails_alone_and_alone_is_tried_again(run, monkeypatch, where):
+    with monkeypatch.context() as patch:
+        poison(patch, where, 77)
+        outcome = run()
+    assert (outcome.code, "'odd': RuntimeError: planted" in outcome.err) == (1, True)
+    assert rows("SELECT DISTINCT case_id FROM runs WHERE status != 'ok'") == [("odd",)]
+    assert rows("SELECT count(*) FROM recommendations WHERE is_pick") == [(4,)]
+    count = rows("SELECT count(*) FROM runs")
+    outcome = run()
+    assert (outcome.code, "1 of 4 cases to run" in outcome.err) == (0, True)
+    assert rows("SELECT count(*) FROM runs WHERE status = 'ok'") == rows("SELECT count(*) FROM runs") == count
+
+
+def test_a_full_disk_leaves_an_incomplete_sweep_that_resumes(run, monkeypatch):
+    add = BatchWriter.add
+
+    def add_until_full(writer, tables):
+        if "recommendations" in tables:
+            raise OSError(28, "No space left on device")
+        add(writer, tables)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(BatchWriter, "add", add_until_full)
+        outcome = run()
+    assert (outcome.code, "incomplete" in outcome.err, "No space" in outcome.err) == (2, True, True)
+    assert rows("SELECT complete, (SELECT count(*) FROM events) FROM sweeps") == [(False, 0)]
+    assert run().code == 0
+    assert rows("SELECT complete FROM sweeps") == [(True,)]
+
+
+def test_own_plans_run_beside_the_models(run, tmp_path):
+    plans = "".join(f"c,1,1024,1024,1024,ASW_Basic,{tile},{tile},64\n" for tile in (32, 128, 1024))
+    (tmp_path / "plans.csv").write_text("case_id,batch,m,n,k,plan_branch,plan_base_m,plan_base_n,plan_base_k\n" + plans)
+    outcome = run(source="plans.csv")
+    assert (outcome.code, "Your plans" in outcome.out) == (0, True)
+    query = """SELECT plan_base_m, runs.status, events_stored, error LIKE '%infeasible%L0%'
+        FROM recommendations JOIN runs USING (run_id) WHERE is_user_plan ORDER BY 1"""
+    assert rows(query) == [(32, "ok", True, None), (128, "ok", True, None), (1024, "skipped", False, True)]
+    assert rows(
+        "SELECT count(*), max(sim_us) = (SELECT min(total_us) FROM runs) FROM recommendations WHERE is_pick"
+    ) == [(1, True)]
+
+
+def test_a_result_file_swept_again_gives_the_same_runs(run):
+    run()
+    assert run("--name", "again", source="results/mine/result_recommend.csv").code == 0
+    query = "SELECT run_id, sim_us FROM recommendations WHERE sweep = '{}' AND {} ORDER BY 1"
+    assert rows(query.format("again", "is_user_plan")) == rows(query.format("mine", "is_pick"))
+
+
+def test_cases_cross_with_devices_and_parameter_values(run, tmp_path):
+    (tmp_path / "x.toml").write_text(
+        'devices = ["Ascend950PR_9589", "Ascend910B4"]\n[set]\nt_cmd_ns = [0, 900]\n'
+        '[[family]]\nname = "f"\nbatch = 64\nm = 64\nn = 64\nk = 4096\n'
+    )
+    assert run(source="x.toml").code == 0
+    times = dict(rows("SELECT variant, sim_us FROM recommendations WHERE is_pick"))
+    assert len(times) == 4
+    for device in ("Ascend950PR_9589", "Ascend910B4"):
+        assert times[f"{device} t_cmd_ns=900"] > times[f"{device} t_cmd_ns=0"]
+    recorded = rows("SELECT variant, value FROM sweep_parameters WHERE parameter = 't_cmd_ns'")
+    assert dict(recorded) == {variant: float(variant.partition("=")[2]) for variant in times}
+
+
+def test_a_dry_run_writes_nothing_and_does_not_underestimate(run, tmp_path):
+    [forecast] = json.loads(run("--dry-run", "--format", "json").out)
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.csv"]
+    run()
+    [(runs, events)] = rows("SELECT count(*), sum(event_count) FROM runs")
+    assert (forecast["cases"], forecast["runs"]) == (4, runs)
+    assert events <= forecast["simulated_events"] <= 2 * events
+
+
+@pytest.mark.parametrize("name", ["=1+1", "../x", "..", "a'b<script>"])
+def test_names_stay_text_in_paths_sql_and_csv(run, tmp_path, name):
+    (tmp_path / "mine.csv").write_text(f"case_id,family,m,n,k\n{name},{name},16,16,16\n")
+    assert run("--name", name).code == 0
+    assert rows("SELECT DISTINCT sweep, case_id, family FROM runs") == [(name, name, name)]
+    [folder] = (tmp_path / "results").iterdir()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["lake", "mine.csv", "results"]
+    for path in folder.iterdir():
+        for row in read_csv(path):
+            assert {row["sweep"], row["case_id"], row["family"]} == {"'" + name if name[0] == "=" else name}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--device nope",
+        "--set t_cmd=1",
+        "--name latest",
+        "--backend npusim",
+        "--out mine.csv/x",
+        "-o x.txt",
+        "--workers 1 --scheduler x:1",
+    ],
+)
+def test_bad_input_is_one_line_before_any_work(npupipe, tmp_path, options):
+    (tmp_path / "mine.csv").write_text(CASES)
+    outcome = npupipe("sweep", "mine.csv", *options.split())
+    assert (outcome.code, len(outcome.err.splitlines())) == (2, 1)
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.csv"]
