@@ -1,0 +1,75 @@
+-- One row is a time that can be followed from sweep to sweep: a case's pick, its user's plan, an ingested run or a
+-- measurement. (item, is_own) identifies it within a sweep and matches it in another. time_us is empty unless it ran.
+WITH failures AS (
+    SELECT sweep, case_key, min(coalesce(error, 'failed')) AS failure FROM runs WHERE status = 'failed' GROUP BY ALL
+),
+followed AS (
+    SELECT sweep, run_id, false AS is_own, if($stock, 'stock', 'pick') AS plan
+    FROM recommendations
+    WHERE if($stock, is_vendor, is_pick)
+    UNION ALL
+    SELECT sweep, first(run_id ORDER BY sim_us, t_total, run_id), true, 'yours'
+    FROM recommendations
+    WHERE is_user_plan AND NOT $stock
+    GROUP BY sweep, case_key
+),
+swept AS (
+    SELECT
+        sweep, run_id, case_key AS item, coalesce(is_own, false) AS is_own, coalesce(plan, 'pick') AS plan,
+        -- The failed run might have been the fastest, so it fails its whole case.
+        if(failure IS NOT NULL OR NOT feasible, 'failed', status) AS status,
+        coalesce(failure, error) AS error
+    FROM runs
+    SEMI JOIN (FROM sweeps WHERE kind = 'sweep') USING (sweep)
+    LEFT JOIN followed USING (sweep, run_id)
+    LEFT JOIN failures USING (sweep, case_key)
+    LEFT JOIN (SELECT sweep, run_id, feasible FROM run_plans) USING (sweep, run_id)
+    WHERE plan IS NOT NULL OR runs.status = 'failed'
+    QUALIFY row_number() OVER (PARTITION BY sweep, case_key, coalesce(is_own, false) ORDER BY followed.plan, run_id) = 1
+),
+ingested AS (
+    SELECT
+        sweep, run_id,
+        coalesce(case_key, case_id, '')
+        || coalesce('#' || nullif(row_number() OVER (PARTITION BY sweep, coalesce(case_key, case_id) ORDER BY origin), 1), '')
+            AS item,
+        false AS is_own, 'run' AS plan, status, error
+    FROM runs
+    ANTI JOIN (FROM sweeps WHERE kind = 'sweep') USING (sweep)
+),
+shaped AS (
+    SELECT
+        *,
+        concat_ws(' ', batch_a, batch_b, m, n, k, dtype_a, dtype_b, dtype_c, trans_a, trans_b, has_bias, out_nd,
+            deterministic_level, batch_shape_a, batch_shape_b, bias_batched, b_nz) AS shape
+    FROM measurements
+),
+-- A method is named after its file by default, so it joins the key only where the shape alone is ambiguous.
+told_apart AS (
+    SELECT shape, max(devices) > 1 AS by_device, max(methods) > 1 AS by_method
+    FROM (
+        SELECT shape, count(DISTINCT device) OVER (PARTITION BY sweep, shape) AS devices,
+            count(*) OVER (PARTITION BY sweep, shape, device) AS methods
+        FROM shaped
+    )
+    GROUP BY shape
+)
+SELECT
+    sweep, item, is_own, plan, coalesce(case_id, origin) AS case_id, family, variant, device, source, dtype_a, dtype_b,
+    chosen.status, chosen.error, run_id, if(chosen.status = 'ok', total_us, NULL) AS time_us, t_total AS model_us,
+    source = 'silicon' AS is_measured, 0::DOUBLE AS standard_error_us
+FROM (FROM swept UNION ALL BY NAME FROM ingested) AS chosen
+JOIN runs USING (sweep, run_id)
+LEFT JOIN (SELECT sweep, run_id, dtype_a, dtype_b, t_total FROM run_plans) USING (sweep, run_id)
+UNION ALL BY NAME
+SELECT
+    sweep,
+    concat_ws(' ', shape, if(by_device, device, ''), if(by_method, method, ''), row_number() OVER (
+        PARTITION BY sweep, shape, device, method ORDER BY source, origin, case_id
+    )) AS item,
+    false AS is_own, 'measured' AS plan, case_id, family, device, source, dtype_a, dtype_b, 'ok' AS status,
+    measured_us AS time_us, true AS is_measured,
+    -- Of a median, from the median absolute deviation: 1.4826 x 1.2533 for normal noise.
+    coalesce(1.858 * spread_us / sqrt(nullif(samples, 0)), 0) AS standard_error_us
+FROM shaped
+JOIN told_apart USING (shape)

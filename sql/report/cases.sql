@@ -1,0 +1,41 @@
+-- One row is a case of the sweep, with its pick. Where the pick did not run, time and speed-up are the model's.
+WITH figures AS (SELECT variant, parameter, value FROM sweep_parameters WHERE sweep = $sweep),
+picks AS (
+    SELECT
+        *,
+        string_split(coalesce(nullif(batch_shape_a, ''), batch_a::VARCHAR), 'x')::BIGINT[] AS axes_a,
+        string_split(coalesce(nullif(batch_shape_b, ''), batch_b::VARCHAR), 'x')::BIGINT[] AS axes_b,
+        list_product([greatest(axes_a[-axis], axes_b[-axis], 1) FOR axis IN [1, 2, 3, 4]])::BIGINT AS batch,
+        coalesce(sim_us, t_total) AS time_us
+    FROM recommendations
+    WHERE sweep = $sweep AND is_pick
+),
+peaks AS (
+    SELECT rate.variant, dtype, rate.value * factor.value AS peak_tflops
+    FROM figures AS rate
+    JOIN figures AS factor USING (variant)
+    JOIN dtypes ON factor.parameter = 'cube_factor.' || rated_as
+    WHERE rate.parameter = 'cube_tflops'
+)
+SELECT
+    run_id, case_id, picks.family, nullif(picks.variant, '') AS variant, batch, m, n, k, dtype_a AS dtype,
+    concat_ws(' ', if(dtype_b <> dtype_a, 'B ' || dtype_b, NULL), if(dtype_c <> dtype_a, 'C ' || dtype_c, NULL),
+        if(trans_a, 'trans_a', NULL), if(trans_b, 'trans_b', NULL), if(has_bias, 'bias', NULL),
+        if(batch_a <> batch_b, 'broadcast', NULL)) AS options,
+    plan_branch AS branch, concat_ws('x', plan_base_m, plan_base_n, plan_base_k) AS tile, plan_used_core_num AS cores,
+    concat('k_l1 ', plan_k_l1, ', b_l1 ', plan_b_l1, ', item ', plan_single_core_m, 'x', plan_single_core_n, 'x',
+        plan_single_core_k, ', stages ', plan_l1_stages, '/', plan_l0_stages, '/', plan_l0c_stages, ', resident ',
+        plan_resident, ', tail ', plan_tail_strategy) AS plan,
+    time_us, if(sim_us IS NULL, 'model', 'simulated') AS basis, t_total AS model_us,
+    if(sim_speedup_vs_vendor IS NULL, vendor_t_total, vendor_sim_us) AS stock_us,
+    coalesce(sim_speedup_vs_vendor, speedup_vs_vendor) AS speedup, sim_speedup_vs_vendor IS NOT NULL AS is_simulated,
+    vendor_strategy AS stock, bottleneck, 100 * (1 - bubble_density) AS busy_pct, top_subtype AS top_bubble, advice, plan_note AS note,
+    2::DOUBLE * batch * m * n * k / nullif(time_us, 0) / 1e6 AS tflops,
+    2::DOUBLE * batch * m * n * k / nullif(gm_read_bytes + gm_write_bytes, 0) AS intensity,
+    least(a.peak_tflops, b.peak_tflops) AS peak_tflops, bandwidth.value AS gm_gbps
+FROM picks
+LEFT JOIN (SELECT sweep, run_id, bubble_density, top_subtype FROM run_metrics) USING (sweep, run_id)
+LEFT JOIN peaks AS a ON a.variant = picks.variant AND a.dtype = dtype_a
+LEFT JOIN peaks AS b ON b.variant = picks.variant AND b.dtype = dtype_b
+LEFT JOIN figures AS bandwidth ON bandwidth.variant = picks.variant AND bandwidth.parameter = 'gm_bandwidth_gbps'
+ORDER BY speedup DESC, case_id, picks.variant

@@ -1,0 +1,16 @@
+-- One row is a sweep that shares timed cases with this one. Only those count, so a change of cases moves no line.
+WITH timed AS (SELECT sweep, item, time_us FROM timings WHERE NOT is_own AND time_us > 0),
+ratios AS (
+    SELECT timed.sweep, timed.time_us / tonight.time_us AS ratio
+    FROM timed
+    JOIN timed AS tonight ON tonight.sweep = $sweep AND tonight.item = timed.item
+)
+SELECT
+    sweep, strftime(started_at, '%Y-%m-%d %H:%M') AS started, complete, count(*) AS cases,
+    100 * (exp(avg(ln(ratio))) - 1) AS mean_pct,
+    100 * (quantile_cont(ratio, 0.05) - 1) AS low_pct,
+    100 * (quantile_cont(ratio, 0.95) - 1) AS high_pct
+FROM ratios
+JOIN sweeps USING (sweep)
+GROUP BY sweep, started_at, complete
+ORDER BY started_at
