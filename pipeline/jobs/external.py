@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from pipeline.errors import InputError
 from pipeline.hardware.devices import Device
-from pipeline.jobs.external_output import JobFailure, accuracy_verdict, last_words, read_output
+from pipeline.jobs.external_output import accuracy_verdict, last_words, read_output
 from pipeline.jobs.external_supervisor import run_supervised
 from pipeline.jobs.external_template import checked_template, filled
 from pipeline.jobs.external_tools import TOOLKIT_VARIABLE, TOOLS
@@ -57,7 +57,7 @@ class ExternalBackend:
             try:
                 tables = read_output(folder / "output", self.settings.kernel, device, run_id)
                 shutil.rmtree(folder / "app")
-            except JobFailure as failure:
+            except InputError as failure:
                 problem = str(failure)
             break
         row: dict[str, Any] = {"run_id": run_id, "source": "vendor_sim", "backend": self.name, "device": device.sku}
@@ -73,7 +73,10 @@ class ExternalBackend:
             if fresh.exists():
                 shutil.rmtree(fresh)
             fresh.mkdir(mode=0o750, parents=True)  # msprof refuses a folder that others can write to.
+        log.touch()
         for path in (self.settings.program, *self.settings.files):
+            if folder.resolve().is_relative_to(path.resolve()):
+                return f"{path} holds the lake, so it cannot be copied into it"
             (shutil.copytree if path.is_dir() else shutil.copy2)(path, app / path.name)
         tool = TOOLS[self.name]
         program = [f"./{self.settings.program.name}", *arguments]

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from pipeline.errors import InputError
 from pipeline.hardware.devices import Device
+from pipeline.readers.discovery import find_inputs
+from pipeline.readers.launch import assemble, read_parts
+from pipeline.readers.traces.options import ReadOptions
 
+_MATMUL_WORDS = ("matmul", "mat_mul", "gemm", "bmm")
 _MOST_CHARS = 200  # Of a log's line in a table.
 _LINE_LIMIT = 1 << 16
-
-
-class JobFailure(Exception):
-    """The job ended well, but its output holds no usable run."""
 
 
 class Verdict(NamedTuple):
@@ -49,7 +50,17 @@ def _lines(log: Path) -> Iterator[str]:
 
 
 def read_output(output: Path, kernel: str | None, device: Device, run_id: str) -> dict[str, pa.Table]:
-    from pipeline.readers.discovery import find_inputs
-    from pipeline.readers.launch import read_launch
-
-    return read_launch(find_inputs([output]).launches[-1], device)
+    """The tables of the kernel's last launch, since earlier ones are warm-ups."""
+    launches = find_inputs([output]).launches
+    # A launch's folder or database is named after its kernel; the run folder above it is named after the program.
+    places = ["/".join(launch.origin.relative_to(output.resolve()).parts[1:]) for launch in launches]
+    wanted = (kernel.lower(),) if kernel else _MATMUL_WORDS
+    named = [index for index, place in enumerate(places) if any(word in place.lower() for word in wanted)]
+    if len(launches) != 1 and not named:
+        raise InputError(
+            f"no launch is named like {' or '.join(wanted)}; set kernel in [backend] to tell {places} apart"
+        )
+    # Past the tenth launch, msprof's folders do not sort as text.
+    last = max(named, key=lambda index: [int(number) for number in re.findall(r"\d+", places[index])], default=0)
+    options = ReadOptions(device)
+    return assemble(launches[last], read_parts(launches[last], launches[last].traces, options), options, run_id)

@@ -58,7 +58,10 @@ def _msprof_arguments(settings: ProgramSettings, device: Device, output: Path, p
 
 
 def _core_list(settings: ProgramSettings, separator: str) -> str:
-    return separator.join(map(str, sorted(parse_cores(settings.cores) or ()))) if settings.cores else ""
+    try:
+        return separator.join(map(str, sorted(parse_cores(settings.cores or "all") or ())))
+    except InputError as problem:
+        raise InputError(str(problem).replace("--cores", "[backend] cores")) from None
 
 
 TOOLS = {

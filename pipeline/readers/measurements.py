@@ -11,6 +11,7 @@ from pipeline.errors import InputError, did_you_mean
 from pipeline.hardware.devices import Device, load_device
 from pipeline.lake.tables.measurements import MEASUREMENT_ACCOUNTING, MEASUREMENTS, SOURCES
 from pipeline.readers.case_fields import CASE_FIELDS, Field, names_of, text_field
+from pipeline.readers.case_rules import case_flops
 from pipeline.readers.cases import KNOWN_NAMES, has_plan, plan_names, sheet_cases
 from pipeline.readers.cells import name_key, quoted
 from pipeline.readers.profiles import is_profile_sheet, pipe_times, read_profile
@@ -91,7 +92,7 @@ def _from_table(sheet: Sheet, chip: Device | None, path: Path) -> tuple[pa.Table
     keys = keys.append_column("source", labels["source"].fill_null("silicon"))
     keys = keys.append_column("method", pc.coalesce(labels["method"], _default_methods(cases, path)))
     timings = {"measured_us": _durations(sheet)} | pipe_times(sheet)
-    first_rows, figures, reasons = reduce_repeats(cases, keys, timings)
+    first_rows, figures, reasons = reduce_repeats(keys, case_flops(cases), timings)
     names = {name: cases[name] for name in ("case_id", "family") if name in cases.column_names}
     timed = pa.table(names | {name: keys[name] for name in keys.column_names}).take(first_rows)
     return pa.table({name: timed[name] for name in timed.column_names} | figures), Counter(reasons)

@@ -3,17 +3,18 @@
 import logging
 import re
 from collections import Counter
-from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.errors import InputError
 from pipeline.readers.case_fields import CASE_FIELDS, Given, parse_dtypes
-from pipeline.readers.case_rules import complete_cases
+from pipeline.readers.case_rules import case_flops, complete_cases
 from pipeline.readers.cells import name_key, parse_shape, plain, shape_text
+from pipeline.readers.equal_rows import equal_rows
 from pipeline.readers.repeats import reduce_repeats
 from pipeline.readers.sheet import Sheet
 from pipeline.readers.tensors import Shape, tensor_fields
@@ -69,38 +70,34 @@ def is_profile_sheet(sheet: Sheet) -> bool:
 
 
 def read_profile(sheet: Sheet) -> Profile:
-    operator = sheet.find(*_OPERATOR) or ""
-    no_shapes = InputError(
-        f"{sheet.origin}: this profile has no tensor shapes, so its matmuls cannot be identified; profile again at "
-        "level 1 with shapes (torch_npu: ProfilerLevel.Level1 and record_shapes=True; msprof: --task-time=l1)"
-    )
-    if not sheet.find("Input Shapes"):
-        raise no_shapes
-    kinds = sheet.values(operator, _operator_kind)
-    reasons = Counter(kind or OTHER_OPERATOR for kind in kinds if kind != "matmul")
-    if reasons.total() == len(sheet):
-        if set(sheet.values(sheet.find("Input Shapes") or "", plain)) <= {"n/a", None} and len(sheet):
-            raise no_shapes
-        raise InputError(f"{sheet.origin}: none of its {len(sheet)} kernels is a MatMul or a BatchMatMul")
-    if reasons[OTHER_MATMUL]:
-        log.warning(
-            "%s: left out %d calls of grouped, fused or other matmul operators.", sheet.origin, reasons[OTHER_MATMUL]
-        )
-    matmuls = sheet.select(np.array([kind == "matmul" for kind in kinds]))
-    readable, fields = _readable_rows(matmuls, operator)
+    matmuls, reasons = _matmul_rows(sheet)
+    readable, cases, case_of_row = _readable_rows(matmuls)
     reasons[UNREADABLE] = len(matmuls) - len(readable)
-
-    cases = complete_cases(Given(Sheet(sheet.origin, fields, readable.lines), CASE_FIELDS))
     timings = {"measured_us": readable.floats(readable.find(*_DURATION) or "", "us")} | pipe_times(readable)
     if block_dim := readable.find("Block Dim", "Block Num"):
         timings["block_dim"] = readable.floats(block_dim)
-    cases = cases.append_column("op_type", readable.text(operator))
-    cases = cases.append_column("transposes_assumed", fields["transposes_assumed"])
-    reduced = reduce_repeats(cases, cases.select(["case_id"]), timings)
-    kernels = cases.take(reduced.first_rows)
+    reduced = reduce_repeats(cases.select(["case_id"]).take(case_of_row), case_flops(cases)[case_of_row], timings)
+    kernels = cases.take(case_of_row[reduced.first_rows])
     for name, values in reduced.figures.items():
         kernels = kernels.append_column(name, values)
     return Profile(kernels, reasons + Counter(reduced.reasons))
+
+
+def _matmul_rows(sheet: Sheet) -> tuple[Sheet, Counter[str]]:
+    """Also counts the other rows."""
+    shapes = sheet.find("Input Shapes")
+    if not shapes or (len(sheet) and set(sheet.text(shapes).unique().to_pylist()) <= {"N/A", None}):
+        raise InputError(
+            f"{sheet.origin}: this profile has no tensor shapes, so its matmuls cannot be identified; profile again at "
+            "level 1 with shapes (torch_npu: ProfilerLevel.Level1 and record_shapes=True; msprof: --task-time=l1)"
+        )
+    kinds = sheet.parsed(sheet.find(*_OPERATOR) or "", _operator_kind, pa.string()).fill_null(OTHER_OPERATOR)
+    counts = Counter({kind["values"]: kind["counts"] for kind in kinds.value_counts().to_pylist()})
+    if not counts.pop("matmul", 0):
+        raise InputError(f"{sheet.origin}: none of its {len(sheet)} kernels is a MatMul or a BatchMatMul")
+    if count := counts[OTHER_MATMUL]:
+        log.warning("%s: left out %d calls of grouped, fused or other matmul operators.", sheet.origin, count)
+    return sheet.select(np.asarray(pc.equal(kinds, "matmul"))), counts
 
 
 def pipe_times(sheet: Sheet) -> dict[str, pa.Array]:
@@ -114,30 +111,31 @@ def _operator_kind(text: str) -> str:
     return "matmul" if _MATMUL.fullmatch(key) else OTHER_MATMUL if "matmul" in key or "gemm" in key else OTHER_OPERATOR
 
 
-def _readable_rows(sheet: Sheet, operator: str) -> tuple[Sheet, pa.Table]:
-    """One odd kernel in a whole model is no reason to refuse the rest."""
+def _readable_rows(sheet: Sheet) -> tuple[Sheet, pa.Table, np.ndarray]:
+    """Those rows, their cases, and each row's case. One odd kernel in a whole model is no reason to refuse the rest."""
     for name in ("Input Data Types", "Output Shapes"):
         if not sheet.find(name):
             raise InputError(f"{sheet.origin}: this profile has no {name} column")
-    names = [operator, *map(sheet.find, (*_TENSORS, "HF32 Eligible"))]
-    columns = [sheet.text(name).fill_null("").to_pylist() if name else [""] * len(sheet) for name in names]
-
-    @cache
-    def outcome(*cells: str) -> dict[str, Any] | InputError:
+    names = [sheet.find(*_OPERATOR), *map(sheet.find, (*_TENSORS, "HF32 Eligible"))]
+    columns = [sheet.text(name).fill_null("") if name else pa.repeat("", len(sheet)) for name in names]
+    first_rows, group = equal_rows(pa.table(columns, names=list(map(str, names))))
+    found, problems = {}, []
+    for row, *cells in zip(first_rows, *(column.take(first_rows).to_pylist() for column in columns), strict=True):
         try:
-            return _kernel_fields(*cells)
+            found[row] = _kernel_fields(*cells)
         except InputError as problem:
-            return problem
-
-    outcomes = list(map(outcome, *columns))
-    readable = np.array([isinstance(fields, dict) for fields in outcomes])
-    if not readable.all():
-        row = int(np.argmin(readable))
-        problem = sheet.error(row, names[1] or "", outcomes[row])
-        if not readable.any():
-            raise problem
-        log.warning("%s; left out this and all such calls, %d in all.", problem, (~readable).sum())
-    return sheet.select(readable), pa.Table.from_pylist([fields for fields in outcomes if isinstance(fields, dict)])
+            problems.append(sheet.error(row, names[1] or "", problem))
+    if not found:
+        raise problems[0]
+    is_found = np.isin(first_rows, list(found))
+    readable = is_found[group]
+    if problems:
+        log.warning("%s; left out this and all such calls, %d in all.", problems[0], (~readable).sum())
+    fields = pa.Table.from_pylist(list(found.values()))
+    cases = complete_cases(Given(Sheet(sheet.origin, fields), CASE_FIELDS))
+    for name in ("op_type", "transposes_assumed"):
+        cases = cases.append_column(name, fields[name])
+    return sheet.select(readable), cases, (np.cumsum(is_found) - 1)[group[readable]]
 
 
 def _kernel_fields(
@@ -169,6 +167,7 @@ def _kernel_fields(
         "trans_b": trans_b,
         "b_nz": b_nz,
         "out_nd": not out_nz,
+        "op_type": operator,
         "transposes_assumed": len(fits) > 1,
     }
 

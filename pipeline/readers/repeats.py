@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pipeline.readers.case_rules import case_flops
 from pipeline.readers.equal_rows import equal_rows
 
 USED, WARM_UP, NO_DURATION, ABSURD = "used", "warm_up", "no_duration", "absurd_duration"
@@ -23,12 +22,12 @@ class Reduced(NamedTuple):
     reasons: np.ndarray  # For each row: USED, or why not.
 
 
-def reduce_repeats(cases: pa.Table, keys: pa.Table, timings: dict[str, pa.Array]) -> Reduced:
+def reduce_repeats(keys: pa.Table, flops: np.ndarray, timings: dict[str, pa.Array]) -> Reduced:
     """Groups rows by `keys`, in order of appearance, and takes the median of each timing, measured_us above all."""
     first_rows, group = equal_rows(keys)
     count = len(first_rows)
     durations = timings["measured_us"].to_numpy(zero_copy_only=False)
-    reasons = _implausible(cases, durations)
+    reasons = _implausible(flops, durations)
 
     def medians(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return _medians(values, group, rows, count)
@@ -52,8 +51,7 @@ def reduce_repeats(cases: pa.Table, keys: pa.Table, timings: dict[str, pa.Array]
     return Reduced(first_rows, {name: pa.array(values, from_pandas=True) for name, values in figures.items()}, reasons)
 
 
-def _implausible(cases: pa.Table, durations: np.ndarray) -> np.ndarray:
-    flops = case_flops(cases)
+def _implausible(flops: np.ndarray, durations: np.ndarray) -> np.ndarray:
     too_fast = durations < np.maximum(_LEAST_US, flops / _MOST_FLOPS_PER_US)
     too_slow = durations > _MOST_US + flops / _LEAST_FLOPS_PER_US
     reasons = np.full(len(durations), USED, object)

@@ -47,6 +47,7 @@ def read_sheet(path: Path, known: Iterable[str]) -> Sheet:
             return memory_sheet(str(path), _read_parquet(path))
         data = _read_bytes(path)
         header = _find_header(path, data[:_HEAD_BYTES], known)
+        data[: header.end].decode()  # Only now, so that a file in another encoding is still known by its header.
         columns, lines = _split_regular(data, header) or _split_irregular(path, data, header)
         return _tidied(str(path), header.names, columns, lines, header.separator)
 
@@ -136,7 +137,7 @@ def _find_header(path: Path, head: bytes, known: Iterable[str]) -> _Header:
     candidates, end = [], 0
     for number, raw in enumerate(lines[: min(MAX_TITLE_LINES + 1, len(lines) - (len(head) == _HEAD_BYTES))], 1):
         end += len(raw)
-        text = raw.decode("utf-8-sig").rstrip("\r\n")
+        text = raw.decode("utf-8-sig", "replace").rstrip("\r\n")
         if "\0" in text:
             raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8")
         for separator in _SEPARATORS:

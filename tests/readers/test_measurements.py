@@ -77,6 +77,10 @@ def test_a_refusal_names_its_cause(write, columns, cells, message):
 
 
 def test_timings_are_recognised_by_their_header(write):
+    (path := write("")).write_bytes("名称,m,n,k,time_us\n甲,1,2,3,4\n".encode("gbk"))
+    assert holds_timings(path)
+    with pytest.raises(InputError, match="not UTF-8"):
+        read_measurements(path)
     assert holds_timings(write("Results\nM;N;K;Time (µs)\n"))
     assert holds_timings(write(PROFILE_HEADER))
     assert not holds_timings(write("m,n,k\n1,2,3\n"))
