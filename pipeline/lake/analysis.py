@@ -1,6 +1,5 @@
 """From events to metrics, bubbles, periodicity and findings. The logic is in sql/; this is the order of its steps."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import duckdb
@@ -19,43 +18,36 @@ from pipeline.lake.tables.runs import RUNS
 
 DERIVED = (CORE_METRICS, PIPE_METRICS, PATH_METRICS, RUN_METRICS, BUBBLES, BUBBLE_SUMMARY, PERIODICITY, DIAGNOSES)
 
-# These run on a few cores at a time. Beside a step are the large tables that no later one reads.
-_CORE_STEPS: dict[str, tuple[str, ...]] = {
-    "metrics/instruction_counts": (),
-    "intervals/tracks": (),
-    "metrics/vector_calls": (),
-    "bubbles/lane_entries": (),
-    "intervals/gaps": ("lane_entries",),
-    "bubbles/released_gaps": ("gaps", "events"),
-    "intervals/segments": (),
-    "intervals/state_ticks": (),
-    "bubbles/state_roots": (),
-    "bubbles/bubble_roots": ("released_gaps",),
-    "bubbles/sibling_roots": (),
-    "metrics/quiet_spans": ("segments",),
-    "bubbles/labelled_bubbles": ("bubble_roots",),
-    "bubbles/bubbles": (),
-    "bubbles/bubble_totals": (),
-    "metrics/busy_patterns": (),
-    "metrics/pipe_metrics": (),
-    "metrics/cube_vector_overlap": (),
-    "metrics/core_metrics": (),
-    "periodicity/loop_levels": ("labelled_bubbles",),
-    "periodicity/periodicity": (),
-}
-_GATHERED = (
+# Steps in one tuple run as one statement. These take a few cores at a time.
+_CORE_STEPS = (
+    ("metrics/instruction_counts",),
+    ("intervals/tracks",),
+    ("metrics/vector_calls",),
+    ("bubbles/lane_entries", "intervals/gaps", "bubbles/released_gaps"),
+    ("intervals/segments",),
+    ("intervals/state_ticks",),
+    ("bubbles/state_roots",),
+    ("bubbles/bubble_roots",),
+    ("bubbles/sibling_roots", "bubbles/labelled_bubbles"),
+    ("bubbles/bubble_totals",),
+    ("metrics/quiet_spans",),
+    ("metrics/busy_patterns",),
+    ("metrics/pipe_metrics",),
+    ("metrics/cube_vector_overlap", "metrics/core_metrics"),
+    ("periodicity/loop_levels", "periodicity/periodicity"),
+)
+_OF_ALL_CORES = (
     *("instruction_counts", "vector_calls", "quiet_spans", "bubble_totals"),
-    *("bubbles", "core_metrics", "pipe_metrics", "periodicity"),
+    *("core_metrics", "pipe_metrics", "periodicity"),
 )
 _RUN_STEPS = (
-    "metrics/leading_sides",
-    "bubbles/bubble_summary",
-    "metrics/path_metrics",
-    "metrics/run_counts",
-    "metrics/run_metrics",
-    "diagnosis/stall_shares",
-    "diagnosis/summary_metrics",
-    "diagnosis/facts",
+    ("metrics/leading_sides",),
+    ("bubbles/bubble_summary",),
+    ("metrics/path_metrics",),
+    ("metrics/run_counts", "metrics/run_metrics"),
+    ("diagnosis/summary_metrics",),
+    ("diagnosis/stall_shares",),
+    ("diagnosis/facts",),
 )
 
 
@@ -79,25 +71,29 @@ def analyze_runs(
         steps.run("intervals/run_windows")
         steps.audit("windows_fit", run_ids)
         steps.run("metrics/op_roles")
-        _analyze_cores(steps, events)
+        results = {BUBBLES.name: _analyze_cores(steps, events)}
         for step in _RUN_STEPS:
-            steps.run(step)
+            steps.run(*step)
         steps.audit("time_adds_up", run_ids)
-        results = steps.tables | {DIAGNOSES.name: findings(steps)}
+        results[DIAGNOSES.name] = findings(steps)
+        results |= {
+            schema.name: steps.select(f"FROM {schema.name}") for schema in DERIVED if schema.name not in results
+        }
     vocabularies = _vocabularies(run_ids, events.ops)
     return {schema.name: _with_names(results[schema.name], schema, vocabularies) for schema in DERIVED}
 
 
-def _analyze_cores(steps: Steps, events: CodedEvents) -> None:
-    pieces = defaultdict(list)
+def _analyze_cores(steps: Steps, events: CodedEvents) -> pa.Table:
+    """Leaves the tables of _OF_ALL_CORES in the session, and returns the bubbles, which are too many to keep there."""
+    bubbles: list[pa.Table] = []
     for inputs in events.slices():
+        steps.set_aside(_OF_ALL_CORES if bubbles else ())
         steps.provide(inputs)
-        for step, finished in _CORE_STEPS.items():
-            steps.run(step)
-            steps.drop(*finished)
-        for name in _GATHERED:
-            pieces[name].append(steps.tables[name])
-    steps.provide({name: pa.concat_tables(tables) for name, tables in pieces.items()})
+        for step in _CORE_STEPS:
+            steps.run(*step)
+        bubbles.append(steps.result("bubbles/bubbles"))
+    steps.restore()
+    return pa.concat_tables(bubbles)
 
 
 def _subtype_table() -> pa.Table:

@@ -33,11 +33,11 @@ def findings(steps: Steps) -> pa.Table:
         f"{{rule: {code}, holds: {rule['when']}, gain: ({rule['gain']})::DOUBLE, fits: {rule['fits']}}}"
         for code, rule in enumerate(catalogue)
     )
-    found = steps.run("diagnosis/findings", RULES=steps.fill(tests))
+    found = steps.result("diagnosis/findings", RULES=steps.fill(tests))
     quoted = {name for rule in catalogue for _, name, _, _ in Formatter().parse(rule["evidence"]) if name}
     facts = {
         row["run"]: {name: _Unknown() if value is None else value for name, value in row.items()}
-        for row in steps.tables["facts"].select(["run", *quoted]).to_pylist()
+        for row in steps.select(f"SELECT run, {', '.join(quoted)} FROM facts").to_pylist()
     }
     matched = [catalogue[code] for code in found["rule"].to_pylist()]
     texts = {

@@ -1,6 +1,6 @@
 """Runs files of sql/ one after another. Each is one SELECT, whose result the later ones read under its name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from string import Template
 
 import duckdb
@@ -17,7 +17,10 @@ class AuditError(RuntimeError):
 
 
 class Steps:
-    """A private session on a connection, so that its names hide nothing of the caller's."""
+    """A private session on a connection, so that its names hide nothing of the caller's.
+
+    A step is a path under sql/ without its extension.
+    """
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, thresholds: Thresholds) -> None:
         self._session = connection.cursor()
@@ -25,11 +28,8 @@ class Steps:
         self._values = codes() | {
             name: f"{value!r}::DOUBLE" if isinstance(value, float) else value for name, value in thresholds.items()
         }
-        self.tables: dict[str, pa.Table] = {}
-        # Windows stream over tables that an earlier step has sorted.
-        self._session.execute("SET preserve_insertion_order = true")
-        for folder in _MACROS:
-            self._session.execute(self.fill(read_sql(f"{folder}/macros.sql")))
+        self._set_aside: set[str] = set()
+        self._execute("".join(self.fill(read_sql(f"{folder}/macros.sql")) for folder in _MACROS))
 
     def __enter__(self) -> "Steps":
         return self
@@ -42,21 +42,42 @@ class Steps:
 
     def provide(self, tables: Mapping[str, pa.Table]) -> None:
         for name, table in tables.items():
-            self.tables[name] = table
             self._session.register(name, table)
 
-    def run(self, step: str, **fragments: str) -> pa.Table:
-        """`step` is a path under sql/ without its extension."""
-        table = self._session.sql(self.fill(read_sql(f"{step}.sql"), **fragments)).to_arrow_table()
-        self.provide({step.rpartition("/")[2]: table})
-        return table
+    def run(self, *steps: str, **fragments: str) -> None:
+        """Keeps the last step's result as a table. The steps before it only stream into it."""
+        self._execute(f"CREATE OR REPLACE TEMP TABLE {_name(steps[-1])} AS {self._query(steps, fragments)}")
 
-    def drop(self, *names: str) -> None:
+    def result(self, *steps: str, **fragments: str) -> pa.Table:
+        return self.select(self._query(steps, fragments))
+
+    def select(self, query: str) -> pa.Table:
+        return self._session.sql(query).to_arrow_table()
+
+    def set_aside(self, names: Iterable[str]) -> None:
+        """Saves the rows of these tables from being replaced, until `restore` adds them back."""
         for name in names:
-            del self.tables[name]
-            self._session.unregister(name)
+            verb = "INSERT INTO {}" if name in self._set_aside else "CREATE TEMP TABLE {} AS"
+            self._execute(f"{verb.format(f'earlier_{name}')} FROM {name}")
+            self._set_aside.add(name)
+
+    def restore(self) -> None:
+        for name in self._set_aside:
+            self._execute(f"INSERT INTO earlier_{name} FROM {name}; DROP TABLE {name}")
+            self._execute(f"ALTER TABLE earlier_{name} RENAME TO {name}")
 
     def audit(self, name: str, run_ids: pa.Array) -> None:
-        offences = self.run(f"audits/{name}")
-        for offence in offences.slice(0, 1).to_pylist():
-            raise AuditError(f"audit {name} failed for run {run_ids[offence['run']]}: {offence['problem']}")
+        for run, problem in self._execute(self._query([f"audits/{name}"], {})):
+            raise AuditError(f"audit {name} failed for run {run_ids[run]}: {problem}")
+
+    def _query(self, steps: Iterable[str], fragments: dict[str, str]) -> str:
+        *earlier, (_, last) = ((_name(step), self.fill(read_sql(f"{step}.sql"), **fragments)) for step in steps)
+        tables = ", ".join(f"{name} AS ({sql})" for name, sql in earlier)
+        return f"WITH {tables} FROM ({last})" if earlier else last
+
+    def _execute(self, sql: str) -> list[tuple]:
+        return self._session.execute(sql).fetchall()
+
+
+def _name(step: str) -> str:
+    return step.rpartition("/")[2]

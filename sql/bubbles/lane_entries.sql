@@ -1,54 +1,50 @@
 -- One row is an interval on a lane: work, a wait that blocked, a condition, or the empty interval that closes a lane.
--- A wait is placed at its end, just ahead of the work that it held back.
-WITH placed AS NOT MATERIALIZED (
+-- A wait is placed at its end, just ahead of the work that it held back. `wait` is 16 x its releaser + the pipe that
+-- it names, and -1 on any other row.
+WITH work AS (
     SELECT
-        track_of(slot, events.subcore) AS track, events.* EXCLUDE (start_tick, end_tick),
-        start_tick - origin AS start_tick, end_tick - origin AS end_tick, window_ticks
-    FROM events
-    JOIN (SELECT slot, origin, window_ticks FROM slots JOIN run_windows USING (run)) USING (slot)
+        zero_key + key_of(pipe, 0) AS lane_key, (lane_key + start_tick) * 2 + 1 AS place, lane_key + end_tick AS end_key,
+        pc, op, (-1)::SMALLINT AS wait
+    FROM (FROM events WHERE kind = $WORK AND end_tick > start_tick) AS events
+    JOIN tracks ON track = track_of(slot, events.subcore)
 ),
-work_and_waits AS (
+waits AS (
     SELECT
-        lane_of(track, CASE
-            WHEN kind = $WORK OR pipe <= $FIXP THEN pipe WHEN pipe = $PUSHQ THEN $VECTOR ELSE $SCALAR END) AS lane,
-        CASE WHEN kind = $WORK THEN start_tick ELSE greatest(end_tick - $tick_slack, 0) END AS start_tick,
-        end_tick, pc, op,
+        zero_key + key_of(CASE WHEN pipe <= $FIXP THEN pipe WHEN pipe = $PUSHQ THEN $VECTOR ELSE $SCALAR END, 0) AS lane_key,
+        (lane_key + greatest(end_tick - $tick_slack, origin)) * 2 AS place, lane_key + end_tick AS end_key, pc, op,
         CASE
-            WHEN kind = $WORK THEN NULL
-            WHEN waits_for_subcore <> subcore THEN 16 * ($ON_SUBCORE + waits_for_subcore) + coalesce(waits_for, $ALL)
+            WHEN waits_for_subcore <> events.subcore
+                THEN 16::SMALLINT * ($ON_SUBCORE + waits_for_subcore) + coalesce(waits_for, $ALL)
+            WHEN waits_for <= $FIXP THEN 17::SMALLINT * waits_for
             WHEN waits_for = $PUSHQ THEN 17 * $VECTOR
-            WHEN waits_for <= $FIXP THEN 17 * waits_for
             WHEN waits_for IS NOT NULL THEN 16 * $ON_ISSUE + waits_for
             ELSE 16 * $ON_UNKNOWN
-        END::UTINYINT AS wait  -- 16 x the releaser + the pipe that it names.
-    FROM placed
-    WHERE CASE kind
-        WHEN $WORK THEN end_tick > start_tick
-        WHEN $WAIT THEN end_tick - start_tick > $issue_gap_ticks
+        END::SMALLINT AS wait
+    FROM (
+        FROM events
+        WHERE kind = $WAIT AND end_tick - start_tick > $issue_gap_ticks
             AND (waits_for IS DISTINCT FROM $ALL OR waits_for_subcore <> subcore)
-    END
+    ) AS events
+    JOIN tracks ON track = track_of(slot, events.subcore)
 ),
 conditions AS (
     SELECT
-        lane_of(track, coalesce(lane, $CROSS_CORE_LANE)) AS lane,
-        greatest(start_tick, 0) AS start_tick,
-        least(greatest(end_tick, start_tick + 1), window_ticks) AS end_tick
-    FROM (FROM placed WHERE (kind <> $WORK OR pipe = $VECTOR) AND coalesce(waits_for, $ALL) = $ALL)
+        key_of(lane_of(track, coalesce(lane, $CROSS_CORE_LANE)), 0) AS lane_key,
+        (lane_key + greatest(start_tick - origin, 0)) * 2 + 1 AS place,
+        lane_key + least(greatest(end_tick, start_tick + 1) - origin, window_ticks) AS end_key
+    FROM (FROM events WHERE (kind <> $WORK OR pipe = $VECTOR) AND coalesce(waits_for, $ALL) = $ALL) AS events
     LEFT JOIN op_roles USING (op)
-    WHERE lane IS NOT NULL OR (kind = $WAIT AND waits_for = $ALL)
+    JOIN tracks ON track = track_of(slot, events.subcore)
+    WHERE (lane IS NOT NULL OR (kind = $WAIT AND waits_for = $ALL)) AND end_key > place >> 1
 ),
 closings AS (
-    SELECT lane_of(track, pipe) AS lane, window_ticks AS start_tick, window_ticks AS end_tick
+    SELECT key_of(lane_of(track, pipe), window_ticks) AS end_key
     FROM tracks, range($LANE_COUNT) AS lane_numbers(pipe)
     WHERE holds(lanes, pipe)
     UNION ALL
-    SELECT lane_of(track, main_pipe), finish_tick, finish_tick FROM tracks
+    SELECT key_of(lane_of(track, main_pipe), finish_tick) FROM tracks
 )
-SELECT
-    key_of(lane, start_tick) * 2 + (wait IS NULL)::INTEGER AS place,
-    key_of(lane, end_tick) AS end_key, pc, op, wait
-FROM (
-    FROM work_and_waits
-    UNION ALL BY NAME FROM conditions WHERE end_tick > start_tick
-    UNION ALL BY NAME FROM closings
-)
+SELECT place, end_key, pc, op, wait FROM work
+UNION ALL SELECT place, end_key, pc, op, wait FROM waits
+UNION ALL SELECT place, end_key, NULL, NULL, (-1)::SMALLINT FROM conditions
+UNION ALL SELECT end_key * 2 + 1, end_key, NULL, NULL, (-1)::SMALLINT FROM closings

@@ -1,6 +1,6 @@
 -- One row is a gap on a lane, with what released it. A wait names its producer. Where a sub-core has flags, a gap with
 -- no wait was held by instruction issue. Where it has none, the releaser is the instruction that ended just before.
-WITH by_flags AS NOT MATERIALIZED (
+WITH by_flags AS MATERIALIZED (
     SELECT
         gaps.*, track, lane & 15 AS pipe, lane & 15 = main_pipe AS is_main,
         CASE

@@ -8,14 +8,14 @@ WITH in_order AS (
 -- A wait that ends together with the one before it only stood in the queue behind it.
 without_queued_waits AS (
     FROM in_order
-    QUALIFY wait IS NULL OR lag(wait) OVER () IS NULL OR end_key - lag(end_key) OVER () > $tick_slack
+    QUALIFY wait < 0 OR lag(wait, 1, -1) OVER () < 0 OR end_key - lag(end_key) OVER () > $tick_slack
 ),
 with_last_wait AS (
     SELECT
         place >> 1 AS start_key, end_key, pc, op,
         lag(wait) OVER () AS last_wait, lag(end_key) OVER () AS wait_end_key, lag(op) OVER () AS wait_op
     FROM without_queued_waits
-    QUALIFY wait IS NULL
+    QUALIFY wait < 0
 ),
 with_reach AS (
     SELECT *, max(end_key) OVER (ROWS UNBOUNDED PRECEDING) AS reach_key FROM with_last_wait
@@ -36,7 +36,7 @@ SELECT
     ordinal::INTEGER AS ordinal,
     end_key = start_key AS closes_lane,
     -- A wait that ended early in the gap does not explain it.
-    CASE WHEN wait_end_key > idle_key
+    CASE WHEN last_wait >= 0 AND wait_end_key > idle_key
         AND start_key - wait_end_key <= greatest($release_ticks, (start_key - idle_key) >> 1) THEN last_wait END AS wait,
     pc, op, op_before, wait_op
 FROM with_idle_start

@@ -13,7 +13,9 @@ WITH extents AS (
     FROM instruction_counts
     GROUP BY track, run, core, subcore
 )
-SELECT extents.* REPLACE (lanes | (1 << main_pipe) AS lanes), origin, window_ticks, holds(lanes, main_pipe) AS computes
+SELECT
+    extents.* REPLACE (lanes | (1 << main_pipe) AS lanes), origin, window_ticks, holds(lanes, main_pipe) AS computes,
+    key_of(lane_of(track, 0), -origin) AS zero_key  -- Adding a trace's own tick gives a key on the first lane.
 FROM extents
 JOIN run_windows USING (run)
 WHERE first_tick IS NOT NULL
