@@ -5,8 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.bmm.cases import case_records
+from pipeline.bmm.plans import BRANCHES
+from pipeline.bmm.search import best_plans
 from pipeline.errors import InputError
 from pipeline.hardware.dtypes import DTYPES
+from pipeline.hardware.machine import load_machine
 from pipeline.readers.axes import parse_axis
 from pipeline.readers.case_rules import case_flops
 from pipeline.readers.cases import has_plan
@@ -176,3 +180,9 @@ def test_the_bundled_sweeps():
     assert nightly.cases.num_rows >= 10_000
     assert np.mean(case_flops(nightly.cases) > 10e9) >= 0.05
     assert {*nightly.cases["dtype_a"].to_pylist(), *nightly.cases["dtype_c"].to_pylist()} == set(DTYPES)
+
+
+@pytest.mark.parametrize("name", ["demo", "nightly"])
+def test_every_branch_wins_somewhere_in_a_bundled_sweep(name):
+    plans, _ = best_plans(case_records(load_sweep(name).cases), load_machine(), 1)
+    assert set(plans["branch"][:, 0].tolist()) == set(range(len(BRANCHES)))
