@@ -62,13 +62,13 @@ def _column(name: str, values: pa.Array) -> _Column:
     if pa.types.is_floating(values.type):
         cells = _rounded(values.to_pylist())
     else:
-        cells = [_printable(cell or "") for cell in as_text(values).to_pylist()]
-    name = _printable(name).replace("\n", " ")
+        cells = [printable(cell or "") for cell in as_text(values).to_pylist()]
+    name = printable(name).replace("\n", " ")
     width = max(_width(line) for cell in {name, *cells} for line in cell.split("\n"))
     return _Column(name, cells, is_number(values.type), width)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A control character from a user's file must not steer the terminal."""
     return text if text.isprintable() else _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
