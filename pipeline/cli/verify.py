@@ -1,6 +1,5 @@
 import logging
 from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,11 +12,14 @@ if TYPE_CHECKING:
 
 
 def verify(
-    cases: Annotated[Path | None, typer.Argument(help="A file of cases, with or without your own plans.")] = None,
-    shape: Annotated[list[str] | None, typer.Option(metavar="B,M,N,K", help="One case; repeat it for more.")] = None,
-    dtype: Annotated[str | None, typer.Option(metavar="T", help="The type of each --shape. Default: bf16.")] = None,
-    branch: Annotated[str | None, typer.Option(metavar="NAME", help="Search this branch alone.")] = None,
-    top: Annotated[int, typer.Option(min=1, metavar="K", help="Verify this many plans a case.")] = 1,
+    cases: options.CasesArgument = None,
+    shape: options.ShapeOption = None,
+    dtype: options.DtypeOption = None,
+    trans_a: options.TransAOption = False,
+    trans_b: options.TransBOption = False,
+    bias: options.BiasOption = False,
+    branch: options.BranchOption = None,
+    top: options.TopOption = 1,
     stock: Annotated[bool, typer.Option("--stock", help="Verify the stock operator's plan too.")] = False,
     seed: Annotated[int, typer.Option(min=0, help="Of the random inputs.")] = 0,
     device: options.DeviceOption = None,
@@ -36,13 +38,13 @@ def verify(
 
     from pipeline.bmm.results import for_each_device
     from pipeline.jobs.progress import progress_bar
-    from pipeline.readers.cases import has_plan, read_cases, shape_cases
+    from pipeline.readers.cases import has_plan
     from pipeline.report.output import check_output, emit
     from pipeline.report.plans import plan_outline
     from pipeline.sim.verification import FAILED, PASSED, SKIPPED, VERDICTS, plans_to_verify, with_verdicts
 
     check_output(output)
-    table = read_cases(cases) if cases is not None else shape_cases(shape or [], dtype)
+    table = options.cases_from(cases, shape, dtype, trans_a, trans_b, bias, device)
 
     def verify_on(rows: pa.Table, machine: "Machine") -> pa.Table:
         plans = plans_to_verify(rows, has_plan(rows), machine, top, branch, stock)

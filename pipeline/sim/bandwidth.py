@@ -1,7 +1,8 @@
-"""Bandwidth that the transfers in flight share equally.
+"""Bandwidth that the transfers under way share equally.
 
 A pool's progress is the bytes that it has given to each of its users so far. So a transfer is done at a progress that
-is known when it joins, whoever comes or goes later, and a heap of those values orders the departures.
+is known when it joins, whoever comes or goes later, and a heap of those values orders the departures. The heap is
+written out here because compiled code that allocates nothing cannot use heapq's lists.
 """
 
 import math
@@ -11,7 +12,8 @@ import numpy as np
 from pipeline.jit import jitable
 from pipeline.sim.program import row_dtype
 
-L2_READS, L2_WRITES, GM, POOLS = range(4)
+# CLOCK is a pool of rate 1 with one user for ever, so its progress is the time. Transfers wait in it to begin.
+L2_READS, L2_WRITES, GM, CLOCK, POOLS = range(5)
 
 
 class Pool:
@@ -24,8 +26,8 @@ class Pool:
 
 
 class Entry:
-    key: float
-    lane: int  # ~lane for a transfer that only waits for the pool to get this far.
+    until: float
+    lane: int  # ~lane for one that takes no share, and only waits for the pool to get this far.
 
 
 POOL = row_dtype(Pool)
@@ -42,53 +44,36 @@ def catch_up(pool: Pool, now: float) -> float:
 
 @jitable
 def join(pool: Pool, heap: np.ndarray, until: float, lane: int) -> None:
-    """Adds an entry that leaves when the pool's progress, which must be up to date, reaches `until`."""
-    push(heap, pool.entries, until, lane)
+    """Adds an entry that leaves when the pool's progress reaches `until`. A new user needs `catch_up` first."""
+    at = pool.entries
+    while at > 0 and until < heap[(at - 1) >> 1].until:
+        heap[at] = heap[(at - 1) >> 1]
+        at = (at - 1) >> 1
+    heap[at].until, heap[at].lane = until, lane
     pool.entries += 1
     pool.users += lane >= 0
-    _set_due(pool, heap)
+    _set_due(pool, heap[0].until)
 
 
 @jitable
 def leave(pool: Pool, heap: np.ndarray) -> int:
     """Moves on to the pool's due time, and gives the lane whose entry leaves then."""
-    pool.progress, pool.updated = max(pool.progress, heap[0].key), pool.due
-    lane = pop(heap, pool.entries)
-    pool.entries -= 1
+    lane, last = heap[0].lane, pool.entries - 1
+    pool.progress, pool.updated = max(pool.progress, heap[0].until), pool.due
+    pool.entries = last
     pool.users -= lane >= 0
-    _set_due(pool, heap)
+    at, child = 0, 1
+    while child < last:
+        child += heap[child + 1].until < heap[child].until
+        if heap[child].until >= heap[last].until:
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = heap[last]
+    _set_due(pool, heap[0].until)
     return lane if lane >= 0 else ~lane
 
 
 @jitable
-def _set_due(pool: Pool, heap: np.ndarray) -> None:
-    pool.due = (
-        pool.updated + max(0.0, heap[0].key - pool.progress) * pool.users / pool.rate if pool.entries else math.inf
-    )
-
-
-@jitable
-def push(heap: np.ndarray, size: int, key: float, lane: int) -> None:
-    """heapq's algorithm on a fixed array: compiled lists are several times slower."""
-    at = size
-    while at > 0 and key < heap[(at - 1) >> 1].key:
-        parent = (at - 1) >> 1
-        heap[at].key, heap[at].lane = heap[parent].key, heap[parent].lane
-        at = parent
-    heap[at].key, heap[at].lane = key, lane
-
-
-@jitable
-def pop(heap: np.ndarray, size: int) -> int:
-    first, last = heap[0].lane, size - 1
-    key, lane = heap[last].key, heap[last].lane
-    at = 0
-    while 2 * at + 1 < last:
-        child = 2 * at + 1
-        child += heap[child + 1].key < heap[child].key  # At most `last`, whose key is then not less than `key`.
-        if heap[child].key >= key:
-            break
-        heap[at].key, heap[at].lane = heap[child].key, heap[child].lane
-        at = child
-    heap[at].key, heap[at].lane = key, lane
-    return first
+def _set_due(pool: Pool, until: float) -> None:
+    pool.due = pool.updated + max(0.0, until - pool.progress) * pool.users / pool.rate if pool.entries else math.inf

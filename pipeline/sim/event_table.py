@@ -1,11 +1,11 @@
 """Turns the engine's log into the event table, ordered by sub-core, pipe and time."""
 
-from collections.abc import Iterable
+import itertools
 
 import numpy as np
 import pyarrow as pa
 
-from pipeline.events import EVENTS, KINDS, MEMORIES, PIPES, SUBCORES, coded
+from pipeline.events import CODED, EVENTS, KINDS, MEMORIES, PIPES, SUBCORES
 from pipeline.hardware.costs import operand_bytes
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPES
 from pipeline.jit import compiled
@@ -21,59 +21,77 @@ SCHEMA = EVENTS.arrow.remove(EVENTS.arrow.get_field_index("run_id"))
 _WAIT_OPS = {places.SLICE_WRITTEN: "WAIT_INTRA_BLOCK", places.BARRIER: "WAIT_FLAG_DEV"}
 _OPS = tuple(dict.fromkeys([*(place.op for place in PLACES), "WAIT_FLAG", *_WAIT_OPS.values()]))
 _UNITS = ("RVECEX",)
+_VOCABULARIES = {
+    "subcore": SUBCORES,
+    "pipe": PIPES,
+    "unit": _UNITS,
+    "op": _OPS,
+    "kind": KINDS,
+    "waits_for": PIPES,
+    "waits_for_subcore": SUBCORES,
+    "src_mem": MEMORIES,
+    "dst_mem": MEMORIES,
+    "dtype": DTYPES,
+}
+_DICTIONARIES = {name: pa.array(words, pa.string()) for name, words in _VOCABULARIES.items()}
 
 
-def _codes(vocabulary: tuple[str, ...], words: Iterable[str]) -> np.ndarray:
-    return np.array([vocabulary.index(word) if word else NOTHING for word in words], np.int8)
+def _index_type(name: str) -> type:
+    return np.int8 if SCHEMA.field(name).type == CODED else np.int32
+
+
+def _words_of(number: int, flag: int) -> dict[str, str]:
+    """The text columns of a place's wait for this flag, or of its work."""
+    place = PLACES[number]
+    if flag == NOTHING:
+        kind, unit = "sync" if number == places.AWAIT_SLICE else "work", _UNITS[0] if place.pipe == "VECTOR" else ""
+        return place._asdict() | {"kind": kind, "unit": unit}
+    return {
+        "pipe": place.pipe,
+        "op": place.op if place.pipe == "SCALAR" else _WAIT_OPS.get(flag, "WAIT_FLAG"),
+        "kind": "wait",
+        "waits_for": list(places.FLAGS.values())[flag],
+        "waits_for_subcore": "AIC" if flag == places.SLICE_WRITTEN else "",
+    }
 
 
 # Most columns depend only on an event's sort: its place, and the flag that it waits for, if any.
-_SORTS = [(number, place, flag) for number, place in enumerate(PLACES) for flag in range(NOTHING, places.FLAG_COUNT)]
+_SORTS = list(itertools.product(range(len(PLACES)), range(NOTHING, places.FLAG_COUNT)))
 _SORTS_PER_PLACE = places.FLAG_COUNT + 1
-_SETTERS = [*places.FLAGS.values(), ""]
-_CODED_BY_SORT = {
-    name: (_codes(vocabulary, words), vocabulary)
-    for name, vocabulary, words in (
-        ("pipe", PIPES, [place.pipe for _, place, _ in _SORTS]),
-        ("kind", KINDS, ["wait" if f >= 0 else "sync" if n == places.AWAIT_SLICE else "work" for n, _, f in _SORTS]),
-        ("waits_for", PIPES, [_SETTERS[flag] for _, _, flag in _SORTS]),
-        ("waits_for_subcore", SUBCORES, ["AIC" if flag == places.SLICE_WRITTEN else "" for _, _, flag in _SORTS]),
-        ("src_mem", MEMORIES, [place.src_mem if flag < 0 else "" for _, place, flag in _SORTS]),
-        ("dst_mem", MEMORIES, [place.dst_mem if flag < 0 else "" for _, place, flag in _SORTS]),
-    )
+_CODES_BY_SORT: dict[str, np.ndarray] = {
+    name: np.array([words.index(sort[name]) if sort.get(name) else NOTHING for sort in sorts], _index_type(name))
+    for sorts in [list(itertools.starmap(_words_of, _SORTS))]
+    for name, words in _VOCABULARIES.items()
+    if name not in ("subcore", "dtype")
 }
-_OP_BY_SORT = _codes(
-    _OPS,
-    (place.op if flag < 0 or place.pipe == "SCALAR" else _WAIT_OPS.get(flag, "WAIT_FLAG") for _, place, flag in _SORTS),
-)
-_UNIT_BY_SORT = _codes(_UNITS, (_UNITS[0] if place.pipe == "VECTOR" and flag < 0 else "" for _, place, flag in _SORTS))
-_PC_BY_SORT = np.array([places.FIRST_PC + places.PC_STEP * n + places.WORK_OFFSET * (f < 0) for n, _, f in _SORTS])
+_PC_BY_SORT = np.array([places.FIRST_PC + places.PC_STEP * n + places.WORK_OFFSET * (f < 0) for n, f in _SORTS])
 
 # The rows of the arrays that `_fill` writes. NOTHING stands for null.
 _WIDE = ("start_tick", "end_tick", "dispatch_tick", "bytes")
 _START, _END, _DISPATCH, _BYTES = range(len(_WIDE))
-_NARROW = ("rows", "m", "n", "k")
-_ROWS, _M, _N, _K, _DTYPE, _SORT, _NARROW_ROWS = range(len(_NARROW) + 3)
+_NARROW = ("rows", "m", "n", "k", "dtype")
+_ROWS, _M, _N, _K, _DTYPE, _SORT = range(len(_NARROW) + 1)
 
 
 def event_table(program: Program, state: State) -> pa.Table:
     counts = (state.lanes["log_end"] - state.lanes["log_start"]).reshape(-1, LANES).sum(axis=1)
     total = int(counts.sum())
-    wide, narrow = np.empty((len(_WIDE), total), np.int64), np.empty((_NARROW_ROWS, total), np.int32)
-    compiled(_fill)(tuple(program), state.chips, state.operands, state.lanes, state.log, wide, narrow)
+    wide, narrow = np.empty((len(_WIDE), total), np.int64), np.empty((_SORT + 1, total), np.int32)
+    compiled(_fill)(*program[:-1], state.chips, state.operands, state.lanes, state.log, wide, narrow)
     sort = narrow[_SORT].astype(np.intp)
     core, side = np.divmod(np.arange(len(counts), dtype=np.int16), SUBCORES_PER_CORE)
-    columns = {
-        "core": pa.array(np.repeat(core, counts)),
-        "subcore": coded(np.repeat(side, counts), SUBCORES),
-        "unit": _text(_UNIT_BY_SORT[sort], _UNITS),
-        "op": _text(_OP_BY_SORT[sort], _OPS),
-        "dtype": _text(narrow[_DTYPE], DTYPES),
-        "pc": pa.array(_PC_BY_SORT[sort]),
-        "bank_conflicts": pa.nulls(total, pa.int32()),
-        **{name: coded(codes[sort], vocabulary) for name, (codes, vocabulary) in _CODED_BY_SORT.items()},
-        **{name: _nullable(values) for name, values in zip(_WIDE + _NARROW, [*wide, *narrow], strict=False)},
+    values = {
+        "core": np.repeat(core, counts),
+        "subcore": np.repeat(side.astype(np.int8), counts),
+        "pc": _PC_BY_SORT.take(sort),
+        **{name: codes.take(sort) for name, codes in _CODES_BY_SORT.items()},
+        **dict(zip(_WIDE, wide, strict=True)),
+        **dict(zip(_NARROW, narrow[:_SORT], strict=True)),
     }
+    columns = {name: _nullable(column) for name, column in values.items()}
+    for name, dictionary in _DICTIONARIES.items():
+        columns[name] = pa.DictionaryArray.from_arrays(columns[name], dictionary, safe=False)
+    columns["bank_conflicts"] = pa.nulls(total, pa.int32())
     return pa.Table.from_arrays([columns[name] for name in SCHEMA.names], schema=SCHEMA)
 
 
@@ -83,13 +101,12 @@ def _nullable(values: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, pa.py_buffer(values)])
 
 
-def _text(codes: np.ndarray, vocabulary: tuple[str, ...]) -> pa.DictionaryArray:
-    indices = _nullable(codes.astype(np.int32, copy=False))
-    return pa.DictionaryArray.from_arrays(indices, pa.array(vocabulary, pa.string()), safe=False)
-
-
 def _fill(
-    program_parts: tuple,
+    cases: np.ndarray,
+    plans: np.ndarray,
+    code: np.ndarray,
+    boxes: np.ndarray,
+    starts: np.ndarray,
     chips: np.ndarray,
     operands: np.ndarray,
     lanes: np.ndarray,
@@ -97,8 +114,7 @@ def _fill(
     wide: np.ndarray,
     narrow: np.ndarray,
 ) -> None:
-    program = Program(*program_parts)
-    case, plan, chip = program.cases[0], program.plans[0], chips[0]
+    case, plan, chip = cases[0], plans[0], chips[0]
     event = 0
     for number in range(len(lanes)):
         for at in range(lanes[number].log_start, lanes[number].log_end):
@@ -106,9 +122,9 @@ def _fill(
             dispatch = rows = m = n = k = dtype = NOTHING
             size = float(NOTHING)
             if row.flag == NOTHING and row.instruction != NOTHING:
-                instruction = program.instructions[row.instruction]
-                box, action = program.boxes[instruction.box], ACTION_AT[row.place]
-                dispatch = tick(dispatch_time(chip, case, row.instruction - program.starts[number // LANES] + 1))
+                instruction = code[row.instruction]
+                box, action = boxes[instruction.box], ACTION_AT[row.place]
+                dispatch = tick(dispatch_time(chip, case, row.instruction - starts[number // LANES] + 1))
                 cube_m, cube_n = cube_shape(case, plan, box)
                 if action == places.READ:
                     size, rows = load_size(operands[OPERAND_AT[row.place]], box, instruction)

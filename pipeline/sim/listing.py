@@ -1,6 +1,6 @@
 """A program written out by hand, for timing a transfer pattern or a loop that no plan describes."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -26,7 +26,6 @@ class Listing:
         self._block = m, n, k
         self._code: defaultdict[int, list[tuple[int, ...]]] = defaultdict(list)
         self._boxes: list[tuple[int, ...]] = []
-        self._sets: Counter[tuple[int, int]] = Counter()
         self.slots = np.zeros(BUFFERS, np.int64)  # The sets that each FREE flag starts with.
 
     def add(
@@ -38,11 +37,10 @@ class Listing:
         sets: Iterable[int] = (),
     ) -> None:
         """Appends an instruction on the block that is `at` this many blocks along M, N and K."""
-        (m, n, k), set_flags = self._block, list(sets)
-        wait_mask, set_mask = (sum(1 << flag for flag in flags) for flags in (waits, set_flags))
+        m, n, k = self._block
+        wait_mask, set_mask = (sum(1 << flag for flag in flags) for flags in (waits, sets))
         self._code[core].append((len(self._boxes), at[2] * k, k, wait_mask, set_mask, 0, place, 0, 0, 0))
         self._boxes.append((0, 1, at[0] * m, m, at[1] * n, n, at[2] * k, k, 1, 0))
-        self._sets.update((core, flag) for flag in set_flags)
 
     def run(self, machine: Machine, events: bool = False) -> Simulation:
         cores = range(max(self._code) + 1)
@@ -51,4 +49,4 @@ class Listing:
         code = np.array([instruction for core in cores for instruction in self._code[core]], INSTRUCTION)
         arrays = np.asarray(self._cases), np.asarray(self._plans), code, np.array(self._boxes, BOX)
         program = Program(*arrays, lengths.cumsum(), self.slots)
-        return run_program(program, machine, events, max(self._sets.values(), default=1))
+        return run_program(program, machine, events)

@@ -7,7 +7,7 @@ from pipeline.bmm.plans import PER_CORE, PER_ITEM, SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import compiled, jitable
+from pipeline.jit import compiled_if, jitable
 from pipeline.sim.cube_nest import write_cube_core
 from pipeline.sim.items import GRID, list_items, measure_grid
 from pipeline.sim.places import BIAS, BIAS_TABLE, BUFFERS, L0, L0C, UB, A, B
@@ -16,18 +16,23 @@ from pipeline.sim.program_size import program_sizes
 from pipeline.sim.vector_nest import write_reduction, write_vector_items
 from pipeline.sim.writer import WRITER, Writer
 
+_SHORT_PROGRAM = 10_000
 
-def lower(case: np.ndarray, plan: np.ndarray, machine: Machine) -> Program:
-    """The program of a feasible plan. `case` and `plan` are arrays of one record."""
+
+def lower(case: np.ndarray, plan: np.ndarray, machine: Machine, in_bulk: bool = True) -> Program:
+    """The program of a feasible plan. `case` and `plan` are arrays of one record.
+
+    Unless `in_bulk`, a short program is written by the plain code, which is quicker than loading the compiled code.
+    """
     cases, plans = np.asarray(case), np.asarray(plan)
-    capacity = int(program_sizes(cases, plans)[0, 0])
+    capacity = int(program_sizes(cases, plans, in_bulk)[0, 0])
     cores = int(plans["used_core_num"][0])
     code = np.empty(capacity, INSTRUCTION)
     # Every box has at least two instructions, but for idle cores' places in a round and one for scratch work.
     boxes = np.empty(capacity // 2 + cores + 1, BOX)
     starts = np.empty(cores * SUBCORES_PER_CORE + 1, np.int64)
     writers = np.zeros(1, WRITER)
-    box_count = compiled(_lower)(
+    box_count = compiled_if(in_bulk or capacity > _SHORT_PROGRAM, _lower)(
         cases, plans, np.asarray(machine.chips), np.empty(1, GRID), writers, code, boxes, starts
     )
     return Program(cases, plans, code[: starts[-1]], boxes[:box_count], starts, writers["slots"][0])

@@ -13,48 +13,48 @@ from pipeline.hardware.dtypes import FP32
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 from pipeline.sim import places
-from pipeline.sim.bandwidth import POOLS, push
+from pipeline.sim.bandwidth import Pool, join
 from pipeline.sim.operands import cube_shape
 from pipeline.sim.places import ACTION_AT, LANES, MOVE_LANE
-from pipeline.sim.program import SUBCORES_PER_CORE, Box, Instruction, Program, widened
-from pipeline.sim.state import NOTHING, QUEUE_DEPTH, Lane, State, record, tick
+from pipeline.sim.program import Box, Instruction, widened
+from pipeline.sim.state import FLAG_DEPTH, NOTHING, QUEUE_DEPTH, Flags, Lane, Totals, record, tick
 
-# The number of a mask's lowest flag, by that flag's bit modulo 19: the powers of two differ modulo 19.
-_FLAG_OF_BIT = np.zeros(19, np.int64)
-_FLAG_OF_BIT[[(1 << flag) % 19 for flag in range(places.FLAG_COUNT)]] = range(places.FLAG_COUNT)
+_LOWEST_FLAG = np.array([(byte & -byte).bit_length() - 1 for byte in range(256)], np.int64)
 
 
 @jitable
-def run_ahead(program: Program, state: State, subcore: int) -> None:
-    """Times all the instructions of a sub-core that need no transfer to end first."""
-    case, plan, chip, totals = program.cases[0], program.plans[0], state.chips[0], state.totals[0]
+def run_ahead(
+    chip: Chip, case: Case, plan: Plan, code: np.ndarray, boxes: np.ndarray, following: np.ndarray, lanes: np.ndarray,
+    subcore: int, first: int, flags: Flags, clock: Pool, beginnings: np.ndarray, totals: Totals, log: np.ndarray,
+) -> None:  # fmt: skip
+    """Times all the instructions of a sub-core, which start at `first`, that need no transfer to end before them."""
     moved = True
     while moved:
         moved = False
         for number in range(subcore * LANES + MOVE_LANE, (subcore + 1) * LANES):
-            lane = state.lanes[number]
-            while lane.legs == 0 and lane.next != NOTHING:
-                instruction = program.instructions[lane.next]
-                unset = widened(instruction.waits)
-                while unset and is_set(state, subcore, _lowest_flag(unset)):
-                    unset &= unset - 1
-                if unset:
-                    break
-                _issue(program, state, subcore, lane, instruction)
+            lane = lanes[number]
+            while lane.legs == 0 and lane.next != NOTHING and code[lane.next].waits & ~flags.open == 0:
+                instruction = code[lane.next]
+                at_front = max(lane.issued, dispatch_time(chip, case, lane.next - first + 1))
+                lane.issued = max(at_front, lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)])
+                if instruction.waits:
+                    blocker = _take_flags(flags, lane, widened(instruction.waits), plan.fixpipe_unitflag)
+                    idle_from = max(at_front, lane.ended)
+                    if tick(lane.issued) > tick(idle_from):
+                        record(log, lane, idle_from, lane.issued, widened(instruction.place), blocker)
                 action = ACTION_AT[instruction.place]
                 lane.began = max(lane.issued + _latency(chip, action), lane.ended)
                 if action <= places.WRITE_UB:
                     lane.legs = 1
-                    push(state.heaps[POOLS], totals.due_transfers, lane.began, number)
-                    totals.due_transfers += 1
-                else:
-                    box = program.boxes[instruction.box]
-                    if action == places.CUBE:
-                        stacked = box.batches * box.batches if plan.merge_b0 > 1 else 1
-                        totals.flops += 2 * stacked * box.rows * box.columns * instruction.k
-                    duration = _duration(chip, case, plan, action, box, widened(instruction.k))
-                    retire(program, state, subcore, lane, lane.began + duration)
-                    moved = True
+                    join(clock, beginnings, lane.began, ~number)
+                    break
+                box = boxes[instruction.box]
+                if action == places.CUBE:
+                    stacked = box.batches * box.batches if plan.merge_b0 > 1 else 1
+                    totals.flops += 2 * stacked * box.rows * box.columns * instruction.k
+                lane.ended = lane.began + _duration(chip, case, plan, action, box, widened(instruction.k))
+                retire(flags, lane, instruction, following, log)
+                moved = True
 
 
 @jitable
@@ -65,72 +65,49 @@ def dispatch_time(chip: Chip, case: Case, position: int) -> float:
 
 @jitable
 def _lowest_flag(mask: int) -> int:
-    return _FLAG_OF_BIT[(mask & -mask) % 19]
+    return _LOWEST_FLAG[mask & 255] if mask & 255 else 8 + _LOWEST_FLAG[mask >> 8]
 
 
 @jitable
-def setter_of(subcore: int, flag: int) -> int:
-    """The sub-core that keeps the sets of a flag for which this one waits."""
-    if flag < places.SLICE_WRITTEN:
-        return subcore
-    return 0 if flag == places.BARRIER else subcore - subcore % SUBCORES_PER_CORE
-
-
-@jitable
-def is_set(state: State, subcore: int, flag: int) -> bool:
-    return state.flags[setter_of(subcore, flag), flag].sets > state.flags[subcore, flag].waits
-
-
-@jitable
-def _issue(program: Program, state: State, subcore: int, lane: Lane, instruction: Instruction) -> None:
-    """Takes the instruction's flags, and logs the wait if the last of them held up an idle pipe."""
-    position = lane.next - program.starts[subcore] + 1
-    at_front = max(lane.issued, dispatch_time(state.chips[0], program.cases[0], position))
-    lane.issued = max(at_front, lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)])
-    waits, blocker = widened(instruction.waits), NOTHING
+def _take_flags(flags: Flags, lane: Lane, waits: int, unit_flag: bool) -> int:
+    """Delays the issue until all these flags are set, and gives the one that came last."""
+    blocker = NOTHING
     while waits:
         flag = _lowest_flag(waits)
         waits &= waits - 1
-        turn = state.flags[subcore, flag].waits
-        state.flags[subcore, flag].waits = turn + 1
-        if turn >= 0:
-            signal = state.signals[setter_of(subcore, flag), flag, turn & (state.signals.shape[2] - 1)]
-            opened = signal.ended
-            if flag == places.L0C_READY and program.plans[0].fixpipe_unitflag:
-                opened, lane.not_before = signal.began, signal.ended
-            if opened > lane.issued:
-                lane.issued, blocker = opened, flag
-    idle_from, issued = tick(max(at_front, lane.ended)), tick(lane.issued)
-    if issued > idle_from:
-        record(state.log, lane, idle_from, issued, lane.next, widened(instruction.place), blocker)
+        turn = flags.waits[flag]
+        flags.waits[flag] = turn + 1
+        flags.open ^= (turn + 1 == flags.sets[flag]) << flag
+        at = flag * FLAG_DEPTH + (turn & (FLAG_DEPTH - 1))
+        opened = flags.ended[at]
+        if flag == places.L0C_READY and unit_flag:
+            opened, lane.not_before = flags.began[at], opened
+        if opened > lane.issued:
+            lane.issued, blocker = opened, flag
+    return blocker
 
 
 @jitable
-def retire(program: Program, state: State, subcore: int, lane: Lane, ended: float) -> None:
-    """Ends the instruction at the front of a pipe, and fires its flags."""
-    instruction = program.instructions[lane.next]
-    lane.ended = lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)] = ended
+def retire(flags: Flags, lane: Lane, instruction: Instruction, following: np.ndarray, log: np.ndarray) -> None:
+    """Takes the instruction off the front of its pipe, once the lane has its times, and sets its flags."""
+    lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)] = lane.ended
     lane.done += 1
-    record(state.log, lane, tick(lane.issued), tick(ended), lane.next, widened(instruction.place), widened(NOTHING))
-    lane.next = state.following[lane.next]
-    sets = widened(instruction.sets)
+    record(log, lane, lane.issued, lane.ended, widened(instruction.place), widened(NOTHING))
+    lane.next = following[lane.next]
+    set_flags(flags, widened(instruction.sets), lane.began, lane.ended)
+
+
+@jitable
+def set_flags(flags: Flags, sets: int, began: float, ended: float) -> None:
+    flags.open |= sets
     while sets:
         flag = _lowest_flag(sets)
         sets &= sets - 1
-        visible = ended
-        if flag == places.SLICE_WRITTEN:
-            visible += state.chips[0].write_latency
-            state.totals[0].slices_missing -= 1
-            state.totals[0].slices_written_at = max(state.totals[0].slices_written_at, visible)
-        fire(state, subcore, flag, lane.began, visible)
-
-
-@jitable
-def fire(state: State, subcore: int, flag: int, began: float, ended: float) -> None:
-    turn = state.flags[subcore, flag].sets
-    state.flags[subcore, flag].sets = turn + 1
-    signal = state.signals[subcore, flag, turn & (state.signals.shape[2] - 1)]
-    signal.began, signal.ended = began, ended
+        turn = flags.sets[flag]
+        flags.sets[flag] = turn + 1
+        flags.overflowed |= turn - flags.waits[flag] == FLAG_DEPTH
+        at = flag * FLAG_DEPTH + (turn & (FLAG_DEPTH - 1))
+        flags.began[at], flags.ended[at] = began, ended
 
 
 @jitable

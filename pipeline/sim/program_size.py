@@ -5,45 +5,49 @@ import numpy as np
 from pipeline.bmm.cases import Case
 from pipeline.bmm.plans import PER_ITEM, SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div
-from pipeline.jit import compiled, jitable
-from pipeline.sim.items import GRID, measure_grid, place_item, spread_share, tail_cut
+from pipeline.jit import compiled_if, jitable
+from pipeline.sim.items import GRID, Grid, measure_grid, place_item, spread_share, tail_cut
 from pipeline.sim.program import BOX, Box
 
 SCALAR_EVENTS = 3  # On each sub-core: the launch, the issue time and the closing wait.
 _CORE_INSTRUCTIONS = 2  # The loads of operands held per core.
 
 
-def program_sizes(cases: np.ndarray, plans: np.ndarray) -> np.ndarray:
+def program_sizes(cases: np.ndarray, plans: np.ndarray, in_bulk: bool = True) -> np.ndarray:
     """For each plan, the most instructions and the most events that it can have."""
     sizes = np.empty((len(plans), 2), np.int64)
-    compiled(_measure_programs)(np.asarray(cases), np.asarray(plans), np.empty(1, GRID), np.empty(1, BOX), sizes)
+    measure = compiled_if(in_bulk, _measure_programs)
+    measure(np.asarray(cases), np.asarray(plans), np.empty(1, GRID), np.empty(1, BOX), sizes)
     return sizes
 
 
 def _measure_programs(
     cases: np.ndarray, plans: np.ndarray, grids: np.ndarray, boxes: np.ndarray, sizes: np.ndarray
 ) -> None:
-    grid, box = grids[0], boxes[0]
     for index in range(len(plans)):
-        case, plan = cases[index], plans[index]
-        measure_grid(grid, case, plan)
-        box.batches = grid.full_items * plan.b_l1 if plan.spread_tail else grid.batch
-        box.rows, box.columns, box.k, box.slices = grid.m, case.n, case.k, grid.slices
-        work, waits = _cut_size(case, plan, box, plan.b_l1, (plan.single_core_m, plan.single_core_n, grid.slice_k))
-        if plan.spread_tail:
-            for core in range(plan.used_core_num):
-                box.batches = spread_share(grid, plan, core)[1]
-                more_work, more_waits = _cut_size(case, plan, box, plan.b_l1, (grid.m, case.n, grid.slice_k))
-                work, waits = work + more_work, waits + more_waits
-        elif plan.tail_m_main > 0 or plan.tail_n_main > 0 or plan.tail_k_cnt > 1:
-            for item in range(grid.full_items, grid.items):
-                place_item(box, grid, case, plan, item)
-                whole_work, whole_waits = _item_size(case, plan, box.batches, box.rows, box.columns, box.k, box.slices)
-                box.slices *= max(1, plan.tail_k_cnt)
-                more_work, more_waits = _cut_size(case, plan, box, plan.b_l1, tail_cut(box, plan))
-                work, waits = work + more_work - whole_work, waits + more_waits - whole_waits
-        sizes[index, 0] = work + _CORE_INSTRUCTIONS * plan.used_core_num
-        sizes[index, 1] = sizes[index, 0] + waits + SCALAR_EVENTS * plan.used_core_num
+        sizes[index, 0], sizes[index, 1] = _program_size(cases[index], plans[index], grids[0], boxes[0])
+
+
+@jitable
+def _program_size(case: Case, plan: Plan, grid: Grid, box: Box) -> tuple[int, int]:
+    measure_grid(grid, case, plan)
+    box.batches = grid.full_items * plan.b_l1 if plan.spread_tail else grid.batch
+    box.rows, box.columns, box.k, box.slices = grid.m, case.n, case.k, grid.slices
+    work, waits = _cut_size(case, plan, box, plan.b_l1, (plan.single_core_m, plan.single_core_n, grid.slice_k))
+    if plan.spread_tail:
+        for core in range(plan.used_core_num):
+            box.batches = spread_share(grid, plan, core)[1]
+            more_work, more_waits = _cut_size(case, plan, box, plan.b_l1, (grid.m, case.n, grid.slice_k))
+            work, waits = work + more_work, waits + more_waits
+    elif plan.tail_m_main > 0 or plan.tail_n_main > 0 or plan.tail_k_cnt > 1:
+        for item in range(grid.full_items, grid.items):
+            place_item(box, grid, case, plan, item)
+            whole_work, whole_waits = _item_size(case, plan, box.batches, box.rows, box.columns, box.k, box.slices)
+            box.slices *= max(1, plan.tail_k_cnt)
+            more_work, more_waits = _cut_size(case, plan, box, plan.b_l1, tail_cut(box, plan))
+            work, waits = work + more_work - whole_work, waits + more_waits - whole_waits
+    work += _CORE_INSTRUCTIONS * plan.used_core_num
+    return work, work + waits + SCALAR_EVENTS * plan.used_core_num
 
 
 @jitable

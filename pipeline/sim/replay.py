@@ -1,6 +1,7 @@
 """Runs a program on numbers."""
 
 from collections import namedtuple
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,9 +34,14 @@ def replay(program: Program, machine: Machine, a: np.ndarray, b: np.ndarray, bia
     return _Replay(program, machine, (a, b, bias)).run()
 
 
+@cache
+def _row_type(names: tuple[str, ...]) -> Any:
+    return namedtuple("Row", names)
+
+
 def _plain(rows: np.ndarray) -> list[Any]:
     """Records as named tuples, whose fields Python reads many times faster."""
-    return list(map(namedtuple("Row", rows.dtype.names)._make, rows.tolist()))  # type: ignore[arg-type, attr-defined]
+    return list(map(_row_type(rows.dtype.names)._make, rows.tolist()))
 
 
 class _Replay:
@@ -60,7 +66,7 @@ class _Replay:
         self.signalling_cores: set[int] = set()
 
     def run(self) -> np.ndarray:
-        subcores = range(len(self.program.starts) - 1)
+        subcores = np.flatnonzero(np.diff(self.program.starts)).tolist()
         for subcore in sorted(subcores, key=lambda number: number % SUBCORES_PER_CORE > 0):  # Cube cores first.
             self._run_subcore(subcore)
         if not self.written.all():

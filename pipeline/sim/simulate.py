@@ -31,12 +31,11 @@ class Simulation(NamedTuple):
 
 def simulate(case: np.ndarray, plan: np.ndarray, machine: Machine, events: bool) -> Simulation:
     """Times a feasible plan. `case` and `plan` are arrays of one record."""
-    program = lower(case, plan, machine)
-    return run_program(program, machine, events, int(program.slots.max()))
+    return run_program(lower(case, plan, machine), machine, events)
 
 
-def run_program(program: Program, machine: Machine, events: bool, outstanding_sets: int) -> Simulation:
-    state = execute(program, machine, events, outstanding_sets)
+def run_program(program: Program, machine: Machine, events: bool) -> Simulation:
+    state = execute(program, machine, events)
     ended, flops, gm_read_bytes, l2_read_bytes, written_bytes, *_ = state.totals.item()
     return Simulation(
         tick(ended),

@@ -67,10 +67,10 @@ def verify_plan(case: Records, plan: Records, machine: Machine, seed: int = 0) -
     elements = (batch_a * m + batch_b * n) * k + batch * m * n
     if elements > MAX_ELEMENTS:
         return SKIPPED, None, None, f"A, B and the output have {elements:,} elements; the limit is {MAX_ELEMENTS:,}"
-    instructions = int(program_sizes(case, plan)[0, 0])
+    instructions = int(program_sizes(case, plan, in_bulk=False)[0, 0])
     if instructions > MAX_INSTRUCTIONS:
         return SKIPPED, None, None, f"about {instructions:,} instructions; the limit is {MAX_INSTRUCTIONS:,}"
-    program = lower(case, plan, machine)
+    program = lower(case, plan, machine, in_bulk=False)
     try:
         return PASSED, len(program.instructions), check_program(program, machine, seed), ""
     except ReplayError as error:
