@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from pipeline.bmm.cases import CASES, case_records
 from pipeline.bmm.result_columns import RESULT_COLUMNS
-from pipeline.bmm.results import evaluate, recommend
+from pipeline.bmm.results import evaluate, recommend, warm_up
 from pipeline.bmm.user_plans import plan_records
 from pipeline.hardware.machine import Machine
 from pipeline.lake.tables.recommendations import RECOMMENDATIONS
@@ -25,6 +26,8 @@ _RESULT_NAMES = [column.name for column in RESULT_COLUMNS]
 _SHAPE_COLUMNS = [column for column in CASES.columns if column.name != "case_id"]
 # A result file may be swept again, and its old results are not the user's own columns.
 _OUR_NAMES = {"sweep", "error", *RECOMMENDATIONS.arrow.names}
+# The simulator needs numba anyway, so even a few cases are modelled quicker by compiled code.
+_compile_model = cache(warm_up)
 _CARRIED = ["case_key", "family", "user_columns"]
 
 
@@ -105,6 +108,7 @@ def _as_json(table: pa.Table) -> pa.Array:
 
 def list_candidates(group: CaseGroup, top: int) -> Candidates:
     """The model's best `top` plans, the stock operator's and the user's own."""
+    _compile_model()
     machine = group.machine
     table = recommend(group.cases.select(CASES.arrow.names), machine, max(top, 1), with_stock=True)
     if top == 0:

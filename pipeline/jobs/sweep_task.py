@@ -17,7 +17,7 @@ from pipeline.lake.store import BatchWriter, Tables, commit_batch, read_batch
 from pipeline.lake.tables.runs import RUNS
 from pipeline.sim.simulate import Simulation, simulate
 
-ANALYSIS_EVENTS = 1_000_000  # Runs are analysed together until they hold this many.
+ANALYSIS_EVENTS = 2_000_000  # Runs are analysed together until they hold this many.
 DUCKDB_MEMORY = "1GB"
 _REPORTED = ("source", "status", "error", "origin", "clock_mhz", "total_ticks", "total_us", "event_count", "accuracy")
 

@@ -71,6 +71,11 @@ class SweepSummary:
             "BxMxNxK": gains["shape"],
             "dtype": gains["dtype_a"],
         }
+        if all(
+            pc.utf8_ltrim(shape, "0123456789").as_py() in name.as_py()
+            for shape, name in zip(gains["shape"], gains["case_id"], strict=True)
+        ):
+            del view["BxMxNxK"], view["dtype"]  # The names of generated cases say this already.
         view |= plan_outline(gains) | {"bottleneck": gains["bottleneck"], "model_us": gains["t_total"]}
         view |= {name: gains[name] for name in ("sim_us", "stock_us", "speedup")}
         title = "Picks" if gains.num_rows == self._cases else "Picks with the most to gain"
