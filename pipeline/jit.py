@@ -19,7 +19,7 @@ _compiled: dict[Callable[..., Any], Any] = {}
 _PACKAGE = Path(__file__).parent
 # A division by zero cannot happen in checked plans, and testing for one slows every formula.
 # Compiled code allocates nothing, so it needs no reference counting either, which costs the engine most of its speed.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def jitable(function: Function) -> Function:
@@ -54,11 +54,12 @@ def _compile(function: Callable[..., Any]) -> Any:
             "Compiling the %s; only the first run after an install does this.",
             "simulator" if layer == "sim" else "model",
         )
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    config: Any = numba.config
+    previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
         return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     finally:
-        numba.config.CACHE_DIR = previous
+        config.CACHE_DIR = previous
 
 
 def compiled(function: Function) -> Function:

@@ -1,10 +1,10 @@
 """Typed records that NumPy stores in arrays and numba reads by attribute."""
 
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeAlias, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-Records = np.recarray[Any, Any]
+Records: TypeAlias = Any  # A numpy.recarray. NumPy's stubs forget that type at every index.
 
 _SCALARS = {int: np.int64, float: np.float64, bool: np.bool_}
 

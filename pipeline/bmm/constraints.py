@@ -2,17 +2,14 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from pipeline.bmm.cases import Case
-from pipeline.bmm.nest import Nest, can_fold, group_shares, nest_of, stacked_rows
+from pipeline.bmm.nest import Nest, can_fold, group_shares, stacked_rows
 from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, PER_ITEM, SPECIAL, STREAM_K, STREAMED, TO_MATMUL, Plan
 from pipeline.hardware.arithmetic import padded, round_up
 from pipeline.hardware.costs import operand_bytes
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
-from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import compiled_if, jitable
-from pipeline.records import Records
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
 
 MAX_STAGES = 8
 UB_ALIGNMENT = 32
@@ -179,16 +176,3 @@ def check(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     ):
         mask |= LAST_ROUND
     return mask
-
-
-def _check_all(chips: Records, cases: Records, plans: Records, masks: np.ndarray) -> None:
-    for row in range(len(plans)):
-        case, plan = cases[row], plans[row]
-        masks[row] = check(chips[0], case, plan, nest_of(case, plan)) if is_well_formed(plan) else SIZES
-
-
-def violations(cases: Records, plans: Records, machine: Machine) -> np.ndarray:
-    """Each plan's violation mask; 0 where it is feasible."""
-    masks = np.zeros(len(plans), np.int64)
-    compiled_if(len(plans) > MANY_PLANS, _check_all)(machine.chips, cases, plans, masks)
-    return masks

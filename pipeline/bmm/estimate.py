@@ -46,14 +46,17 @@ def estimate(chip: Chip, case: Case, plan: Plan) -> float:
     rate = min(chip.core_read_rate, chip.l2_rate / cores)
     gm_a = case.batch_a * case.m * size_a * case.k / chip.gm_rate
     gm_b = case.batch_b * case.n * size_b * case.k / chip.gm_rate
-    loads = 0.0
-    for hold, extent, size, passes, k_contiguous, gm in (
-        (plan.hold_a, rows, size_a, across, not case.trans_a, gm_a),
-        (plan.hold_b, columns, size_b, down, case.trans_b, gm_b),
+    loads = preload = 0.0
+    for hold, extent, whole, size, passes, k_contiguous, gm in (
+        (plan.hold_a, rows, m, size_a, across, not case.trans_a, gm_a),
+        (plan.hold_b, columns, case.n, size_b, down, case.trans_b, gm_b),
     ):
-        runs = extent if k_contiguous else k
-        one = chip.t_cmd + group * max(runs * chip.row_cost, extent * size * k / rate)
-        loads += max(gm, one * (1.0 if hold == PER_CORE else rounds * passes if hold == STREAMED else rounds))
+        if hold == PER_CORE:
+            preload += max(gm, costs.load_ticks(chip, 1.0, float(whole if k_contiguous else k), whole * size * k, rate))
+        else:
+            runs = float(group * (extent if k_contiguous else k))
+            one = costs.load_ticks(chip, 1.0, runs, group * extent * size * k, rate)
+            loads += max(gm, one * (rounds * passes if hold == STREAMED else rounds))
 
     written = float(group) * rows * columns * (ACCUMULATOR_BYTES if slices > 1 else DTYPE_BYTES[case.dtype_c])
     fixp = costs.fixp_ticks(chip, float(group), rows, columns, written, chip.core_write_rate)
@@ -61,4 +64,4 @@ def estimate(chip: Chip, case: Case, plan: Plan) -> float:
         cube += fixp
     slowest = max(loads, rounds * max(cube, mte1, fixp))
     ends = fixp / (down * across) + (chip.barrier + chip.read_latency + fixp / 2 if slices > 1 else 0.0)
-    return slowest + ends + LESSER_STAGES * (loads + rounds * (cube + fixp) - slowest) / min(rounds, 4.0)
+    return preload + slowest + ends + LESSER_STAGES * (loads + rounds * (cube + fixp) - slowest) / min(rounds, 4.0)

@@ -6,7 +6,6 @@ import pyarrow as pa
 from pipeline.bmm.plans import (
     BRANCHES,
     ITER_BATCH,
-    MERGE_BATCH,
     SPECIAL,
     STREAM_K,
     STREAMED,
@@ -94,14 +93,22 @@ def named(codes: np.ndarray, names: tuple[str, ...] | list[str]) -> pa.Array:
     return pa.array(names, pa.string()).take(codes.astype(np.int64))
 
 
+def clipped(cases: Records, plans: Records) -> Records:
+    """The same plans, with no work item larger than the case."""
+    plans = plans.copy()
+    rows = np.where(plans.fold_batch, cases.batch, 1) * cases.m
+    for side, length in zip("mnk", (rows, cases.n, cases.k), strict=True):
+        plans[f"single_core_{side}"] = np.minimum(plans[f"single_core_{side}"], length)
+    return plans
+
+
 def plan_values(cases: Records, plans: Records, timings: Records, machine: Machine) -> dict[str, object]:
     """Every plan column but case_id and note, under its name without the prefix."""
+    plans = clipped(cases, plans)
     values: dict[str, object] = {name: plans[name] for name in plans.dtype.names or ()}
     batch = np.where(plans.fold_batch, 1, cases.batch)
-    rows = np.minimum(plans.single_core_m, cases.m * cases.batch // batch)
-    columns = np.minimum(plans.single_core_n, cases.n)
+    rows, columns = plans.single_core_m, plans.single_core_n
     cut = plans.tail_m_main > 0
-    whole_batches = (plans.branch == ITER_BATCH) | (plans.branch == MERGE_BATCH)
     in_last_round = np.where(timings.rest > 0, timings.last_batches, 0)
     held = (plans.hold_a != STREAMED).astype(np.int64) + (plans.hold_b != STREAMED)
     form = np.select([plans.branch != ITER_BATCH, held == 0, held == 1, plans.l1_stages > 1], [0, 4, 3, 2], 1)
@@ -131,14 +138,10 @@ def plan_values(cases: Records, plans: Records, timings: Records, machine: Machi
         "grid_k": timings.grid_k,
         "core_map": [f"B{b} x M{m} x N{n} x K{k} on {c}" for b, m, n, k, c in np.transpose(grid).tolist()],
         "b_core": np.minimum(batch, timings.full_rounds * plans.b_l1 + in_last_round),
-        "single_core_m": rows,
-        "single_core_n": columns,
-        "single_core_k": np.minimum(plans.single_core_k, cases.k),
         "l1_form": named(form, L1_FORMS),
         "resident": named(3 * plans.hold_a + plans.hold_b, RESIDENT),
         "l2_policy_in": named(plans.bypass_a + 2 * plans.bypass_b, L2_POLICIES_IN),
         "l2_policy_out": named(plans.direct_out, L2_POLICIES_OUT),
-        "swizzle_w": np.where(whole_batches & (timings.m_cnt == 1), 0, plans.swizzle_w),
         "workspace_bytes": timings.workspace_bytes.astype(np.int64),
         "tail_strategy": named(strategy, TAIL_STRATEGIES),
         "tail_m_cnt": np.where(cut, -(-rows // plans.tail_m_main.clip(1)), 1),

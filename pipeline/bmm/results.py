@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pipeline.bmm.advice import advise
 from pipeline.bmm.cases import CASES, case_records, case_table, require_supported
 from pipeline.bmm.constraints import MESSAGES
-from pipeline.bmm.plan_columns import PLAN_COLUMNS, branch_name, named, plan_values
+from pipeline.bmm.plan_columns import PLAN_COLUMNS, branch_name, clipped, named, plan_values
 from pipeline.bmm.plans import BRANCHES, SPECIAL
 from pipeline.bmm.refusals import why_no_plan
 from pipeline.bmm.result_columns import FOOTPRINT_COLUMNS, RESULT_COLUMNS, TIMING_COLUMNS
@@ -139,7 +139,7 @@ def _describe(
     stock_ticks = time_plans(all_cases, stock.plans, machine).total[rows]
     source, cases, stock_plans = table.take(rows), all_cases[rows], stock.plans[rows]
     timings = time_plans(cases, plans, machine)
-    is_vendor = plans == stock_plans
+    is_vendor = clipped(cases, plans) == clipped(cases, stock_plans)
     on_cube = stock_plans.branch != SPECIAL
     chip = machine.chips[0]
     ticks_per_k = np.maximum(chip.cube_ticks_per_k[cases.dtype_a], chip.cube_ticks_per_k[cases.dtype_b])

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from pipeline.bmm import plans as plan_codes
 from pipeline.bmm.cases import case_table
-from pipeline.bmm.constraints import violations
 from pipeline.bmm.search import MAX_TOP, best_plans
+from pipeline.bmm.timing import time_plans
 from pipeline.hardware.dtypes import default_output
 from pipeline.hardware.machine import Machine
 from pipeline.records import Records
@@ -63,7 +63,7 @@ def random_plans(cases: Records, machine: Machine, per_case: int, seed: int) -> 
     drawn, pending = outlines.copy(), np.arange(len(rows))
     for _ in range(_ATTEMPTS):
         trials = _redrawn(outlines[pending], machine, random)
-        feasible = violations(cases[rows[pending]], trials, machine) == 0
+        feasible = time_plans(cases[rows[pending]], trials, machine).violations == 0
         drawn[pending[feasible]] = trials[feasible]
         pending = pending[~feasible]
     return drawn.reshape(len(cases), per_case)

@@ -33,7 +33,7 @@ from pipeline.records import Records, zeros
 ANY_BRANCH = -1
 MAX_SEEDS = 640  # More than all branches together can propose.
 TIMED_SEEDS = 20
-IMPROVED_SEEDS = 3
+IMPROVED_SEEDS = 4
 MAX_TOP = TIMED_SEEDS + 1  # With the stock plan.
 WORTHWHILE = 0.999  # A variation must gain a thousandth, or the plainer plan stays.
 NEVER = np.inf

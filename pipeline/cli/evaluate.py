@@ -28,7 +28,7 @@ def evaluate(
 
     check_output(output)
     table = read_cases(plans)
-    if not has_plan(table):
+    if not has_plan(table).any():
         raise InputError(f"{plans}: no plan columns, such as branch or base_m; `npupipe recommend` takes plain cases")
     result = results.for_each_device(
         table, device, lambda sku: options.machine_from(sku, params, assignments), results.evaluate

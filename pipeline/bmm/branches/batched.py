@@ -24,14 +24,14 @@ def propose_iter_batch(chip: Chip, case: Case, seeds: Records, count: int) -> in
     per_core = ceil_div(case.batch, chip.cube_cores)
     stages = 1 if per_core == 1 else 2
     previous_m = previous_n = 0
-    for l0c_stages in (2, 1):
-        # The squarest tile loads the least into L0, unless N is short and leaves room for more rows.
+    # The squarest tile loads the least into L0. A tall or a flat one streams its other operand only once.
+    for l0c_stages, height in ((2, 256), (1, 256), (2, 1024), (2, 64)):
         area = chip.l0c // (l0c_stages * ACCUMULATOR_BYTES)
-        tallest = min(max(256, area // padded(case.n)), area // FRACTAL, longest_side(chip.l0a, case.dtype_a))
+        tallest = min(max(height, area // padded(case.n)), area // FRACTAL, longest_side(chip.l0a, case.dtype_a))
         tile_m = even_cut(case.m, tallest & -FRACTAL, FRACTAL)
         tile_n = even_cut(case.n, widest_tile(chip, case, tile_m, l0c_stages), FRACTAL)
         if tile_m == previous_m and tile_n == previous_n:
-            break
+            continue
         previous_m, previous_n = tile_m, tile_n
         in_l0 = max(1, int(min(chip.l0a / size_a, chip.l0b / size_b) / 2))
         in_l0 = max(1, min(in_l0, area // (tile_m * tile_n), 1 if case.bias_batched else in_l0))
@@ -47,8 +47,8 @@ def propose_iter_batch(chip: Chip, case: Case, seeds: Records, count: int) -> in
             count += 1
         for hold_a, hold_b, useful in (
             (STREAMED, STREAMED, True),
-            (PER_ITEM, STREAMED, tile_n < case.n and 2 * size_a < chip.l1),
-            (STREAMED, PER_ITEM, tile_m < case.m and 2 * size_b < chip.l1),
+            (PER_ITEM, STREAMED, (tile_n < case.n or size_a < size_b) and 2 * size_a < chip.l1),
+            (STREAMED, PER_ITEM, (tile_m < case.m or size_b < size_a) and 2 * size_b < chip.l1),
         ):
             if useful:
                 plan = seeds[count]

@@ -1,5 +1,7 @@
 """The Special branch: K = 0 and K = 1 on the vector cores."""
 
+import math
+
 from pipeline.bmm.branches.seeds import outline
 from pipeline.bmm.buffers import even_cut
 from pipeline.bmm.cases import Case
@@ -39,6 +41,9 @@ def vector_plan(chip: Chip, case: Case, plan: Plan, items_per_core: int, stages:
         columns = even_cut(case.n, max(min(wanted, int((room - size_a) / (per_column + size_c))), FRACTAL), 1)
     else:
         rows = even_cut(case.m, min(fitting_rows, ceil_div(wanted, case.n)), 1)
+        power_of_two = 1 << int(math.log2(rows))
+        if rows < case.m and case.m % rows and case.m % power_of_two == 0:
+            rows = power_of_two  # No ragged item, so no core has more to do than another.
         if rows == case.m:
             fitting = int(room / (case.n * per_column + case.m * per_row))
             group = even_cut(case.batch, max(1, min(fitting, ceil_div(wanted, case.m * case.n))), 1)

@@ -12,7 +12,7 @@ from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 from pipeline.records import Records
 
-TILE_HEIGHTS = (256, 512, 1024, 384, 320, 208, 176, 144, 128, 96, 80, 64, 48, 32, 16)
+TILE_HEIGHTS = (1024, 512, 384, 320, 256, 208, 176, 144, 128, 96, 80, 64, 48, 32, 16)
 SLICED_TILE_COUNTS = (1, 2, 3, 4, 6, 8, 16)  # Multiples of the fewest tiles that cover a side.
 
 
@@ -24,24 +24,22 @@ def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Record
     hold_a = (fold or case.batch_a == 1) and 4 * operand_bytes(case.dtype_a, m, case.k) <= 3 * chip.l1
     hold_b = case.batch_b == 1 and 4 * operand_bytes(case.dtype_b, case.n, case.k) <= 3 * chip.l1
     tallest = longest_side(chip.l0a, case.dtype_a)
-    heights_seen = 0
+    first = count
     for height in TILE_HEIGHTS:
         tile_m = even_cut(m, min(height, tallest), FRACTAL)
         widest = widest_tile(chip, case, tile_m, 1)
-        if widest == 0 or heights_seen >> (tile_m // FRACTAL - 1) & 1:
+        if widest == 0 or _already_proposed(seeds, first, count, tile_m, 0):
             continue
-        heights_seen |= 1 << (tile_m // FRACTAL - 1)
         rows = batch * ceil_div(m, tile_m)
         single = ceil_div(case.n, widest)
         double = ceil_div(case.n, max(widest_tile(chip, case, tile_m, 2), FRACTAL))
         single_filled, double_filled = _filling(rows, single, cores), _filling(rows, double, cores)
         next_filled = _filling(rows, double_filled + 1, cores)
-        previous = 0
-        for columns in (single, min(single_filled, double), max(single_filled, double), double_filled, next_filled):
+        half_filled = (round_up(rows * single + cores // 2, cores) - cores // 2) // rows  # Its last round cuts well.
+        for columns in (single, half_filled, single_filled, double, double_filled, next_filled):
             tile_n = padded(ceil_div(case.n, columns))
-            if tile_n == previous:
+            if _already_proposed(seeds, first, count, tile_m, tile_n):
                 continue
-            previous = tile_n
             items = rows * ceil_div(case.n, tile_n)
             for held in range(3):
                 if held == 0 or (items > cores and (hold_a if held == 1 else hold_b)):
@@ -51,6 +49,17 @@ def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Record
                     plan.hold_a, plan.hold_b = PER_CORE * (held == 1), PER_CORE * (held == 2)
                     count += 1
     return count
+
+
+@jitable
+def _already_proposed(seeds: Records, first: int, count: int, tile_m: int, tile_n: int) -> bool:
+    """Looks back over the seeds of the latest height. A `tile_n` of 0 matches any."""
+    for index in range(count - 1, first - 1, -1):
+        if seeds[index].base_m != tile_m:
+            break
+        if tile_n == 0 or seeds[index].base_n == tile_n:
+            return True
+    return False
 
 
 @jitable

@@ -4,8 +4,9 @@ from pipeline.bmm.buffers import LONGEST_CHUNK, even_cut, k_unit
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
 from pipeline.bmm.nest import Nest
-from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_CORE, SPECIAL, STREAM_K, STREAMED, Plan
+from pipeline.bmm.plans import ASW, ITER_BATCH, PER_CORE, SPECIAL, STREAM_K, STREAMED, Plan
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
+from pipeline.hardware.costs import load_ticks, mmad_ticks
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
@@ -25,13 +26,10 @@ def vary(chip: Chip, case: Case, plan: Plan, nest: Nest, variation: int) -> bool
         return False
     if variation <= THREE_STAGES:
         return _vary_chunk(case, plan, nest, variation)
-    tiled = plan.branch != ITER_BATCH and plan.branch != MERGE_BATCH and nest.grid_k == 1
+    one_tile = nest.tile_m == nest.region_m and nest.tile_n == nest.region_n
+    tiled = one_tile and plan.b_l1 == 1 and nest.grid_k == 1
     uneven = nest.rest > 0 and nest.full_rounds > 0 and plan.tail_k_cnt == 1
-    if (
-        variation == SHORTER_STEP
-        and plan.base_k > k_unit(case)
-        and plan.base_k * 16 * 8 > nest.slice_k * nest.full_rounds
-    ):
+    if variation == SHORTER_STEP and plan.base_k > k_unit(case):
         plan.base_k = round_up(plan.base_k // 2, k_unit(case))
     elif variation == UNIT_FLAG and not plan.fixpipe_unitflag and plan.b_l0 == 1:
         plan.fixpipe_unitflag = True
@@ -42,22 +40,22 @@ def vary(chip: Chip, case: Case, plan: Plan, nest: Nest, variation: int) -> bool
         plan.used_core_num = nest.items // nest.grid_k * ceil_div(case.k, plan.single_core_k)
         plan.k_l1 = plan.base_k = plan.l1_stages = 0
     elif variation == CUT_TAIL and tiled and uneven and 2 * nest.rest <= plan.used_core_num:
-        return _cut_tail(plan, nest, plan.used_core_num // nest.rest)
+        return _cut_tail(chip, case, plan, nest, plan.used_core_num // nest.rest)
     elif variation == CUT_TAIL_FINER and tiled and uneven and 3 * nest.rest > plan.used_core_num:
         # Two or three rounds of pieces, whichever keeps more cores busy.
         two, three = 2 * plan.used_core_num // nest.rest, 3 * plan.used_core_num // nest.rest
-        return _cut_tail(plan, nest, two if 3 * two >= 2 * three else three)
+        return _cut_tail(chip, case, plan, nest, two if 3 * two >= 2 * three else three)
     elif variation == SLICE_TAIL and tiled and uneven and 2 * nest.rest <= plan.used_core_num:
-        if not can_slice_k(chip, case) or case.k < 512:
+        if not can_slice_k(chip, case) or case.k < 8 * k_unit(case):
             return False
-        plan.branch, plan.tail_k_cnt = STREAM_K, min(plan.used_core_num // nest.rest, case.k // 256)
+        plan.branch, plan.tail_k_cnt = STREAM_K, min(plan.used_core_num // nest.rest, case.k // k_unit(case))
         plan.tail_m_main = plan.tail_n_main = 0
     elif variation == EVEN_CORES and uneven and plan.tail_m_main == 0 and not plan.spread_tail:
         cores = ceil_div(nest.items, nest.full_rounds + 1)
         if cores == plan.used_core_num:
             return False
         plan.used_core_num = cores
-    elif variation == WIDER_BAND and tiled and nest.m_cnt > plan.swizzle_w and nest.n_cnt * 4 > plan.used_core_num:
+    elif variation == WIDER_BAND and tiled and nest.m_cnt > plan.swizzle_w > 0 and nest.n_cnt * 4 > plan.used_core_num:
         plan.swizzle_w *= 2
     else:
         return False
@@ -85,17 +83,21 @@ def _vary_chunk(case: Case, plan: Plan, nest: Nest, variation: int) -> bool:
 
 
 @jitable
-def _cut_tail(plan: Plan, nest: Nest, most: int) -> bool:
-    """At most this many pieces a tile: the smallest, and of those the squarest."""
-    best, piece_m, piece_n = 0, 0, 0
+def _cut_tail(chip: Chip, case: Case, plan: Plan, nest: Nest, most: int) -> bool:
+    """At most this many pieces a tile, in the shape whose loads and cube work add up to the least."""
+    best, piece_m, piece_n = 0.0, 0, 0
     for down in range(1, min(most, ceil_div(nest.region_m, FRACTAL)) + 1):
         rows, columns = padded(ceil_div(nest.region_m, down)), padded(ceil_div(nest.region_n, most // down))
-        cost = rows * columns + 64 * (rows + columns)
+        runs = (case.k if case.trans_a else rows) + (columns if case.trans_b else case.k)
+        size = (rows + columns) * DTYPE_BYTES[case.dtype_a] * case.k
+        cost = load_ticks(chip, 0.0, float(runs), size, chip.core_read_rate)
+        cost += mmad_ticks(chip, case.dtype_a, rows, columns, case.k)
         if best == 0 or cost < best:
             best, piece_m, piece_n = cost, rows, columns
     if piece_m >= nest.region_m and piece_n >= nest.region_n:
         return False
     plan.tail_m_main, plan.tail_n_main = piece_m, piece_n
+    plan.branch = ASW if plan.branch == ITER_BATCH else plan.branch
     return True
 
 

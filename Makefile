@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+MEASUREMENTS ?= ../shared/data/measurements
+
+.PHONY: install demo test lint bench check-wheel docs defaults clean
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'npupipe needs Python 3.11 or later')"
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/npupipe sweep demo
+
+test: lint
+	$(BIN)/pytest --quiet
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(READY)
+	$(BIN)/pytest --quiet --capture=no --override-ini addopts=--import-mode=importlib tests/benchmarks $(ARGS)
+
+# Installs the built wheel apart from the checkout, and runs the main job from an empty folder.
+check-wheel: $(READY)
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	mkdir $$scratch/source && cp -R pyproject.toml README.md pipeline sql configs $$scratch/source && \
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $$scratch $$scratch/source && \
+	$(BIN)/python tests/check_wheel.py $$scratch/npupipe-*.whl
+
+docs: $(READY)
+	$(BIN)/python -m pipeline.report.catalog > docs/tables.md
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis

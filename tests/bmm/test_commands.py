@@ -1,0 +1,69 @@
+"""`recommend` and `evaluate` as users call them."""
+
+import json
+
+import pytest
+
+
+def rows(outcome):
+    assert outcome.code == 0, outcome.err
+    return json.loads(outcome.out)
+
+
+def test_a_written_recommendation_evaluates_to_the_same_time(npupipe):
+    npupipe("recommend", "--shape", "128,8,128,512", "--shape", "3,700,900,33", "--device", "910B2", "-o", "r.csv")
+    scored = rows(npupipe("evaluate", "r.csv", "--format", "json"))
+    assert [(row["plan_npu"], row["slowdown_vs_best"]) for row in scored] == [("Ascend910B2", 1)] * 2
+
+
+def test_broken_limits_come_with_their_numbers(npupipe, tmp_path):
+    (tmp_path / "p.csv").write_text("m,n,k,base_m,base_n,base_k,k_l1,l1_stages\n4096,4096,4096,512,256,64,512,2\n")
+    (row,) = rows(npupipe("evaluate", "p.csv", "--format", "json"))
+    assert not row["feasible"] and row["t_total"] is None and row["best_t_total"] > 0
+    assert row["violations"].split("; ") == [
+        f"L1 needs {2 * (512 + 256) * 512 * 2:,} B of 524,288",
+        f"L0A needs {2 * 512 * 64 * 2:,} B of 65,536",
+        f"L0C needs {512 * 256 * 4:,} B of 262,144",
+    ]
+
+
+def test_a_poor_plan_is_shown_beside_the_best(npupipe, tmp_path):
+    (tmp_path / "p.csv").write_text("m,n,k,plan_base_m,plan_base_n,owner\n4096,4096,4096,32,32,=me\n")
+    (row,) = rows(npupipe("evaluate", "p.csv", "--format", "json"))
+    assert row["gm_read_bytes"] + row["l2_read_bytes"] == 2 * 4096 * 4096 * 2 * (4096 // 32)
+    assert row["slowdown_vs_best"] > 2 and "would save" in row["advice"] and row["owner"] == "=me"
+    assert [line.split()[1] for line in npupipe("evaluate", "p.csv").out.splitlines()[2:]] == ["yours", "best"]
+
+
+def test_a_plan_beyond_the_stock_kernels_says_so(npupipe, tmp_path):
+    (tmp_path / "p.csv").write_text("batch,m,n,k,base_m,base_n,tail_m_cnt,tail_n_cnt\n9,512,512,512,256,256,2,2\n")
+    (row,) = rows(npupipe("evaluate", "p.csv", "--format", "json"))
+    assert (row["plan_tail_block_cnt"], row["plan_tail_strategy"]) == (36 % 32, "A1a")
+    assert "a cut last round in a batched kernel" in row["plan_note"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--shape", "1,0,4,4"], "m"),
+        (["--shape", "1,4,4,4", "--dtype", "fp12"], "unknown dtype"),
+        (["--shape", "1,4,4,4", "--device", "Ascend910B9"], "unknown device"),
+        (["--shape", "1,4,4,4", "--branch", "Merge_Batch"], "did you mean MergeBatch"),
+        (["--shape", "1,4,4,4", "--params", "nothing.toml"], "no such file"),
+        (["nothing.csv"], "nothing.csv"),
+        ([], "give either"),
+    ],
+)
+def test_bad_input_gets_one_line(npupipe, arguments, cause):
+    outcome = npupipe("recommend", *arguments)
+    assert (outcome.code, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+    assert cause in outcome.err
+
+
+def test_a_profile_needs_a_device_and_is_sorted_by_saving(npupipe, shared_data):
+    profile = shared_data / "profiles" / "kernel_details_bmm.csv"
+    assert "--device" in npupipe("recommend", profile).err
+    advised = rows(npupipe("recommend", profile, "--device", "910B2", "--format", "json"))
+    assert (len(advised), sum(row["calls"] for row in advised)) == (7, 13)
+    savings = [row["calls"] * row["measured_us"] * (1 - 1 / row["speedup_vs_vendor"]) for row in advised]
+    assert [row["saving_us"] for row in advised] == pytest.approx(sorted(savings, reverse=True))

@@ -1,0 +1,45 @@
+"""Imports point down."""
+
+import ast
+from pathlib import Path
+
+import pipeline
+
+PACKAGE = Path(pipeline.__file__).parent
+LEVELS = {"hardware": 1, "bmm": 2, "lake": 3, "readers": 3, "sim": 3, "calibration": 4, "jobs": 4, "report": 4}
+LEVELS |= {"api": 5, "__init__": 6, "cli": 6, "__main__": 7}  # Any other top-level module is level 0.
+
+
+def imports():
+    for path in PACKAGE.rglob("*.py"):
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((path, layer, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((path, layer, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def test_imports_point_down():
+    def allowed(layer, name):
+        target = name.split(".")[1]
+        ours, theirs = LEVELS.get(layer, 0), LEVELS.get(target, 0)
+        if ours == theirs == 3:
+            return target == layer or name.startswith("pipeline.lake.tables.")
+        return ours >= theirs
+
+    upward = [
+        (path, name) for path, layer, name in imports() if name.startswith("pipeline.") and not allowed(layer, name)
+    ]
+    assert upward == []
+
+
+def test_only_jobs_know_dask():
+    users = {layer for _, layer, name in imports() if name.split(".")[0] in ("dask", "distributed")}
+    assert users == {"jobs"}
+
+
+def test_every_package_is_in_the_wheel():
+    listed = (PACKAGE.parent / "pyproject.toml").read_text(encoding="utf-8")
+    packages = [".".join(path.parent.relative_to(PACKAGE.parent).parts) for path in PACKAGE.rglob("__init__.py")]
+    assert [package for package in packages if f'"{package}",' not in listed] == []
