@@ -13,7 +13,7 @@ from pipeline.hardware import costs
 from pipeline.hardware.arithmetic import ceil_div, padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES, FP32
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import compiled_if, jitable
+from pipeline.jit import compiled, compiled_if, jitable
 from pipeline.records import Records, record_dtype, zeros
 
 BOTTLENECKS = ("MTE2_GM", "MTE2_L2", "MTE1", "MMAD", "FIXPIPE", "SCALAR", "REDUCE")
@@ -239,3 +239,8 @@ def time_plans(cases: Records, plans: Records, machine: Machine) -> Records:
     timings = zeros(len(plans), TIMING)
     compiled_if(len(plans) > MANY_PLANS, _time_all)(machine.chips, cases, plans, timings)
     return timings
+
+
+def time_on_chips(chips: Records, cases: Records, plans: Records, timings: Records) -> None:
+    """The same for a fit, which calls it thousands of times and so always gains from compiled code."""
+    compiled(_time_all)(chips, cases, plans, timings)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from pipeline.errors import InputError
 from pipeline.hardware.devices import DEFAULT_DEVICE, Device, load_device
 from pipeline.hardware.dtypes import DTYPES, rated_as
 from pipeline.hardware.parameters import Parameter, Parameters, checked_values, load_parameters
-from pipeline.records import Records, record_dtype, zeros
+from pipeline.records import Records, record_dtype
 
 PerDtype = Annotated[np.ndarray, float, len(DTYPES)]
 
@@ -77,6 +77,11 @@ class Machine:
     def input_dtypes(self) -> tuple[str, ...]:
         return tuple(name for name in DTYPES if rated_as(name) in self.device.architecture["cube_k0"])
 
+    @cached_property
+    def rated_dtypes(self) -> list[str]:
+        """The input types that have parameters of their own."""
+        return list(self.device.architecture["cube_k0"])
+
     def with_values(self, values: Mapping[str, float], where: str = "--set") -> "Machine":
         changed = {name: Parameter(value, "assumed", where) for name, value in checked_values(values, where).items()}
         for name in changed.keys() - self.parameters.keys():
@@ -86,8 +91,13 @@ class Machine:
     @cached_property
     def chips(self) -> Records:
         """An array of one Chip, which is how a compiled entry point takes it."""
+        return self.chips_with({})
+
+    def chips_with(self, changes: Mapping[str, float]) -> Records:
+        """The same with other values, which are not checked: a fit tries thousands."""
+        values = {name: parameter.value for name, parameter in self.parameters.items()} | dict(changes)
         device, ghz = self.device, self.clock_mhz / 1000
-        figures = {
+        figures: dict[str, Any] = {
             "arch": device.npu_arch,
             "cube_cores": device.cube_core_count,
             "vector_cores": device.vector_core_count,
@@ -99,38 +109,42 @@ class Machine:
             "bt": device.bt_size_bytes or 1024,  # The smallest on any chip.
             "l2": device.l2_size_bytes,
             "ticks_per_us": self.clock_mhz,
-            "ini_ddr_rate": device.ini_ddr_rate or self["gm_bandwidth_gbps"] / ghz / device.cube_core_count,
+            "ini_ddr_rate": device.ini_ddr_rate or values["gm_bandwidth_gbps"] / ghz / device.cube_core_count,
             "ini_l2_rate": device.ini_l2_rate or device.architecture["core_bytes_per_tick"],
-            "gm_rate": self["gm_bandwidth_gbps"] / ghz,
-            "l2_rate": self["l2_bandwidth_gbps"] / ghz,
-            "core_read_rate": self["core_bandwidth_gbps"] / ghz,
-            "core_write_rate": self["write_bandwidth_gbps"] / ghz,
-            "l0a_rate": self["l0a_bytes_per_tick"],
-            "l0b_rate": self["l0b_bytes_per_tick"],
-            "saturation_bytes": self["saturation_bytes"],
+            "gm_rate": values["gm_bandwidth_gbps"] / ghz,
+            "l2_rate": values["l2_bandwidth_gbps"] / ghz,
+            "core_read_rate": values["core_bandwidth_gbps"] / ghz,
+            "core_write_rate": values["write_bandwidth_gbps"] / ghz,
+            "l0a_rate": values["l0a_bytes_per_tick"],
+            "l0b_rate": values["l0b_bytes_per_tick"],
+            "saturation_bytes": values["saturation_bytes"],
         }
         for name in ("t_cmd", "row_cost", "read_latency", "write_latency", "barrier"):
-            figures[name] = self[f"{name}_ns"] * ghz
+            figures[name] = values[f"{name}_ns"] * ghz
         for name in ("mte1_latency", "mmad_latency", "fixp_latency", "vector_latency", "scalar_issue"):
-            figures[name] = self[f"{name}_ticks"]
-        chips = zeros(1, CHIP)
-        for name, value in figures.items():
-            chips[name] = value
-        self._fill_dtype_rates(chips[0], ghz)
-        return chips
+            figures[name] = values[f"{name}_ticks"]
+        figures |= self._dtype_figures(values, ghz)
+        return np.array([tuple(figures[name] for name in CHIP.names or ())], CHIP).view(np.recarray)
 
-    def _fill_dtype_rates(self, chip: Chip, ghz: float) -> None:
-        flops_per_tick = self["cube_tflops"] * 1000 / ghz / chip.cube_cores
-        fp32_per_tick = self["vector_gelems"] / ghz / chip.vector_cores
-        chip.vector_rate[:] = fp32_per_tick
-        for name in self.input_dtypes:
-            code, rated = DTYPES.index(name), rated_as(name)
-            chip.cube_k0[code] = self.device.architecture["cube_k0"][rated]
-            chip.cube_ticks_per_k[code] = 2 * 16 * 16 / (flops_per_tick * self[f"cube_factor.{rated}"])
-            chip.vector_rate[code] = fp32_per_tick * self[f"vector_factor.{rated}"]
-            chip.launch[code] = (self["launch_us"] + self[f"method_launch_us.{rated}"]) * self.clock_mhz
-            chip.l2_dirty_share[code] = self[f"l2_dirty_share.{rated}"]
-            chip.l2_warm_share[code] = self[f"l2_warm_share.{rated}"]
+    def _dtype_figures(self, values: Mapping[str, float], ghz: float) -> dict[str, list[float]]:
+        def by_dtype(group: str, absent: float = 0.0) -> list[float]:
+            return [values[f"{group}.{rated}"] if rated else absent for rated in self._rated_by_code]
+
+        flops_per_tick = values["cube_tflops"] * 1000 / ghz / self.device.cube_core_count
+        fp32_per_tick = values["vector_gelems"] / ghz / self.device.vector_core_count
+        return {
+            "cube_k0": [self.device.architecture["cube_k0"].get(rated, 0) for rated in self._rated_by_code],
+            "cube_ticks_per_k": [2 * 16 * 16 / (flops_per_tick * factor) for factor in by_dtype("cube_factor", np.inf)],
+            "vector_rate": [fp32_per_tick * factor for factor in by_dtype("vector_factor", 1.0)],
+            "launch": [(values["launch_us"] + extra) * self.clock_mhz for extra in by_dtype("method_launch_us")],
+            "l2_dirty_share": by_dtype("l2_dirty_share"),
+            "l2_warm_share": by_dtype("l2_warm_share"),
+        }
+
+    @cached_property
+    def _rated_by_code(self) -> list[str]:
+        """For each dtype code, the type whose parameters it takes; empty where the chip lacks it."""
+        return [rated_as(name) if name in self.input_dtypes else "" for name in DTYPES]
 
 
 def load_machine(

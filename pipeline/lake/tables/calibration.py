@@ -5,7 +5,11 @@ import pyarrow as pa
 from pipeline.columns import Column, TableSchema
 
 _TEXT, _COUNT, _NUMBER = pa.string(), pa.int64(), pa.float64()
-_DATA = (Column("device", _TEXT, "The SKU"), Column("source", _TEXT, "The data's: silicon, vendor_sim or embedded"))
+_DATA = (
+    Column("device", _TEXT, "The SKU"),
+    Column("source", _TEXT, "The data's: silicon, vendor_sim or embedded"),
+    Column("variant", _TEXT, "The sweep's variant, if it has several"),
+)
 _SHAPE = (
     Column("case_id", _TEXT, "The case's name"),
     Column("batch", _COUNT, "Matrices in the output"),

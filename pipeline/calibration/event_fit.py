@@ -1,0 +1,151 @@
+"""Fits instruction costs to events: SQL reduces them and makes first estimates, which the cost model then refines."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.calibration import solver
+from pipeline.calibration.unknowns import Estimate, anchors, rate_names, unknown
+from pipeline.hardware import costs
+from pipeline.hardware.dtypes import DTYPES
+from pipeline.hardware.machine import Chip, Machine
+from pipeline.jit import compiled, jitable
+from pipeline.records import Records, record_dtype, zeros
+from pipeline.report.steps import Steps
+
+SETTINGS = {
+    "max_events": 8_000_000,
+    "max_groups": 4000,  # Of each unit.
+    "few_sharers": 4.5,
+    "long_lead": 4096,  # Ticks; longer than any latency.
+}
+_UNKNOWNS = {
+    "load": (
+        "t_cmd_ns", "row_cost_ns", "core_bandwidth_gbps", "read_latency_ns", "gm_bandwidth_gbps", "l2_bandwidth_gbps",
+        "saturation_bytes",
+    ),
+    "l0a": ("l0a_bytes_per_tick", "mte1_latency_ticks"),
+    "l0b": ("l0b_bytes_per_tick", "mte1_latency_ticks"),
+    "cube": ("mmad_latency_ticks",),
+    "vector": ("vector_latency_ticks",),
+    "store": ("write_bandwidth_gbps", "fixp_latency_ticks"),
+}  # fmt: skip
+LOAD, L0A, L0B, CUBE, VECTOR, STORE = range(len(_UNKNOWNS))
+_PIPES = (("load",), ("l0a", "l0b"), ("cube",), ("vector",), ("store",))
+
+# Residuals are in standard errors, which the scatter among like instructions gives.
+_NOISE = solver.Noise(expected=1.0, weight=8, least=0.5, unexplained=np.inf)
+_USUAL_NOISE = 0.03  # Where no instruction repeats.
+_SHARING_ERROR = 0.01  # An equal share of bandwidth is only an approximation.
+_ROUNDING_VARIANCE, _LEAST_ERROR = 1 / 6, 0.05  # Ticks.
+
+
+class Group:
+    """A row of command_groups."""
+
+    unit: int
+    element_type: int
+    m: int
+    n: int
+    k: int
+    bytes: float
+    rows: float
+    sharers: float
+    lead_ticks: float
+    clock_mhz: float
+    from_l2: bool
+
+
+def fit_events(steps: Steps, machine: Machine) -> list[Estimate]:
+    """`steps` must have built chosen_runs."""
+    steps.values |= SETTINGS | {"dtypes": list(machine.input_dtypes)}
+    steps.values |= {"cube_cores": machine.device.cube_core_count, "vector_cores": machine.device.vector_core_count}
+    steps.build("calibration/sampled_runs", "calibration/commands", "calibration/rivals")
+    groups = steps.rows("calibration/command_groups")
+    dtypes = {unit: sorted(set(_of_units(groups, unit)["dtype"].to_pylist())) for unit in ("cube", "vector")}
+    steps.connection.register("anchors", anchors(machine, dtypes))
+    first = {
+        row["parameter"]: row["value"]
+        for name in ("load_fit", "rate_fit")
+        for row in steps.rows(f"calibration/{name}").to_pylist()
+        if row["value"] is not None and np.isfinite(row["value"])
+    }
+    found: list[Estimate] = []
+    for units in _PIPES:
+        names = [name for unit in units for name in _UNKNOWNS[unit]]
+        names += rate_names(units[0], dtypes[units[0]]) if units[0] in dtypes else []
+        if rows := _of_units(groups, *units):
+            found += _refine(rows, machine, list(dict.fromkeys(names)), first)
+    return found
+
+
+def _of_units(groups: pa.Table, *units: str) -> pa.Table:
+    return groups.filter(pc.field("unit").isin(units))
+
+
+def _refine(rows: pa.Table, machine: Machine, names: list[str], first: Mapping[str, float]) -> list[Estimate]:
+    groups = _records(rows)
+    seen, samples = rows["cost_ticks"].to_numpy(), rows["samples"].to_numpy()
+    crowded = groups.sharers > SETTINGS["few_sharers"]
+    noise = rows["noise"].fill_null(_USUAL_NOISE).to_numpy()
+    errors = np.sqrt(
+        ((noise * seen) ** 2 + _ROUNDING_VARIANCE) / samples + (crowded * _SHARING_ERROR * seen) ** 2 + _LEAST_ERROR**2
+    )
+    predicted, predict = np.empty(len(groups)), compiled(_predict)
+
+    def residuals(values: np.ndarray) -> np.ndarray:
+        predict(machine.chips_with(dict(zip(names, values.tolist(), strict=True))), groups, predicted)
+        return (predicted - seen) / errors
+
+    # Repeats of one size under slightly different conditions are no independent test of the model.
+    sizes = np.column_stack([groups.unit, groups.element_type, np.round(np.log2(seen + 1)), crowded])
+    problem = solver.Problem(
+        [unknown(machine, name) for name in names],
+        residuals,
+        strata=crowded,
+        clusters=np.unique(sizes, axis=0, return_inverse=True)[1],
+        samples=samples,
+        noise=_NOISE,
+        evidence="events",
+        prior_weight=1e-3,
+    )
+    starts = [[first.get(name, machine[name]) for name in names], [machine[name] for name in names]]
+    return solver.estimates(problem, solver.search(problem, np.array(starts)))
+
+
+def _records(rows: pa.Table) -> Records:
+    groups = zeros(len(rows), record_dtype(Group))
+    for name in ("m", "n", "k", "bytes", "rows", "sharers", "lead_ticks", "clock_mhz"):
+        groups[name] = rows[name].fill_null(0).to_numpy()
+    groups["unit"] = pc.index_in(rows["unit"], pa.array(list(_UNKNOWNS))).to_numpy()
+    groups["element_type"] = pc.index_in(rows["dtype"], pa.array(DTYPES)).fill_null(0).to_numpy()
+    groups["from_l2"] = pc.equal(rows["served_by"], "L2").to_numpy()
+    return groups
+
+
+def _predict(chips: Records, groups: Records, ticks: np.ndarray) -> None:
+    for row in range(len(groups)):
+        group = groups[row]
+        latency, cost = _instruction_ticks(chips[0], group)
+        # GM and L2 keep their pace whatever the core's clock, which a trace may have otherwise than the datasheet.
+        stretch = group.clock_mhz / chips[0].ticks_per_us if group.unit == LOAD else 1.0
+        ticks[row] = max(stretch * latency - group.lead_ticks, 0.0) + stretch * cost
+
+
+@jitable
+def _instruction_ticks(chip: Chip, group: Group) -> tuple[float, float]:
+    """Its pipe's latency, and its cost."""
+    if group.unit == LOAD:
+        rate = chip.l2_rate
+        if not group.from_l2:
+            rate = min(rate, chip.gm_rate * costs.block_efficiency(chip, group.bytes))
+        return chip.read_latency, costs.load_ticks(chip, 1.0, group.rows, group.bytes, rate / group.sharers)
+    if group.unit == CUBE:
+        return chip.mmad_latency, costs.mmad_ticks(chip, group.element_type, group.m, group.n, group.k)
+    if group.unit == VECTOR:
+        return chip.vector_latency, costs.vector_ticks(chip, group.element_type, float(group.n))
+    if group.unit == STORE:
+        return chip.fixp_latency, costs.store_ticks(chip, group.bytes, chip.l2_rate / group.sharers)
+    return chip.mte1_latency, group.bytes / (chip.l0a_rate if group.unit == L0A else chip.l0b_rate)

@@ -1,0 +1,148 @@
+"""Fits the timing formula to timed kernels: SQL makes first estimates, which are refined through the formula."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.bmm.plan_columns import named
+from pipeline.bmm.timing import BOTTLENECKS
+from pipeline.calibration import solver
+from pipeline.calibration.kernels import Kernels, ValuesOf, for_dtypes
+from pipeline.calibration.unknowns import (
+    Estimate,
+    Unknown,
+    anchors,
+    determined_values,
+    fittable,
+    group_of,
+    rate_names,
+    unknown,
+)
+from pipeline.hardware.machine import Machine
+from pipeline.hardware.parameters import METHOD_PARAMETERS
+from pipeline.report.steps import Steps
+
+# Kernels that the search for the optimum, the final fit, and the fit of one fold use at most.
+SEARCHED, FITTED, FITTED_IN_A_FOLD = 400, 20_000, 1500
+# Residuals are logarithms of the model's time over the measured one.
+_NOISE = solver.Noise(expected=0.04, weight=2, least=0.002, unexplained=0.4)
+_L2_STATES = ((0.0, 0.0), (0.8, 0.0), (0.0, 0.3), (0.0, 0.7))  # Dirty and warm shares that a search starts from.
+_RANDOM_STARTS = 2
+
+
+class KernelFit:
+    """`machine` holds the assumed values, of which `fixed` are known already."""
+
+    def __init__(self, steps: Steps, machine: Machine, fixed: Iterable[str] = (), simulated: bool = False) -> None:
+        self._steps, self._fixed, self._simulated = steps, set(fixed), simulated
+        self._machine = machine
+
+    def fit(self, kernels: Kernels, most: int = FITTED) -> list[Estimate]:
+        unknowns = self._unknowns(kernels)
+        few = kernels.sample(SEARCHED)
+        start = solver.search(self._problem(few, unknowns), self._starts(few, unknowns))
+        return solver.estimates(self._problem(kernels.sample(most), unknowns), start)
+
+    def values_of(self, found: Sequence[Estimate]) -> ValuesOf:
+        dtypes = self._machine.rated_dtypes
+        return lambda method: for_dtypes(determined_values(found, method), dtypes)
+
+    def held_out_us(self, kernels: Kernels, folds: int) -> np.ndarray:
+        """Each kernel's time under a fit, from scratch, that saw no kernel of its shape. NaN if there is only one."""
+        predicted = np.full(len(kernels), np.nan)
+        fold_of = np.random.default_rng(0).permutation(kernels.shapes.max() + 1)[kernels.shapes] % folds
+        for fold in np.unique(fold_of) if fold_of.any() else ():
+            found = self.fit(kernels.take(np.flatnonzero(fold_of != fold)), FITTED_IN_A_FOLD)
+            rows = np.flatnonzero(fold_of == fold)
+            predicted[rows] = kernels.take(rows).timings(self._machine, self.values_of(found)).total
+        return predicted / self._machine.clock_mhz
+
+    def _unknowns(self, kernels: Kernels) -> list[Unknown]:
+        machine, rates = self._machine, rate_names("cube", kernels.dtypes.tolist())
+        names = [
+            name
+            for name in fittable(machine, by_kernels=True)
+            if name not in self._fixed and group_of(name) not in METHOD_PARAMETERS
+            if name in rates or not name.startswith("cube_")
+        ]
+        # A simulator starts at the first instruction with an empty L2, so its floor is the kernel's own start-up.
+        timed = [method for method in kernels.methods if not (self._simulated or kernels.is_traced(method))]
+        if len(timed) == len(kernels.methods):
+            names = [name for name in names if name != "launch_us"]
+        unknowns = [unknown(machine, name) for name in names]
+        for method, rows in kernels.methods.items():
+            # Of a simulator's methods, all but the quickest may add to that floor.
+            own = METHOD_PARAMETERS if method in timed else METHOD_PARAMETERS[: method != self._quickest(kernels)]
+            unknowns += [
+                unknown(machine, f"{name}.{kernels.dtypes[rows.start]}", method)._replace(name=name) for name in own
+            ]
+        return unknowns
+
+    @staticmethod
+    def _quickest(kernels: Kernels) -> str:
+        return min(kernels.methods, key=lambda method: kernels.measured_us[kernels.methods[method]].min())
+
+    def _problem(self, kernels: Kernels, unknowns: list[Unknown]) -> solver.Problem:
+        machine, log_ticks = self._machine, np.log(kernels.measured_us * self._machine.clock_mhz)
+        strata = np.empty(len(kernels), np.int64)
+        for number, rows in enumerate(kernels.methods.values()):
+            strata[rows] = number
+
+        def residuals(values: np.ndarray) -> np.ndarray:
+            pairs = list(zip(unknowns, values.tolist(), strict=True))
+
+            def values_of(method: str) -> dict[str, float]:
+                return for_dtypes(
+                    {u.name: value for u, value in pairs if u.method in ("", method)}, machine.rated_dtypes
+                )
+
+            return np.log(np.maximum(kernels.timings(machine, values_of)["total"], 1.0)) - log_ticks
+
+        bottlenecks = kernels.timings(machine, lambda _: {}).bottleneck
+        alike = np.column_stack([strata, bottlenecks, np.round(log_ticks / np.log(2))])
+        return solver.Problem(
+            unknowns,
+            residuals,
+            strata,
+            clusters=np.unique(alike, axis=0, return_inverse=True)[1],
+            samples=np.ones(len(kernels), np.int64),
+            noise=_NOISE,
+            evidence="kernels",
+            shapes=kernels.shapes,
+        )
+
+    def _starts(self, kernels: Kernels, unknowns: list[Unknown]) -> Iterator[np.ndarray]:
+        """First estimates under each L2 state, since a state that is not there has no slope that leads to it."""
+        has_state = any(u.name == "l2_warm_share" for u in unknowns)
+        for dirty, warm in _L2_STATES if has_state else _L2_STATES[:1]:
+            state = {"l2_dirty_share": dirty, "l2_warm_share": warm}
+            first = self._first_estimates(kernels, unknowns, state)
+            yield np.array([state.get(u.name, value) for u, value in zip(unknowns, first, strict=True)])
+        random = np.random.default_rng(0)
+        for _ in range(0 if has_state else _RANDOM_STARTS):
+            yield np.array([x + random.normal() * min(u.spread, x / 2) for u, x in zip(unknowns, first, strict=True)])
+
+    def _first_estimates(self, kernels: Kernels, unknowns: list[Unknown], state: dict[str, float]) -> list[float]:
+        machine, connection = self._machine, self._steps.connection
+        values = for_dtypes(state | {"method_launch_us": 0.0}, machine.rated_dtypes)
+        timings = kernels.timings(machine, lambda _: values)
+        times = {
+            "method": kernels.table["method"],
+            "dtype": kernels.dtypes,
+            "bottleneck": named(timings.bottleneck, BOTTLENECKS),
+            "model_us": timings.total / machine.clock_mhz,
+            "measured_us": kernels.measured_us,
+        }
+        connection.register("kernel_times", pa.table(times))
+        connection.register("anchors", anchors(machine, {"cube": kernels.dtypes.tolist()}))
+        rows = self._steps.rows("calibration/kernel_fit").to_pylist()
+        scales = {row["parameter"]: row["scale"] for row in rows if row["scale"]}
+        launches = {row["method"]: row["value"] for row in rows if row["method"] is not None}
+        shared = min(launches.values()) if any(u.name == "launch_us" for u in unknowns) else 0.0
+        return [
+            launches[u.method] - shared
+            if u.name == "method_launch_us"
+            else u.assumed * scales.get(u.name, 1) + shared * (u.name == "launch_us")
+            for u in unknowns
+        ]

@@ -1,0 +1,100 @@
+"""Timed kernels: cases with the plan that ran and the time that it took."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.bmm.cases import CASES, case_records, require_supported
+from pipeline.bmm.search import stock_plans
+from pipeline.bmm.timing import TIMING, time_on_chips
+from pipeline.bmm.user_plans import plan_records
+from pipeline.hardware.dtypes import DTYPES, rated_as
+from pipeline.hardware.machine import Machine
+from pipeline.hardware.parameters import METHOD_PARAMETERS
+from pipeline.records import Records, zeros
+from pipeline.report.steps import Steps
+
+PIPE_COLUMNS = ("mte2_us", "mte1_us", "mac_us", "fixp_us")
+_COLUMNS = (*CASES.arrow.names, "family", "method", "measured_us", *PIPE_COLUMNS)
+_RATED = np.array([rated_as(name) for name in DTYPES])
+
+ValuesOf = Callable[[str], Mapping[str, float]]  # The parameter values that hold under a method.
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """Sorted by method. `table` has the case columns, family, method, measured_us, pipe times and `traced`."""
+
+    table: pa.Table
+    cases: Records
+    plans: Records
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def take(self, rows: np.ndarray) -> "Kernels":
+        rows = np.sort(rows)
+        return Kernels(self.table.take(rows), self.cases[rows], self.plans[rows])
+
+    def sample(self, most: int) -> "Kernels":
+        """At most about this many. Each method gets an equal part, so that a small one is not lost."""
+        if len(self) <= most:
+            return self
+        random, each = np.random.default_rng(0), max(most // len(self.methods), 8)
+        picks = [random.permutation(np.arange(len(self))[rows])[:each] for rows in self.methods.values()]
+        return self.take(np.concatenate(picks))
+
+    @cached_property
+    def measured_us(self) -> np.ndarray:
+        return self.table["measured_us"].to_numpy()
+
+    @cached_property
+    def methods(self) -> dict[str, slice]:
+        counts = pc.value_counts(self.table["method"]).to_pylist()
+        ends = np.cumsum([count["counts"] for count in counts]).tolist()
+        return {count["values"]: slice(end - count["counts"], end) for count, end in zip(counts, ends, strict=True)}
+
+    @cached_property
+    def dtypes(self) -> np.ndarray:
+        """The type of A, under the name that its parameters have."""
+        return _RATED[self.cases.dtype_a]
+
+    @cached_property
+    def shapes(self) -> np.ndarray:
+        """A number that kernels of one case share."""
+        fields = [self.cases[name] for name in ("batch_a", "batch_b", "m", "n", "k", "dtype_a", "trans_a", "trans_b")]
+        return np.unique(np.column_stack(fields), axis=0, return_inverse=True)[1]
+
+    def is_traced(self, method: str) -> bool:
+        return bool(self.table["traced"][self.methods[method].start].as_py())
+
+    def timings(self, machine: Machine, values_of: ValuesOf) -> Records:
+        timings = zeros(len(self), TIMING)
+        for method, rows in self.methods.items():
+            time_on_chips(machine.chips_with(values_of(method)), self.cases[rows], self.plans[rows], timings[rows])
+        return timings
+
+
+def for_dtypes(values: Mapping[str, float], dtypes: list[str]) -> dict[str, float]:
+    """A fit names a method's parameters without a type; a parameter set holds them by type."""
+    spelt = {name: value for name, value in values.items() if name not in METHOD_PARAMETERS}
+    return spelt | {f"{name}.{dtype}": values[name] for name in METHOD_PARAMETERS if name in values for dtype in dtypes}
+
+
+def load_kernels(steps: Steps, machine: Machine) -> Kernels:
+    """Measurements, which ran the stock operator's plan, and runs whose plan is known."""
+    tables, plans = [], []
+    for traced in (False, True):
+        table = steps.rows("calibration/traced_kernels" if traced else "calibration/measured_kernels")
+        require_supported(table, machine)
+        cases = case_records(table)
+        plans.append(plan_records(table, cases, machine) if traced else stock_plans(cases, machine))
+        tables.append(table.select(_COLUMNS).append_column("traced", pa.repeat(traced, len(table))))
+    table = pa.concat_tables(tables, promote_options="permissive")
+    order = pc.sort_indices(table["method"]).to_numpy()
+    table = table.take(order).combine_chunks()
+    return Kernels(table, case_records(table), np.concatenate(plans).view(np.recarray)[order])

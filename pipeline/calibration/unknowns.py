@@ -1,0 +1,90 @@
+"""What is being fitted, and what a fit says about it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from pipeline.hardware.machine import Machine
+from pipeline.hardware.parameters import datasheet_parameters
+from pipeline.resources import read_config
+
+# The rate that each unit's dtype factors multiply, and the types that may stand for it, best first.
+_BASE_RATES = {"cube": ("cube_tflops", ("bf16", "fp16")), "vector": ("vector_gelems", ("fp32",))}
+
+
+class Unknown(NamedTuple):
+    name: str
+    method: str  # Empty for a figure of the chip.
+    assumed: float
+    low: float
+    high: float
+    spread: float
+    resolution: float
+    settle: str
+
+
+class Estimate(NamedTuple):
+    unknown: Unknown
+    value: float  # The assumed one unless it is determined.
+    low: float | None  # The 95% interval; None unless it is determined.
+    high: float | None
+    samples: int
+    evidence: str  # events or kernels
+    reason: str  # Why it is undetermined, or a caveat.
+
+    @property
+    def determined(self) -> bool:
+        return self.low is not None
+
+    def verdict_on(self, value: float) -> str:
+        if self.low is None or self.high is None:
+            return "untested"
+        slack = max(self.unknown.resolution - (self.high - self.low) / 2, 0)
+        return "confirmed" if self.low - slack <= value <= self.high + slack else "refuted"
+
+
+def group_of(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def unknown(machine: Machine, name: str, method: str = "") -> Unknown:
+    entry = read_config("calibration.toml")[group_of(name)]
+    unit = datasheet_parameters(machine.device)[name].value if entry.get("relative") else 1
+    low, high, spread, resolution = (unit * x for x in (*entry["range"], entry["spread"], entry["resolution"]))
+    settle = entry["settle"].format(dtype=name.partition(".")[2])
+    return Unknown(name, method, machine[name], low, high, spread, resolution, settle)
+
+
+def fittable(machine: Machine, by_kernels: bool = False) -> list[str]:
+    """Parameter names, in the order in which they are reported."""
+    groups = [
+        group for group, entry in read_config("calibration.toml").items() if entry.get("kernels") or not by_kernels
+    ]
+    return [name for group in groups for name in machine.parameters if group_of(name) == group]
+
+
+def rate_names(unit: str, dtypes: Iterable[str]) -> list[str]:
+    """A unit's rate and its dtype factors. The data gives only their products, so one of them has to stay fixed."""
+    present = list(dict.fromkeys(dtypes))
+    anchor = _anchor(unit, present)
+    return [_BASE_RATES[unit][0]] * bool(anchor) + [f"{unit}_factor.{name}" for name in present if name != anchor]
+
+
+def anchors(machine: Machine, dtypes_by_unit: dict[str, list[str]]) -> pa.Table:
+    """For the SQL fits: the type whose factor stays fixed in each unit, if the data has one."""
+    rows = []
+    for unit, dtypes in dtypes_by_unit.items():
+        name, dtype = _BASE_RATES[unit][0], _anchor(unit, dtypes)
+        factor = machine[f"{unit}_factor.{dtype}"] if dtype else 1.0
+        rows.append({"unit": unit, "parameter": name, "assumed": machine[name], "dtype": dtype, "factor": factor})
+    return pa.Table.from_pylist(rows)
+
+
+def _anchor(unit: str, dtypes: list[str]) -> str:
+    return next((dtype for dtype in _BASE_RATES[unit][1] if dtype in dtypes), "")
+
+
+def determined_values(estimates: Iterable[Estimate], method: str = "") -> dict[str, float]:
+    """The chip's fitted figures, and those of one method."""
+    return {e.unknown.name: e.value for e in estimates if e.determined and e.unknown.method in ("", method)}

@@ -1,0 +1,136 @@
+"""What `calibrate` prints, and its CSV tables."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.report.output import emit, write_table
+
+Tables = Mapping[str, pa.Table]  # The calibration tables of one data set.
+
+_WORST, _FLIPS, _GROUPS = 5, 5, 12
+_SHAPE = ("batch", "m", "n", "k", "dtype")
+_FIGURES = ("assumed", "value", "low", "high", "theory")
+_FIT_COLUMNS = (
+    "parameter",
+    "method",
+    "assumed",
+    "value",
+    "low",
+    "high",
+    "samples",
+    "verdict",
+    "theory",
+    "theory_verdict",
+)
+_EMBEDDED = (
+    "These runs come from the embedded simulator, so the fit only tests the method. It says nothing about a chip."
+)
+
+
+def write_csv_files(results: Sequence[Tables], folder: Path) -> None:
+    for name in results[0]:
+        write_table(pa.concat_tables(tables[name] for tables in results), folder / f"{name}.csv")
+
+
+def emit_fits(results: Sequence[Tables], format: str) -> None:
+    """For programs: the one table of parameters."""
+    fits = pa.concat_tables(tables["calibration_fits"] for tables in results)
+    if "embedded" in fits["source"].to_pylist():
+        logging.getLogger("npupipe").info(_EMBEDDED)
+    emit(fits, format)
+
+
+def emit_calibration(title: str, tables: Tables, assumptions: str, compared_cases: int, format: str) -> None:
+    def section(heading: str, table: pa.Table, columns: Sequence[str]) -> None:
+        if len(table):
+            print(f"\n{'### ' * (format == 'markdown')}{heading}\n")
+            emit(table, format, columns=[name for name in columns if any(table[name].to_pylist())])
+
+    fits = tables["calibration_fits"]
+    print(f"{'## ' * (format == 'markdown')}{title}")
+    if fits["source"][0].as_py() == "embedded":
+        print(_EMBEDDED)
+    fitted = fits.filter(pc.field("status") == "fitted")
+    section(
+        f"Fitted, with 95% intervals; assumed is {assumptions}", _with_short_figures(fitted), (*_FIT_COLUMNS, "reason")
+    )
+    if not len(fitted):
+        print("\nThe data determines no parameter.")
+    for line in _verdicts_on_theory(fitted.to_pylist()):
+        print(f"\n{line}")
+
+    undetermined = fits.filter(pc.field("status") == "undetermined")
+    touched = undetermined.filter(pc.field("samples") > 0)
+    section(
+        "Undetermined, and left as assumed", _with_short_figures(touched), ("parameter", "method", "assumed", "reason")
+    )
+    if untouched := _by_group(undetermined.filter(pc.field("samples") == 0)["parameter"].to_pylist()):
+        print(f"\nAlso undetermined, since nothing in the data depends on them: {untouched}.")
+
+    residuals = tables["calibration_residuals"]
+    worst = residuals.take(pc.sort_indices(pc.negate(pc.abs(residuals["error_pct"])))[:_WORST])
+    section(
+        "Mean absolute error in percent; held_out is cross-validated",
+        _telling_groups(tables["calibration_errors"]),
+        ("grouping", "name", "kernels", "before_pct", "fitted_pct", "held_out_pct", "held_out_p90_pct"),
+    )
+    section(
+        "Worst residuals",
+        worst.filter(pc.field("error_pct").is_valid()),
+        (*_SHAPE, "branch", "bottleneck", "measured_us", "held_out_us", "error_pct"),
+    )
+    section(
+        "Median error of each stage against its pipe's busy time, in percent",
+        tables["calibration_stages"],
+        ("stage", "kernels", "before_pct", "fitted_pct", "bias_pct"),
+    )
+    flips = tables["calibration_flips"]
+    count = f"{len(flips):,} of {compared_cases:,} {'recommendations' if len(residuals) else 'random cases'} flip"
+    section(count, flips[:_FLIPS], (*_SHAPE, "plan_before", "plan_after", "gain_pct"))
+    if not len(flips):
+        print(f"\n{count}.")
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.0f}" if value >= 1000 else f"{round(value, 3):.4g}"
+
+
+def _with_short_figures(fits: pa.Table) -> pa.Table:
+    """A column holds bandwidths and shares, which no one number of decimals suits."""
+    texts = {name: pa.array(map(_figure, fits[name].to_pylist()), pa.string()) for name in _FIGURES}
+    return pa.table({name: texts.get(name, fits[name]) for name in fits.column_names})
+
+
+def _verdicts_on_theory(fitted: list[dict[str, Any]]) -> list[str]:
+    lines = []
+    for verdict, verb in (("refuted", "refutes"), ("confirmed", "confirms")):
+        claims = [
+            f"{row['parameter']} = {_figure(row['theory'])} (fitted {_figure(row['value'])})"
+            for row in fitted
+            if row["theory_verdict"] == verdict
+        ]
+        lines += [f"The data {verb} theory's {', '.join(claims)}."] * bool(claims)
+    return lines
+
+
+def _by_group(names: list[str]) -> str:
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        group, _, dtype = name.partition(".")
+        groups.setdefault(group, []).extend([dtype] if dtype else [])
+    return ", ".join(f"{group} ({' '.join(dtypes)})" if dtypes else group for group, dtypes in groups.items())
+
+
+def _telling_groups(errors: pa.Table) -> pa.Table:
+    """Leaves out a grouping with one group, which repeats the first row, and all but the first groups of a long one."""
+    groupings = errors["grouping"].to_pylist()
+    wanted = [
+        (grouping == "all" or groupings.count(grouping) > 1) and row - groupings.index(grouping) < _GROUPS
+        for row, grouping in enumerate(groupings)
+    ]
+    return errors.filter(pa.array(wanted, pa.bool_()))

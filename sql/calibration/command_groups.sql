@@ -1,0 +1,63 @@
+-- One row is like instructions under like conditions, with their mean cost once outliers are set aside.
+WITH styles AS (
+    -- Where no two instructions of a unit overlap, the trace shows execution and not issue.
+    SELECT run, unit, max(lead_ticks) <= 1 AND avg((lead_ticks >= -1)::INTEGER) > 0.5 AS shows_execution
+    FROM commands
+    GROUP BY ALL
+),
+described AS (
+    SELECT
+        unit, bytes, "rows", m, n, k, rated_as AS dtype, cost_ticks, clock_mhz, coalesce(sharers, 1) AS sharers,
+        -- Too few cores to fill a shared path read at their own rate, whatever serves them.
+        CASE WHEN unit = 'load' AND sharers > $few_sharers THEN served_by ELSE 'GM' END AS served_by,
+        least(
+            CASE WHEN shows_execution AND lead_ticks >= -1 THEN $long_lead ELSE greatest(lead_ticks, 0) END,
+            CASE WHEN unit = 'load' THEN $long_lead ELSE $long_lead // 16 END
+        ) AS lead_ticks
+    FROM commands
+    JOIN styles USING (run, unit)
+    JOIN sampled_runs USING (run)
+    JOIN chosen_runs USING (run)
+    LEFT JOIN rivals ON rivals.command = commands.rowid
+    LEFT JOIN dtypes USING (dtype)
+    WHERE (unit NOT IN ('cube', 'vector') OR list_contains($dtypes, dtype))
+        -- Narrow stores are held up by FIXP's own rate, and crowded ones by evictions.
+        AND (unit <> 'store' OR (sharers <= $few_sharers AND bytes >= 64 * "rows"))
+),
+keyed AS (
+    SELECT
+        hash(
+            unit, bytes, "rows", m, n, k, dtype, clock_mhz, served_by,
+            round(8 * log2(sharers)), ceil(4 * log2(lead_ticks + 1))
+        ) AS key,
+        *
+    FROM described
+    WHERE served_by <> 'unknown'
+),
+centres AS (
+    SELECT key, median(cost_ticks) AS centre, 1.4826 * mad(cost_ticks::DOUBLE) AS scatter
+    FROM keyed
+    GROUP BY key
+),
+groups AS (
+    SELECT
+        key, unit, bytes, "rows", m, n, k, dtype, clock_mhz, served_by,
+        count(*) AS samples,
+        -- Whole numbers are summed, so the result does not depend on the order of the rows.
+        sum(cost_ticks) / count(*) AS cost_ticks,
+        sum(lead_ticks) / count(*) AS lead_ticks,
+        sum(round(1000 * sharers)::BIGINT) / count(*) / 1000 AS sharers,
+        -- Rounding both ends to ticks adds a variance of 1/6.
+        sqrt(greatest(sum(cost_ticks::HUGEINT * cost_ticks) / count(*) - (sum(cost_ticks) / count(*)) ** 2 - 1 / 6, 0))
+            AS scatter_ticks
+    FROM keyed
+    JOIN centres USING (key)
+    WHERE abs(cost_ticks - centre) <= 4 * scatter + 1.5 + 0.1 * centre
+    GROUP BY ALL
+)
+SELECT
+    * EXCLUDE (key, scatter_ticks),
+    median(scatter_ticks / cost_ticks) FILTER (samples >= 8 AND cost_ticks >= 16) OVER (PARTITION BY unit) AS noise
+FROM groups
+QUALIFY row_number() OVER (PARTITION BY unit ORDER BY samples DESC, key) <= $max_groups
+ORDER BY unit, key
