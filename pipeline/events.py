@@ -53,4 +53,4 @@ EVENTS = TableSchema(
 def coded(codes: np.ndarray, vocabulary: tuple[str, ...]) -> pa.DictionaryArray:
     """A CODED column from indices into a vocabulary. A negative index is null."""
     indices = pa.array(codes.astype(np.int8, copy=False), mask=codes < 0)
-    return pa.DictionaryArray.from_arrays(indices, pa.array(vocabulary), safe=False)
+    return pa.DictionaryArray.from_arrays(indices, pa.array(vocabulary, pa.string()), safe=False)

@@ -152,6 +152,7 @@ def _describe(
             f"t_{name}": timings[name] / machine.clock_mhz
             for name in timings.dtype.names[: timings.dtype.names.index("bottleneck")]
         },
+        "t_stall": (timings.stall / machine.clock_mhz).round(9),  # A difference, so rounding noise would show.
         "t_fill": timings.lead_in / machine.clock_mhz,
         "t_mte2": (timings.mte2_gm + timings.mte2_l2) / machine.clock_mhz,
         "rank": pa.nulls(len(rows), pa.int32()),

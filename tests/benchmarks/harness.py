@@ -1,6 +1,5 @@
 """Times commands and functions, and prints each figure as it is measured."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,22 +10,31 @@ from typing import NamedTuple
 class Usage(NamedTuple):
     wall_s: float
     cpu_s: float
-    peak_mb: float  # Of the largest single process.
+    peak_mb: float  # This and cpu_s leave out Dask workers, which are not the command's children.
     out: str
+
+
+# A child's peak memory starts at its parent's, so a small process in between does the starting and the measuring.
+_MEASURE = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.executable, [sys.executable, *sys.argv[1:]], os.environ), 0)
+figures = time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+print("\\n", os.waitstatus_to_exitcode(status), *figures, file=sys.stderr)
+"""
 
 
 def run_python(*arguments, cwd=None, codes=(0,)):
     """Runs a new interpreter, so that start-up time and peak memory are the ones a user sees."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        started = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], cwd=cwd, stdout=out, stderr=err)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
+        command = [sys.executable, "-S", "-c", _MEASURE, *map(str, arguments)]
+        subprocess.run(command, cwd=cwd, stdout=out, stderr=err, check=True)
         out.seek(0)
         err.seek(0)
-        assert process.returncode in codes, err.read()
-        return Usage(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, out.read())
+        messages = err.read()
+        code, *figures = messages.splitlines()[-1].split()
+        assert int(code) in codes, messages
+        return Usage(*map(float, figures), out.read())
 
 
 def run_command(*arguments, cwd=None, codes=(0,)):
