@@ -55,11 +55,13 @@ def launch_id(launch: Launch, options: ReadOptions, *more: object) -> str:
     """A hash of the files' bytes, their place and all else that determines the result."""
     cores = None if options.cores is None else sorted(options.cores)
     facts = (READER_VERSION, launch.origin, launch.copies, options.device, cores, options.clock_mhz, options.elf_base)
-    digest = hashlib.sha256(repr((*facts, *more)).encode())
     logs = [Path(f"{launch.record}-wal")] if launch.record else []
-    for path in (*launch.files, *logs, *filter(None, [options.elf])):
-        digest.update(repr((path, _checksum(path))).encode())
-    return digest.hexdigest()[:16]
+    files = [(path, _checksum(path)) for path in (*launch.files, *logs, *filter(None, [options.elf]))]
+    return short_hash(*facts, *more, *files)
+
+
+def short_hash(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
 def _checksum(path: Path) -> tuple[int, int] | None:
@@ -96,13 +98,13 @@ def assemble(launch: Launch, parts: list[Part], options: ReadOptions, run_id: st
         by_launch[part.launch].append(part)
     runs = []
     for label, its_parts in by_launch.items() or [("", [])]:
-        identity = hashlib.sha256(f"{run_id}{label}".encode()).hexdigest()[:16] if label else run_id
-        runs.append(_run_tables(launch, its_parts, figures, options, identity, label))
+        identity = f"{run_id}-{label.lower()}" if label else run_id
+        runs.append(_run_tables(launch, its_parts, figures, options, identity))
     return {name: pa.concat_tables([run[name] for run in runs]) for name in runs[0]}
 
 
 def _run_tables(
-    launch: Launch, parts: list[Part], figures: dict[str, Figure], options: ReadOptions, run_id: str, label: str
+    launch: Launch, parts: list[Part], figures: dict[str, Figure], options: ReadOptions, run_id: str
 ) -> Tables:
     info = parts[0].kernel_info if parts else {}
     run: dict[str, Any] = {
@@ -111,7 +113,7 @@ def _run_tables(
         "backend": next((part.backend for part in parts if part.backend), "npusim"),
         "device": options.device.sku if options.device else _named_sku(info.get("arch")),
         "status": "ok",
-        "origin": f"{launch.origin}#{label}" if label else str(launch.origin),
+        "origin": str(launch.origin),
     }
     if launch.record or launch.traces:
         events = _events(launch, parts, run_id)
