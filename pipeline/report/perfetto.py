@@ -72,7 +72,7 @@ def _slices(connection: duckdb.DuckDBPyConnection, run: RunRow, cores: Collectio
         "subcores": SUBCORES,
         "tracks": TRACKS,
     }
-    return connection.execute(read_sql("export/perfetto.sql"), parameters).to_arrow_reader(_BATCH_ROWS)
+    return connection.sql(read_sql("export/perfetto.sql"), params=parameters).to_arrow_reader(_BATCH_ROWS)
 
 
 def _lines(batch: pa.RecordBatch, lanes: "_Lanes") -> pa.Buffer:

@@ -6,6 +6,7 @@ simulated times happen to hide it.
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from pipeline.sim import places
@@ -89,12 +90,9 @@ class SubCore:
                 raise ReplayError(f"leaves {len(self.sets[flag])} sets of {_FLAG_NAMES[flag]}, not {expected}")
 
 
-def _flags_in(mask: int) -> list[int]:
-    flags = []
-    while mask:
-        flags.append((mask & -mask).bit_length() - 1)
-        mask &= mask - 1
-    return flags
+@cache
+def _flags_in(mask: int) -> tuple[int, ...]:
+    return tuple(flag for flag in range(len(FLAGS)) if mask >> flag & 1)
 
 
 def _name(key: Key) -> str:

@@ -1,6 +1,7 @@
 """Runs a program on numbers."""
 
 from collections import namedtuple
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from pipeline.sim.program import SUBCORES_PER_CORE, Program, subcore_name
 
 _OPERAND_NAMES = ("A", "B", "bias")
 _L0_OF = ("L0A", "L0B")
+_ROWS_AT_ONCE = 4096
 
 
 class Loaded(NamedTuple):
@@ -39,9 +41,10 @@ def _row_type(names: tuple[str, ...]) -> Any:
     return namedtuple("Row", names)
 
 
-def _plain(rows: np.ndarray) -> list[Any]:
+def _plain(rows: np.ndarray) -> Iterator[Any]:
     """Records as named tuples, whose fields Python reads many times faster."""
-    return list(map(_row_type(rows.dtype.names)._make, rows.tolist()))
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        yield from map(_row_type(rows.dtype.names)._make, rows[start : start + _ROWS_AT_ONCE].tolist())
 
 
 class _Replay:
@@ -52,7 +55,7 @@ class _Replay:
         operands = np.zeros(len(inputs), OPERAND)
         for role, operand in enumerate(operands):
             describe_operand(operand, role, self.case, self.plan)
-        self.operands, self.boxes = _plain(operands), _plain(program.boxes)
+        self.operands, self.boxes = list(_plain(operands)), list(_plain(program.boxes))
         self.inputs = [
             values.reshape(operand.matrices, operand.extent, operand.depth)
             for values, operand in zip(inputs, self.operands, strict=True)

@@ -48,3 +48,10 @@ def kernel(case, tile, cores=1, **fields):
 def spans(simulation, pipe, kind="work", core=0, subcore="AIC"):
     wanted = {"pipe": pipe, "kind": kind, "core": core, "subcore": subcore}
     return [(e["start_tick"], e["end_tick"]) for e in simulation.events.to_pylist() if wanted.items() <= e.items()]
+
+
+def run_uncompiled(monkeypatch):
+    for module in ("lowering", "program_size"):
+        monkeypatch.setattr(f"pipeline.sim.{module}.compiled_if", lambda _, function: function)
+    for module in ("state", "engine", "event_table"):
+        monkeypatch.setattr(f"pipeline.sim.{module}.compiled", lambda function: function)

@@ -14,7 +14,7 @@ from pipeline.sim.engine import DeadlockError
 from pipeline.sim.listing import Listing
 from pipeline.sim.places import A_READY, L0_READY, L0C_READY, LOAD_CHUNK_A, MMAD, MOVE_A, STORE_TILE
 from pipeline.sim.simulate import simulate
-from tests.sim.kernels import kernel, round_machine, spans
+from tests.sim.kernels import DATASHEET, kernel, round_machine, run_uncompiled, spans
 
 BLOCK = 8192
 TILE = (64, 64, 64)
@@ -237,3 +237,10 @@ def test_k_of_0_and_1_run_on_a_vector_core(k, ticks):
     run = simulate(*kernel({"m": 64, "n": 64, "k": k}, TILE, branch=SPECIAL), round_machine(), True)
     assert (run.total_ticks, run.flops) == (ticks, 0)
     assert set(run.events["subcore"].to_pylist()) == {"AIV0"}
+
+
+def test_the_engine_gives_the_same_as_plain_python(monkeypatch):
+    mixed = kernel({"m": 192, "n": 64, "k": 128, "has_bias": True}, TILE, cores=2, branch=STREAM_K, tail_k_cnt=2)
+    expected = simulate(*mixed, DATASHEET, True)
+    run_uncompiled(monkeypatch)
+    assert simulate(*mixed, DATASHEET, True) == expected

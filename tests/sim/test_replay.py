@@ -13,7 +13,7 @@ from pipeline.sim.lowering import lower
 from pipeline.sim.number_formats import rounded
 from pipeline.sim.reference import check_program
 from pipeline.sim.replay import replay
-from tests.sim.kernels import DATASHEET, kernel
+from tests.sim.kernels import DATASHEET, kernel, run_uncompiled
 
 TILE = (16, 16, 16)
 BATCHED = {"batch_a": 5, "batch_b": 5, "m": 5, "n": 9, "k": 20}
@@ -150,8 +150,7 @@ def test_sums_are_fp32_in_the_plans_order(fields, total):
 @pytest.mark.parametrize("name", KERNELS)
 def test_the_plain_lowering_writes_the_same_program(name, monkeypatch):
     expected = program_of(name)
-    for module in ("lowering", "program_size"):
-        monkeypatch.setattr(f"pipeline.sim.{module}.compiled_if", lambda _, function: function)
+    run_uncompiled(monkeypatch)
     plain = program_of(name)
     assert (plain.instructions == expected.instructions).all()
     assert plain.starts.tolist() == expected.starts.tolist()
