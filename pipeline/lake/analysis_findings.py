@@ -24,8 +24,13 @@ def rules() -> list[dict[str, Any]]:
 def findings(steps: Steps) -> pa.Table:
     """The rows of `diagnoses` for the table `facts`."""
     catalogue = rules()
+    names = [rule["name"] for rule in catalogue]
     order = [
         {"rule": code, "step": rule["step"], "stops": rule["stops"], "is_fallback": rule["fallback"]}
+        | {
+            "is_note": rule["severity"] == "note",
+            "replaces": names.index(rule["replaces"]) if "replaces" in rule else -1,
+        }
         for code, rule in enumerate(catalogue)
     ]
     steps.provide({"rules": pa.Table.from_pylist(order)})

@@ -4,13 +4,15 @@ WITH sides AS (
 )
 SELECT
     run, main_pipe, category, subtype, root_pipe, optimizable,
-    main_pipe = (SELECT main_pipe FROM leading_sides WHERE leading_sides.run = bubble_totals.run) AS is_leading,
+    main_pipe = leading_pipe AS is_leading,
     sum(bubbles)::BIGINT AS bubbles,
     sum(ticks)::BIGINT AS bubble_ticks,
     max(longest_ticks) AS longest_ticks,
     sum(ticks) / subcores AS ticks_per_subcore,
-    sum(ticks) / window_ticks AS share
+    sum(ticks) / window_ticks AS share,
+    row_number() OVER (ORDER BY run, main_pipe, bubble_ticks DESC, subtype, root_pipe) AS place
 FROM bubble_totals
 JOIN sides USING (run, main_pipe)
-GROUP BY run, main_pipe, category, subtype, root_pipe, optimizable, subcores, window_ticks
-ORDER BY run, main_pipe, bubble_ticks DESC, subtype, root_pipe
+JOIN (SELECT run, main_pipe AS leading_pipe FROM leading_sides) USING (run)
+GROUP BY run, main_pipe, category, subtype, root_pipe, optimizable, leading_pipe, subcores, window_ticks
+ORDER BY place

@@ -18,6 +18,9 @@ with_context AS (
         ) AS cores_used,
         CASE WHEN has_events AND measured.active_cores < summary.active_cores THEN summary.imbalance_ratio END
             AS untraced_imbalance,
+        -- A saturated pipe sets the pace, whichever pipe the main one then happens to wait for.
+        (measured.bound = $MTE2 AND critical_mte2_util > $saturated_util * (1 - edge_stall)) IS TRUE AS loads_saturated,
+        (measured.bound = $SCALAR AND critical_scalar_util > $saturated_util * (1 - edge_stall)) IS TRUE AS issue_saturated,
         has_events OR measured.active_cores > 1 OR measured.active_cores IS NULL AS overlaps_count
     FROM measured
     JOIN run_settings USING (run)
@@ -29,11 +32,14 @@ with_context AS (
 -- Without events, a pipe can stall the main one for at most the time in which it works and the main pipe does not.
 estimated AS (
     SELECT * REPLACE (
-        coalesce(mte2_stall, unshared(mte2_util, main_util, mte2_overlap)) AS mte2_stall,
-        coalesce(mte1_stall, unshared(mte1_util, main_util, mte1_overlap)) AS mte1_stall,
+        CASE WHEN issue_saturated THEN 0 WHEN loads_saturated THEN mte2_stall + mte1_stall
+            ELSE coalesce(mte2_stall, unshared(mte2_util, main_util, mte2_overlap)) END AS mte2_stall,
+        CASE WHEN issue_saturated OR loads_saturated THEN 0
+            ELSE coalesce(mte1_stall, unshared(mte1_util, main_util, mte1_overlap)) END AS mte1_stall,
         coalesce(fixp_stall, unshared(fixp_util, main_util, fixp_overlap)) AS fixp_stall,
         coalesce(mte3_stall, unshared(mte3_util, main_util, mte3_overlap)) AS mte3_stall,
-        coalesce(scalar_stall, unshared(scalar_util, main_util, scalar_overlap)) AS scalar_stall,
+        CASE WHEN issue_saturated THEN 1 - critical_main_util
+            ELSE coalesce(scalar_stall, unshared(scalar_util, main_util, scalar_overlap)) END AS scalar_stall,
         coalesce(icache_stall, ratio(icache_refill_ticks, total_ticks * active_cores)) AS icache_stall,
         CASE WHEN overlaps_count THEN coalesce(mte2_hidden, hidden(mte2_util, main_util, mte2_overlap)) END AS mte2_hidden,
         CASE WHEN overlaps_count THEN coalesce(mte1_hidden, hidden(mte1_util, main_util, mte1_overlap)) END AS mte1_hidden,
@@ -49,16 +55,6 @@ SELECT
     main_pipe = $CUBE AS on_cube,
     main_pipe = $VECTOR AS on_vector,
     cores_used / CASE WHEN plan_used_core_num IS NULL THEN chip_cube_cores ELSE chip_units END AS core_share,
-    -- The most that overlapping its pipes can gain, since the busiest of them still has to do its work.
-    greatest(0, 1 - coalesce(
-        greatest(critical_main_util, critical_mte2_util, critical_mte1_util, critical_fixp_util, critical_mte3_util),
-        greatest(main_util, mte2_util, mte1_util, fixp_util, mte3_util)
-    )) AS slack,
-    critical_mte2_util > $saturated_util * (1 - edge_stall) AS loads_saturated,
-    mte2_hidden < $partial_overlap AS loads_take_turns,
-    -- A saturated scalar unit delays every pipe, whichever the main pipe then happens to wait for.
-    CASE WHEN has_events AND bound = $SCALAR AND critical_scalar_util > $saturated_util THEN 1 - critical_main_util
-        ELSE scalar_stall END AS scalar_gain,
     -- The scalar unit only looks busy, because it waits for room in the main pipe's queue.
     NOT has_events AND dominant_pipe = $SCALAR AND load_store_ratio < $spill_ratio AND CASE
         WHEN on_cube THEN main_util >= $busy_cube_util AND scalar_overlap < $scalar_follows_overlap

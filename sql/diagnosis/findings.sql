@@ -12,7 +12,8 @@ holding AS (
 not_stopped AS (
     FROM holding
     QUALIFY step <= coalesce(min(step) FILTER (stops) OVER (PARTITION BY run), step)
-        AND (NOT is_fallback OR bool_and(is_fallback OR gain IS NULL) OVER (PARTITION BY run))
+        AND (NOT is_fallback OR bool_and(is_note) OVER (PARTITION BY run))
+        AND NOT list_contains(list(replaces) OVER (PARTITION BY run), rule)
 )
 SELECT
     run, rule, fits, gain_share, round(gain_share * total_ticks)::BIGINT AS gain_ticks,

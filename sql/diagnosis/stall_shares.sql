@@ -48,9 +48,6 @@ SELECT
     coalesce(COLUMNS('_stall$$'), 0) / window_ticks,
     busy_ticks / window_ticks AS critical_main_util,
     mte2_ticks / window_ticks AS critical_mte2_util,
-    mte1_ticks / window_ticks AS critical_mte1_util,
-    fixp_ticks / window_ticks AS critical_fixp_util,
-    mte3_ticks / window_ticks AS critical_mte3_util,
     scalar_ticks / window_ticks AS critical_scalar_util
 FROM leading_sides
 JOIN core_metrics USING (run)

@@ -3,7 +3,7 @@
 --
 -- The windows have no ORDER BY of their own: they stream over the one sort, at half the cost of sorting each.
 WITH in_order AS (
-    FROM lane_entries ORDER BY place
+    FROM lane_entries ORDER BY place, wait
 ),
 -- A wait that ends together with the one before it only stood in the queue behind it.
 without_queued_waits AS (

@@ -25,6 +25,7 @@ common AS (
         sum(CASE WHEN is_load THEN summed_ticks END) AS summed_load_ticks,
         sum(CASE WHEN is_load THEN bytes END) AS load_bytes,
         load_bytes / sum(CASE WHEN is_load THEN sized_events END) AS mean_load_bytes,
+        sum(CASE WHEN is_store THEN events END) AS stores,
         sum(CASE WHEN is_store THEN bytes END) AS store_bytes,
         store_bytes / sum(CASE WHEN is_store THEN sized_events END) AS mean_store_bytes,
         sum(CASE WHEN pipe = $FIXP AND dst_mem = $GM THEN bytes END) AS cube_to_gm_bytes,

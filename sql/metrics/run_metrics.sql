@@ -28,10 +28,16 @@ spans AS (
     GROUP BY run
 ),
 top_bubbles AS (
-    SELECT DISTINCT ON (run) run, category AS top_category, subtype AS top_subtype, root_pipe AS top_root_pipe
+    SELECT
+        run,
+        first(category ORDER BY place) AS top_category,
+        first(subtype ORDER BY place) AS top_subtype,
+        first(root_pipe ORDER BY place) AS top_root_pipe,
+        sum(share ORDER BY place) FILTER (root_pipe IN ($MTE2, $MTE1)) > $bound_stall AS loads_stall,
+        sum(share ORDER BY place) FILTER (root_pipe IN ($FIXP, $MTE3)) > $bound_stall AS stores_stall
     FROM bubble_summary
     WHERE is_leading
-    ORDER BY run, bubble_ticks DESC, subtype, root_pipe
+    GROUP BY run
 ),
 shares AS (
     SELECT
@@ -56,6 +62,7 @@ shares AS (
         over_shorter(mte3_shared, mte3_ticks, busy_ticks) AS mte3_hidden,
         over_shorter(mte2_mte1_ticks, mte2_ticks, mte1_ticks) AS mte2_mte1_hidden,
         mte2_ticks,
+        fixp_shared,
         bubble_ticks / all_ticks AS bubble_density,
         ratio(optimizable_ticks, bubble_ticks) AS optimizable_share,
         lead_in_ticks / all_ticks AS lead_in_share,
@@ -63,15 +70,29 @@ shares AS (
     FROM leading_side
     WHERE all_ticks > 0
 ),
+-- A transfer pipe that shares its bandwidth looks busy for as long as it is given, so it is the bound only where the
+-- main pipe waits for it.
 with_busiest AS (
-    SELECT *, busiest(main_pipe, main_util, mte2_util, mte1_util, fixp_util, mte3_util, scalar_util) AS busiest_pipe
+    SELECT
+        *,
+        busiest(main_pipe, main_util, mte2_util, mte1_util, fixp_util, mte3_util, scalar_util) AS busiest_pipe,
+        main_util > greatest($bound_util, $saturated_util * (1 - lead_in_share - tail_share)) AS is_saturated,
+        (main_util = 0 OR (loads_stall AND NOT is_saturated))::INTEGER AS load_weight,
+        (main_util = 0 OR (stores_stall AND NOT is_saturated))::INTEGER AS store_weight,
+        busiest(
+            main_pipe, main_util, mte2_util * load_weight, mte1_util * load_weight, fixp_util * store_weight, mte3_util * store_weight,
+            scalar_util * (NOT is_saturated)::INTEGER
+        ) AS limiting_pipe
     FROM shares
+    LEFT JOIN top_bubbles USING (run)
 )
 SELECT
-    * EXCLUDE (busiest_pipe, mte2_ticks, clock_mhz),
+    * EXCLUDE (busiest_pipe, limiting_pipe, mte2_ticks, clock_mhz),
     busiest_pipe.pipe AS dominant_pipe,
     busiest_pipe.util AS dominant_util,
-    bound_by(dominant_pipe, dominant_util) AS bound,
+    bound_by(limiting_pipe.pipe, limiting_pipe.util) AS bound,
+    CASE WHEN bound <> $NO_PIPE THEN limiting_pipe.util END AS bound_util,
+    ratio(fixp_shared, stores) AS fixp_shared_per_store,
     ratio(summed_load_ticks, mte2_ticks) AS loads_in_flight,
     load_bytes / total_ticks * clock_mhz / 1e3 AS load_gbps,
     store_bytes / total_ticks * clock_mhz / 1e3 AS store_gbps,
@@ -81,5 +102,4 @@ JOIN both_sides USING (run)
 JOIN spans USING (run)
 JOIN run_counts USING (run)
 JOIN (SELECT run, clock_mhz FROM run_settings) USING (run)
-LEFT JOIN top_bubbles USING (run)
 ORDER BY run

@@ -1,0 +1,75 @@
+"""Runs the analysis again over the stored events of a sweep, one Dask task a batch."""
+
+import logging
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.errors import InputError
+from pipeline.hardware.devices import DEFAULT_DEVICE, Device, load_device
+from pipeline.jobs.cluster import TaskFailure, open_cluster
+from pipeline.lake import layout
+from pipeline.lake.analysis import analyze_runs
+from pipeline.lake.analysis_settings import Thresholds
+from pipeline.lake.connection import connect, new_connection
+from pipeline.lake.store import commit_batch, read_batch, writing
+from pipeline.lake.sweeps import read_sweep
+
+_INPUTS = ("runs", "events", "vendor_summaries", "run_plans")
+
+log = logging.getLogger("npupipe")
+
+
+class Outcome(NamedTuple):
+    runs: int
+    events: int
+    failed_batches: int
+
+
+def analyze_sweep(
+    lake: Path, sweep: str, thresholds: Thresholds, workers: int | None, scheduler: str | None
+) -> Outcome:
+    """A batch that fails keeps its earlier tables."""
+    lake = lake.absolute()
+    if (read_sweep(lake, sweep) or {}).get("pruned_at"):
+        raise InputError(f"the events of {sweep!r} were pruned; sweep or ingest it again under another name")
+    runs = events = failed = 0
+    with writing(lake, sweep) as staging:
+        batches = [batch for batch in layout.committed_batches(lake, sweep) if _has_inputs(lake, sweep, batch)]
+        if not batches:
+            raise InputError(f"{sweep!r} has no stored events or summaries to analyse")
+        task = partial(_analyze_batch, lake, sweep, staging, thresholds, _recorded_devices(lake, sweep))
+        with open_cluster(workers, scheduler, lake, (__name__,), len(batches)) as cluster:
+            for batch, result in cluster.map(task, batches, "Analysing"):
+                if isinstance(result, TaskFailure):
+                    log.error("batch %s keeps its earlier tables: %s", batch, result.error)
+                    failed += 1
+                else:
+                    runs, events = runs + result[0], events + result[1]
+    return Outcome(runs, events, failed)
+
+
+def _has_inputs(lake: Path, sweep: str, batch: str) -> bool:
+    return any(layout.batch_file(lake, table, sweep, batch).exists() for table in ("events", "vendor_summaries"))
+
+
+def _recorded_devices(lake: Path, sweep: str) -> list[Device]:
+    """The chips as the sweep saw them, since a user's device file may be gone."""
+    query = "SELECT device, map(list(parameter), list(value::BIGINT)) FROM ({}) GROUP BY device".format(
+        "SELECT DISTINCT ON (device, parameter) * FROM sweep_parameters WHERE parameter IN $figures"
+    )
+    with connect(lake, [sweep], ["sweep_parameters"]) as connection:
+        rows = connection.sql(query, params={"figures": [field.name for field in fields(Device)]}).fetchall()
+    return [replace(load_device(DEFAULT_DEVICE), sku=sku, **figures) for sku, figures in rows]
+
+
+def _analyze_batch(
+    lake: Path, sweep: str, staging: Path, thresholds: Thresholds, devices: list[Device], batch: str
+) -> tuple[int, int]:
+    tables = {name: read_batch(lake, sweep, batch, name) for name in _INPUTS}
+    with new_connection(1, "1GB") as connection:
+        derived = analyze_runs(connection, tables, thresholds, devices)
+    commit_batch(lake, sweep, batch, derived, staging)
+    analysed = {run for name in ("run_metrics", "diagnoses") for run in derived[name]["run_id"].to_pylist()}
+    return len(analysed), tables["events"].num_rows

@@ -1,0 +1,48 @@
+"""Gathers what `diagnose` says of one run from the derived tables, stored or fresh."""
+
+from typing import Any, NamedTuple
+
+import duckdb
+import pyarrow as pa
+
+from pipeline.resources import read_sql
+
+Row = dict[str, Any]
+
+DIGEST_TABLES = ("diagnoses", "run_metrics", "periodicity", "bubbles", "source_lines", "vendor_summaries")
+
+
+class Digest(NamedTuple):
+    run: Row
+    findings: pa.Table
+    metrics: Row | None  # None for a run without events.
+    periodicity: Row | None  # Of the critical sub-core.
+    key_bubbles: list[Row]
+    utilizations: list[Row]  # From the vendor's summary, the busiest pipe first.
+
+
+_PERIODICITY = """
+SELECT periodicity.* FROM periodicity JOIN run_metrics USING (run_id)
+WHERE run_id = $run_id AND core = critical_core AND subcore = critical_subcore
+"""
+_UTILIZATIONS = """
+SELECT split_part(key, '.', 3) AS pipe, value FROM vendor_summaries
+WHERE run_id = $run_id AND key LIKE 'pipe_utilization.pipeline_util_summary.%.mean' AND value IS NOT NULL
+ORDER BY value DESC, pipe
+"""
+
+
+def digest(connection: duckdb.DuckDBPyConnection, run: Row) -> Digest:
+    """`connection` has the DIGEST_TABLES, of one sweep at most."""
+
+    def select(query: str) -> pa.Table:
+        return connection.sql(query, params={"run_id": run["run_id"]}).to_arrow_table()
+
+    return Digest(
+        run,
+        select("FROM diagnoses WHERE run_id = $run_id ORDER BY rank"),
+        next(iter(select("FROM run_metrics WHERE run_id = $run_id").to_pylist()), None),
+        next(iter(select(_PERIODICITY).to_pylist()), None),
+        select(read_sql("diagnosis/key_bubbles.sql")).to_pylist(),
+        select(_UTILIZATIONS).to_pylist(),
+    )

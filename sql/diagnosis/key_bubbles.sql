@@ -1,0 +1,19 @@
+-- One row is a place where the run's critical sub-core idles: the bubbles of one cause before one instruction.
+-- What can be optimised comes first. It reads the stored tables, with `run_id` as a parameter.
+WITH places AS (
+    SELECT
+        run_id, subtype, optimizable, blocked_by, root_pipe, pc, op,
+        count(*) AS bubbles,
+        sum(end_tick - start_tick)::BIGINT AS ticks,
+        arg_max(start_tick, (end_tick - start_tick, -start_tick)) AS longest_at_tick,
+        arg_max(evidence, (end_tick - start_tick, -start_tick)) AS evidence
+    FROM bubbles
+    JOIN run_metrics USING (run_id)
+    WHERE run_id = $run_id AND core = critical_core AND subcore = critical_subcore
+    GROUP BY ALL
+)
+SELECT places.*, file || ':' || line AS source
+FROM places
+LEFT JOIN source_lines USING (run_id, pc)
+ORDER BY optimizable AND ticks >= 0.1 * max(ticks) OVER () DESC, ticks DESC, longest_at_tick
+LIMIT 3
