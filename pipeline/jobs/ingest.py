@@ -60,7 +60,8 @@ def prepare_ingest(request: IngestRequest) -> Ingest:
     if options.elf:
         require_symbolizer(options.elf)
     launches, tables = find_inputs(request.paths)
-    timings, errors = {}, []
+    timings: dict[Path, Tables] = {}
+    errors = []
     for path in tables:
         try:
             timings[path] = read_measurements(path, request.device)
@@ -196,7 +197,8 @@ def _run_items(cluster: Cluster, destination: Destination, items: list[Item], wo
 def _share_reading(cluster: Cluster, staging: Path, items: list[Item]) -> dict[Path, str]:
     """Has all workers read the traces of launches that would keep one busy alone. Returns errors by origin."""
     work = [(item, trace) for item in items for trace in item.launch.traces]
-    staged, errors = {}, {}
+    staged = {}
+    errors: dict[Path, str] = {}
     for (item, trace), result in cluster.map(partial(stage_trace, staging), work, "Reading") if work else ():
         if isinstance(result, TaskFailure):
             errors[item.launch.origin] = min(result.error, errors.get(item.launch.origin, result.error))

@@ -74,7 +74,8 @@ def _rows_of(launches: Sequence[Launch], cells: list[str], path: Path) -> dict[P
             place = path.parent / cell
             by_text.setdefault(str(place.resolve()) if os.access(place, os.F_OK) else cell.strip("/"), []).append(row)
     patterns = [text for text in by_text if re.search(r"[*?]", text)]
-    rows, kernels = {}, {}
+    rows: dict[Path, int] = {}
+    kernels: dict[int, str] = {}
     for launch in launches:
         texts = _deepest_match(launch, by_text, patterns)
         found = [row for text in texts for row in by_text[text]]

@@ -68,7 +68,7 @@ class IngestSummary:
 
     def notes(self) -> Iterator[str]:
         runs = self.runs.to_pylist()
-        losses = self._connection.execute(_LOSSES, {"losses": [loss.value for loss in LOSSES]}).to_arrow_table()
+        losses = self._connection.sql(_LOSSES, params={"losses": [loss.value for loss in LOSSES]}).to_arrow_table()
         stated = {str(item.launch.origin): item.options for item in self._job.items}
         kinds = [
             [f"failed: {error}" for error in self._job.table_errors],

@@ -55,8 +55,8 @@ class Item:
 
     def unread_run(self, status: str, error: str) -> dict[str, Any]:
         device = self.options.device
-        facts = {"run_id": self.run_id(), "source": "vendor_sim", "origin": str(self.launch.origin)}
-        facts |= {name: (self.result or {}).get(name) for name in _CASE_COLUMNS}
+        facts = {name: (self.result or {}).get(name) for name in _CASE_COLUMNS}
+        facts |= {"run_id": self.run_id(), "source": "vendor_sim", "origin": str(self.launch.origin)}
         return facts | {"device": device and device.sku, "status": status, "error": error, "events_stored": False}
 
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ class Launch:
     utilization: Path | None = None
     instruction_tables: list[Path] = field(default_factory=list)
     source_map: Path | None = None
+    shares_source_map: bool = False  # With the other launches of its report.
     copies: list[Path] = field(default_factory=list)  # The same events again; never read.
 
     @property
@@ -62,13 +64,13 @@ def find_inputs(paths: Sequence[Path]) -> Inputs:
     tables = [path for (_, family), members in files.items() if family == "table" for path in members]
     records = [path for (_, family), members in files.items() if family == "record" for path in members]
     merged = [path for (_, family), members in files.items() if family == "merged" for path in members]
-    launches = [
-        _launch(folder, members, named)
-        for (folder, family), members in files.items()
-        if family not in ("table", "record", "merged")
-    ]
+    launches, others = (
+        [_launch(folder, members, named) for (folder, family), members in files.items() if family in families]
+        for families in (("npusim",), {family for _, family in files} - {"npusim", "table", "record", "merged"})
+    )
     _add_records(launches, records)
     _add_merged(launches, merged)
+    launches += others
     _add_source_maps(launches)
     # A profile's timeline sits beside its kernel table, and is no instruction trace.
     profiled = {path.parent for path in tables}
@@ -132,7 +134,7 @@ def _role(path: Path, is_named: bool) -> tuple[Path, str] | None:
     if parsed := trace_name(path):
         return parsed.folder, parsed.family
     if is_named or (not _NEVER_READ.search(stem) and (stem.startswith("trace") or looks_like_trace(path))):
-        return path.with_name(name.removesuffix(".gz")), "lone"
+        return path.with_name(path.name.removesuffix(".gz")), "lone"
     return None
 
 
@@ -160,13 +162,16 @@ class _Position(NamedTuple):
     number: int | None
 
 
-def _position(path: Path) -> _Position | None:
-    """For a database under record/, or a folder or file under report/."""
+def _position(path: Path) -> _Position:
+    """For a database under record/, or a report's folder or file."""
     parts = (path, *path.parents)[:5]
-    top = next((index for index, part in enumerate(parts) if part.name in ("record", "report")), None)
-    if top is None:
-        return None
-    run = parts[top].parent
+    names = [part.name for part in parts]
+    top = next((index for index, name in enumerate(names) if name in ("record", "report")), None)
+    if top is not None:
+        run = parts[top].parent
+    else:  # The folder of `npusim report -o` can have any name.
+        top = 2 + bool(_CHIP.fullmatch(names[2])) if names[1:2] == ["results"] else int(not path.is_dir())
+        run = parts[top].parent if (parts[top].parent / "record").is_dir() else parts[top]
     chip = next((int(match[1]) for part in parts[:top] if (match := _CHIP.fullmatch(part.stem))), 0)
     number = _LAUNCH_NUMBER.fullmatch(path.stem if path.suffix == ".db" else path.name)
     return _Position(run.parent if run.name == "record" else run, chip, int(number[1]) if number else None)
@@ -176,9 +181,9 @@ def _add_records(launches: list[Launch], records: list[Path]) -> None:
     """A database replaces the traces of the reports that were made from it."""
     reports: defaultdict[object, list[tuple[int | None, Launch]]] = defaultdict(list)
     for launch in launches:
-        if position := _position(launch.origin):
-            reports[position[:2]].append((position.number, launch))
-    positions = {path: _position(path) or _Position(path, 0, None) for path in records}
+        position = _position(launch.origin)
+        reports[position[:2]].append((position.number, launch))
+    positions = {path: _position(path) for path in records}
     on_chip = Counter(position[:2] for position in positions.values())
     for path, position in positions.items():
         made = [
@@ -201,12 +206,10 @@ def _add_merged(launches: list[Launch], merged: list[Path]) -> None:
     """A merged trace is read only where its run has nothing else. Those of one launch come before that of all."""
     by_run: defaultdict[Path, list[tuple[_Position, Launch]]] = defaultdict(list)
     for launch in launches:
-        position = _position(launch.origin) or _Position(launch.origin, 0, None)
-        for folder in {position.run, *(launch.origin, *launch.origin.parents)[:4]}:
-            by_run[folder].append((position, launch))
+        position = _position(launch.origin)
+        by_run[position.run].append((position, launch))
     for path in sorted(merged, key=lambda path: (_stem(path) == "trace_allchips", path)):
-        match, where = _MERGED.fullmatch(_stem(path)), _position(path)
-        run = where.run if where else path.parent
+        match, run = _MERGED.fullmatch(_stem(path)), _position(path).run
         wanted = (int(match[1]), int(match[2])) if match and match[1] else None
         others = [launch for position, launch in by_run[run] if wanted in (None, position[1:])]
         if not others and len(by_run[run]) == 1 and by_run[run][0][0].number is None:
@@ -222,5 +225,6 @@ def _add_merged(launches: list[Launch], merged: list[Path]) -> None:
 
 def _add_source_maps(launches: list[Launch]) -> None:
     for launch in launches:
-        if (position := _position(launch.origin)) and (path := position.run / "report/pc_source_map.json").is_file():
+        if (path := _position(launch.origin).run / "report/pc_source_map.json").is_file():
             launch.source_map = path
+            launch.shares_source_map = len(list(islice(path.parent.glob("**/*_reports"), 2))) > 1

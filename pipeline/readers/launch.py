@@ -33,6 +33,7 @@ from pipeline.readers.traces.trace_files import Trace
 Tables = dict[str, pa.Table]
 
 READER_VERSION = 1  # Raise it when the same files give other events, so that they are read again.
+_DEVICE_CODE = 0x900  # The top of an absolute program counter.
 
 
 class NothingToReadError(InputError):
@@ -194,6 +195,8 @@ def _source_lines(
         return {}
     counters = set(pc.unique(events["pc"]).drop_null().to_pylist())
     mapped, base = source_lines.from_source_map(launch.source_map) if launch.source_map else ({}, None)
+    if launch.shares_source_map:  # Program counters that count from a kernel's entry could be another kernel's.
+        mapped, base = {counter: line for counter, line in mapped.items() if counter >> 28 == _DEVICE_CODE}, None
     lines = mapped | lines
     entry = program_counter(parts[0].kernel_info.get("object_entry_pc")) if parts else None
     base = next((known for known in (options.elf_base, entry and -entry, base) if known is not None), None)

@@ -1,9 +1,9 @@
-"""Turns batches of trace events into a few numbers an event, with no Python code run for each one."""
+"""Reduces each trace event to a few numbers, so that all further work is on arrays or on distinct values."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import compress
-from operator import attrgetter, itemgetter, methodcaller
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from pipeline.readers.traces.chrome_json import Event, event_batches
 from pipeline.readers.traces.dialects import Dialect, Track, detect
 from pipeline.readers.traces.normalize import UNKNOWN, Codes, require_few_enough
 from pipeline.readers.traces.operands import stable_texts
-from pipeline.readers.traces.sites import Outcome, classify
+from pipeline.readers.traces.sites import Outcome, awaited, classify, pipe_name
 
 _UNRECOGNISED_LIMIT = 200_000  # Events that may come before the first one that shows the dialect.
 
@@ -34,9 +34,7 @@ OPERAND_KEYS = {
     "sync_buffer_id": "buf_id",
 }
 FLOW_PHASES = ("s", "t", "f")
-_ARGS = attrgetter("args")
 _OPERAND_FIELDS = attrgetter(*OPERAND_KEYS)
-_SHAPE = attrgetter("ph", "name", "pid", "tid", "args.task_id")
 _SET_ASIDE = {"M": Outcome.METADATA, "C": Outcome.COUNTER, "": Outcome.EMPTY} | dict.fromkeys(FLOW_PHASES, Outcome.FLOW)
 
 # What has to be taken from the events of one shape.
@@ -100,24 +98,26 @@ class TraceColumns:
 
     def _add(self, events: list[Event], dialect: Dialect, path: Path) -> None:
         known = len(self.shapes)
-        shape = self.shapes.of(map(_SHAPE, events), len(events), path)
-        if len(self.shapes) > known:
+        keys = [(event.ph, event.name, event.pid, event.tid, event.args.task_id) for event in events]
+        shape = self.shapes.of(keys, len(events), path)
+        new = [Shape(*keys[index]) for index in _first_rows(shape, known)] if len(self.shapes) > known else []
+        if any(item.phase == "M" for item in new):
             self._name_tracks(events)
-            for index in _first_rows(shape, known):
-                self._plan(Shape(*_SHAPE(events[index])), dialect)
+        for item in new:
+            self._plan(item, dialect)
         needs = np.frombuffer(self._needs, np.uint8)[shape]
         if not (keep := needs & _KEEP > 0).all():
             self._name_tracks(_chosen(events, needs & _NAMES_A_TRACK > 0))
             for code, count in zip(*np.unique(shape[~keep], return_counts=True), strict=True):
                 self.set_aside[-1][self._dropped[code] or Outcome.ANNOTATION] += int(count)
             events, shape, needs = _chosen(events, keep), shape[keep], needs[keep]
-        args = list(map(_ARGS, events))
+        args = [event.args for event in events]
         self.kept[-1] += len(events)
         columns = {
             "shape": shape,
-            "ts": _floats(events, "ts"),
-            "dur": _floats(events, "dur"),
-            "wait_time": _floats(args, "wait_time"),
+            "ts": np.fromiter([event.ts for event in events], np.float64),
+            "dur": np.fromiter([event.dur for event in events], np.float64),
+            "wait_time": np.fromiter([item.wait_time for item in args], np.float64),
             "pc": self._pc_codes(args, dialect, path),
             "id": _where(needs & _ID > 0, events, _id_hashes, np.int64, UNKNOWN),
         }
@@ -130,8 +130,8 @@ class TraceColumns:
             self._batches[name].append(values)
 
     def _name_tracks(self, events: list[Event]) -> None:
-        for event in compress(events, map("M".__eq__, map(attrgetter("ph"), events))):
-            if event.name in ("process_name", "thread_name"):
+        for event in events:
+            if event.ph == "M" and event.name in ("process_name", "thread_name"):
                 key = (event.pid,) if event.name == "process_name" else (event.pid, event.tid)
                 self._names[key] = str(event.args.name or "")
 
@@ -143,8 +143,8 @@ class TraceColumns:
             is_plain = site.kind == "work" and site.pipe in ("SCALAR", "SCALARLDST", "FLOWCTRL") and shape.name
             if site.outcome is not Outcome.ANNOTATION:
                 needs = _KEEP | (0 if is_plain else _OPERANDS) | (_ID if shape.phase in "BE" else 0)
-        elif dropped is Outcome.FLOW and "awaiting" in (shape.name or ""):
-            needs = _KEEP | _ID
+        elif dropped is Outcome.FLOW and (what := awaited(shape.name)):
+            needs = _KEEP | (0 if pipe_name(what) else _ID)  # Without a pipe's name, only the other end can tell.
         elif dropped is Outcome.METADATA:
             needs = _NAMES_A_TRACK
         self._needs.append(needs)
@@ -186,11 +186,6 @@ def _where(
     return values
 
 
-def _floats(items: list[Any], name: str) -> np.ndarray:
-    return np.fromiter(map(attrgetter(name), items), np.float64, len(items))
-
-
 def _id_hashes(events: list[Event]) -> np.ndarray:
     """Ids are text or integers of any size, and only their equality matters. Merging puts `<pid>_` before them."""
-    ids = map(itemgetter(2), map(methodcaller("rpartition", "_"), map(str, map(attrgetter("id"), events))))
-    return np.fromiter(map(hash, ids), np.int64, len(events))
+    return np.fromiter([hash(str(event.id).rpartition("_")[2]) for event in events], np.int64)

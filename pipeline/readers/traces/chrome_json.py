@@ -185,8 +185,10 @@ def _decode(path: Path, text: bytes | memoryview, closing: bytes, offset: int) -
         raise InputError(f"{path}: an event after byte {offset:,} has the wrong form: {cause}") from None
     except msgspec.DecodeError as error:
         place = re.search(r"\(byte (\d+)\)", str(error))
-        if not place or int(place[1]) >= len(_OPENING) + len(text):
+        if "truncated" in str(error) or (place and int(place[1]) >= len(_OPENING) + len(text)):
             raise InputError(f"{path}: truncated: the file ends in the middle of its JSON") from None
+        if not place:
+            raise InputError(f"{path}: not valid JSON after byte {offset:,}: {error}") from None
         raise InputError(f"{path}: not valid JSON near byte {offset + int(place[1]) - len(_OPENING):,}") from None
-    except UnicodeDecodeError:
+    except UnicodeDecodeError:  # Older releases of msgspec.
         raise InputError(f"{path}: not UTF-8 text after byte {offset:,}") from None

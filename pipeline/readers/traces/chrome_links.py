@@ -1,15 +1,11 @@
 """Trace events that belong to another one: the end of a begin/end pair, and flow arrows."""
 
-import re
-
 import numpy as np
 
+from pipeline.events import SUBCORES
 from pipeline.readers.traces.chrome_columns import FLOW_PHASES, Shape
 from pipeline.readers.traces.normalize import OUTCOMES, STORED, UNKNOWN, Codes, combinations
-from pipeline.readers.traces.sites import Outcome, Site, pipe_name
-
-_AWAITED = re.compile(r"awaiting (Cube|Vector [01]|\w+)")
-_AWAITED_SUBCORES = {"Cube": "AIC", "Vector 0": "AIV0", "Vector 1": "AIV1"}
+from pipeline.readers.traces.sites import Outcome, Site, awaited, pipe_name
 
 
 def close_pairs(shapes: list[Shape], columns: dict[str, np.ndarray], outcome: np.ndarray) -> None:
@@ -44,13 +40,13 @@ def attach_flows(
     belongs = (track[shape[owners]] == track[shape[flows]]) & (columns["ts"][owners] == columns["ts"][flows])
     belongs &= np.array([site.kind in ("wait", "sync") for site in sites])[site_codes[owners]]
     owners, flows = owners[belongs], flows[belongs]
-    # Ids start again on every core.
-    channel[owners] = columns["id"][flows] ^ np.array([site.core << 48 for site in sites])[site_codes[owners]]
+    ids, cores = columns["id"][flows], np.array([site.core for site in sites], np.int64)[site_codes[owners]]
+    channel[owners] = np.where(ids == UNKNOWN, UNKNOWN, ids ^ cores << 48)  # Ids start again on every core.
 
-    awaited = Codes()
-    awaited_of = np.array([awaited[_awaited(item.name or "")] for item in shapes])
+    names = Codes()
+    awaited_of = np.array([names[awaited(item.name)] for item in shapes])
     (site_of, what_of), codes = combinations(site_codes[owners], awaited_of[shape[flows]])
-    whats, site_codes = list(awaited), site_codes.copy()
+    whats, site_codes = list(names), site_codes.copy()
     site_codes[owners] = len(sites) + codes
     informed = [_awaiting(sites[site], whats[what]) for site, what in zip(site_of, what_of, strict=True)]
     return channel, sites + informed, site_codes
@@ -61,14 +57,9 @@ def _tracks(shapes: list[Shape]) -> np.ndarray:
     return np.array([tracks[shape.pid, shape.tid] for shape in shapes], np.int32)
 
 
-def _awaited(name: str) -> str:
-    match = _AWAITED.search(name)
-    return match[1] if match else ""
-
-
 def _awaiting(site: Site, what: str) -> Site:
     if site.kind != "wait":
         return site
-    if what in _AWAITED_SUBCORES:
-        return site._replace(waits_for_subcore=_AWAITED_SUBCORES[what])
+    if what in SUBCORES:
+        return site._replace(waits_for_subcore=what)
     return site._replace(waits_for=site.waits_for or pipe_name(what))

@@ -37,7 +37,7 @@ def read_trace(trace: Trace, options: ReadOptions, tables: InstructionTables) ->
         )
     read = TraceColumns(trace.paths)
     if read.dialect is None or not any(read.kept):
-        return [Part(None, read.dialect and read.dialect.backend, _accounting(read, np.empty(0, np.int8)))]
+        return [Part(None, read.dialect.backend if read.dialect else None, _accounting(read, np.empty(0, np.int8)))]
     dialect, columns = read.dialect, read.columns
     shapes, texts = [Shape(*shape) for shape in read.shapes], list(read.texts)
 
@@ -166,8 +166,8 @@ def _by_launch(
 
 
 def _accounting(read: TraceColumns, outcome: np.ndarray) -> list[dict[str, object]]:
-    rows = []
+    rows, dialect = [], read.dialect.name if read.dialect else None
     for index, outcomes in enumerate(np.split(outcome, np.cumsum(read.kept)[:-1])):
         counts = np.bincount(outcomes, minlength=len(OUTCOMES)) + [read.set_aside[index][name] for name in OUTCOMES]
-        rows += accounting_rows(read.paths[index], read.dialect and read.dialect.name, read.events_read[index], counts)
+        rows += accounting_rows(read.paths[index], dialect, read.events_read[index], counts)
     return rows

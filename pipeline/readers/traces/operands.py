@@ -31,7 +31,7 @@ class Operands(NamedTuple):
     matrices: int | None = None  # Set by the register move that says how many matrices such loads copy.
 
     def filled_from(self, other: "Operands") -> "Operands":
-        return Operands(*(theirs if mine is None else mine for mine, theirs in zip(self, other, strict=True)))
+        return self._make(theirs if mine is None else mine for mine, theirs in zip(self, other, strict=True))
 
 
 FIELDS: tuple[str, ...] = (

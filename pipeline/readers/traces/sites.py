@@ -77,12 +77,20 @@ _BARRIER = re.compile(r"BAR|BARRIER|PIPE_?BARRIER|SYNC_ALL")
 _WAIT = re.compile(r"H?WAIT_\w+|GET_BUFI?")
 _SIGNAL = re.compile(r"H?SET_(?:FLAG|EVENT|INTRA_BLOCK|CROSS_CORE)\w*|RLS_BUFI?|NOP_PIPE")
 _VECTOR_FUNCTION = re.compile(r"VFI?(?:_SIMT)?")
+_AWAITED = re.compile(r"awaiting (Cube|Vector [01]|\w+)")
+_AWAITED_SUBCORES = {"Cube": "AIC", "Vector 0": "AIV0", "Vector 1": "AIV1"}
 _REGISTER_MOVE = re.compile(r"MOVE?_?(?:SPR|MASK)\w*|NOP|END_LABEL")
 
 
 def pipe_name(text: object) -> str | None:
     """Our name for a pipe as operands and sync instructions spell it."""
     return _PIPES.get(str(text).strip().upper().removeprefix("PIPE_"))
+
+
+def awaited(arrow: str | None) -> str:
+    """What the name of a flow arrow says is waited for: a pipe, a sub-core or RLS_BUF."""
+    match = _AWAITED.search(arrow or "")
+    return _AWAITED_SUBCORES.get(match[1], match[1]) if match else ""
 
 
 def vector_track(op: str) -> str:
