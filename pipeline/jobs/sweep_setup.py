@@ -8,12 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from pipeline.bmm.cases import require_supported
 from pipeline.errors import InputError
 from pipeline.hardware.devices import DEFAULT_DEVICE, load_device
-from pipeline.hardware.machine import load_machine
+from pipeline.hardware.machine import Machine, load_machine
 from pipeline.jit import source_digest
 from pipeline.jobs.candidates import CaseGroup, digest, group_cases
 from pipeline.jobs.external import ExternalBackend, prepare_backend
@@ -22,6 +21,8 @@ from pipeline.lake.sweeps import SweepRow, expand_name, read_sweep
 from pipeline.lake.tables.sweeps import SWEEP_PARAMETERS
 from pipeline.readers.cases import is_profile
 from pipeline.readers.sweep_file import SweepSpec, load_sweep
+from pipeline.report.data_formats import csv_chunks
+from pipeline.resources import config_path
 from pipeline.sim.simulate import version
 
 DEFAULT_TOP = 4
@@ -36,6 +37,8 @@ _INPUTS = {
     "top": "--top",
     "max_events": "--max-events",
 }
+
+log = logging.getLogger("npupipe")
 
 
 @dataclass(frozen=True)
@@ -70,12 +73,10 @@ def prepare_sweep(request: SweepRequest, lake: Path) -> Sweep:
     devices = {group.machine.device.sku: group.machine.device for group in groups}
     backend = request.backend or spec.backend or "embedded"
     external = None if backend == "embedded" else prepare_backend(backend, spec.program, list(devices.values()))
-    cases_text = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(spec.cases, cases_text)
     row = {
         "origin": spec.origin,
         "config": spec.config,
-        "cases_digest": hashlib.sha256(cases_text.getvalue()).hexdigest()[:16],
+        "cases_digest": _table_digest(spec.cases),
         "device": ",".join(devices),
         "parameter_set": groups[0].machine.parameter_set,
         "parameters_digest": digest(*((group.variant, group.machine_digest) for group in groups)),
@@ -88,6 +89,13 @@ def prepare_sweep(request: SweepRequest, lake: Path) -> Sweep:
     }
     row["fingerprint"] = digest(*(row[name] for name in _INPUTS))
     return Sweep(_choose_name(lake, request, spec, row), groups, external, row, _parameter_table(groups), listing)
+
+
+def _table_digest(table: pa.Table) -> str:
+    hashed = hashlib.sha256()
+    for chunk in csv_chunks(table.column_names, table.to_batches(16_384)):
+        hashed.update(chunk)
+    return hashed.hexdigest()[:16]
 
 
 def changed_inputs(stored: SweepRow, row: SweepRow) -> str:
@@ -109,9 +117,7 @@ def _choose_name(lake: Path, request: SweepRequest, spec: SweepSpec, row: SweepR
     same = [name for name in same if name == base or name.removeprefix(f"{base}-").isdigit()]
     name = same[0] if same else next(name for name in names if not holders.get(name))
     if name != base and (held := holders.get(base)):
-        logging.getLogger("npupipe").info(
-            "%r holds a sweep of %s, so this one is %r.", base, changed_inputs(held, row), name
-        )
+        log.info("%r holds a sweep of %s, so this one is %r.", base, changed_inputs(held, row), name)
     return name
 
 
@@ -124,6 +130,8 @@ def _case_groups(spec: SweepSpec, request: SweepRequest) -> tuple[list[CaseGroup
     listings = []
     for device, cases in by_device:
         base = load_machine(device, request.params or spec.params or "default")
+        if spec.origin in (path.stem for path in config_path("sweeps").glob("*.toml")):
+            cases = _runnable_cases(cases, base)
         require_supported(cases, base)
         base = base.with_values(spec.overrides, spec.origin).with_values(request.overrides)
         for variant in spec.variants:
@@ -136,19 +144,32 @@ def _case_groups(spec: SweepSpec, request: SweepRequest) -> tuple[list[CaseGroup
     return groups, pa.concat_tables(listings)
 
 
+def _runnable_cases(cases: pa.Table, machine: Machine) -> pa.Table:
+    """A bundled sweep covers every type, and the user cannot edit it to suit a chip that lacks some."""
+    kept = cases.filter(pc.field("dtype_a").isin(machine.input_dtypes) & pc.field("dtype_b").isin(machine.input_dtypes))
+    kept = kept.filter(pc.field("dtype_c").isin((*machine.input_dtypes, "fp32", "int32")))
+    if left_out := cases.num_rows - kept.num_rows:
+        log.info("Left out %s cases of types that %s lacks.", f"{left_out:,}", machine.device.sku)
+    return kept
+
+
 def _cases_by_device(spec: SweepSpec, chosen: str | None) -> list[tuple[str, pa.Table]]:
     devices = (chosen,) if chosen else spec.devices
     if devices:
         return [(device, spec.cases) for device in devices]
-    if is_profile(spec.cases):
-        raise InputError(f"{spec.origin}: a profile does not name its chip; give --device")
-    if "device" not in spec.cases.column_names:
+    named = next((name for name in ("device", "plan_npu") if name in spec.cases.column_names), None)
+    if named is None:
+        if is_profile(spec.cases):
+            raise InputError(f"{spec.origin}: a profile does not name its chip; give --device")
         return [(DEFAULT_DEVICE, spec.cases)]
-    named = spec.cases["device"].fill_null("").to_pylist()
-    skus = {name: load_device(name or DEFAULT_DEVICE).sku for name in dict.fromkeys(named)}
-    column = pa.array([skus[name] for name in named])
-    spelling = {sku: name or DEFAULT_DEVICE for name, sku in skus.items()}
-    return [(name, spec.cases.filter(pc.equal(column, sku))) for sku, name in spelling.items()]
+    cells = spec.cases[named].cast(pa.string()).fill_null("").to_pylist()
+    # An empty cell, or the bare series name that older result files hold, means the default chip.
+    names = {cell: DEFAULT_DEVICE if DEFAULT_DEVICE.startswith(cell) else cell for cell in cells}
+    skus = {cell: load_device(name).sku for cell, name in names.items()}
+    column = pa.array([skus[cell] for cell in cells])
+    return [
+        (name, spec.cases.filter(pc.equal(column, sku))) for sku, name in {skus[c]: names[c] for c in names}.items()
+    ]
 
 
 def _parameter_table(groups: list[CaseGroup]) -> pa.Table:

@@ -172,6 +172,13 @@ def test_cases_cross_with_devices_and_parameter_values(run, tmp_path):
     assert dict(recorded) == {variant: float(variant.partition("=")[2]) for variant in times}
 
 
+def test_a_bundled_sweep_leaves_out_types_that_the_chip_lacks_and_a_users_file_is_refused(run, tmp_path):
+    outcome = run("--device", "Ascend910B4", "--dry-run", source="demo")
+    assert (outcome.code, "types that Ascend910B4 lacks" in outcome.err) == (0, True)
+    (tmp_path / "mine.csv").write_text("m,n,k,dtype\n16,16,16,fp8\n")
+    assert "Ascend910B4 has no fp8" in run("--device", "Ascend910B4").err
+
+
 def test_a_dry_run_writes_nothing_and_does_not_underestimate(run, tmp_path):
     [forecast] = json.loads(run("--dry-run", "--format", "json").out)
     assert [path.name for path in tmp_path.iterdir()] == ["mine.csv"]

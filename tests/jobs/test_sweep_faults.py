@@ -4,10 +4,14 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import chdir
+from pathlib import Path
 
 import pytest
 
 from pipeline.jobs import batches, cluster
+from pipeline.jobs.sweep import run_sweep
+from pipeline.jobs.sweep_setup import SweepRequest, prepare_sweep
 from pipeline.lake import layout
 from pipeline.lake.connection import connect
 from pipeline.lake.tables.registry import TABLES
@@ -19,14 +23,12 @@ SMALL_BATCHES = "from pipeline.jobs import batches; batches.MIN_BATCH_COST = 15_
 TRAP = """
 import os, pathlib, time
 
-rename = pathlib.Path.replace
-
 def replace(draft, target):
-    if target.parent.parent.name == "runs" and len(os.listdir(target.parent)) >= 2 and os.path.exists("trap"):
+    if target.parent.parent.name == "runs" and os.listdir(target.parent) and os.path.exists("trap"):
         pathlib.Path(f"trapped-{os.getpid()}").touch()
         while os.path.exists("trap"):
             time.sleep(0.02)
-    return rename(draft, target)
+    os.replace(draft, target)
 
 pathlib.Path.replace = replace
 """
@@ -63,13 +65,22 @@ def contents(lake):
     }
 
 
-def test_a_killed_worker_and_a_killed_driver_change_no_row(npupipe, start, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    """The tables of an undisturbed run on one worker."""
+    with chdir(tmp_path_factory.mktemp("undisturbed")):
+        Path("s.toml").write_text(SWEEP)
+        run_sweep(prepare_sweep(SweepRequest("s.toml"), Path("lake")), Path("lake"), 1, None, False)
+        tables = contents("lake")
+    assert set(tables["runs"]["status"].to_pylist()) == {"ok"}
+    assert tables["events"].num_rows > 10_000
+    return tables
+
+
+def test_a_killed_worker_and_a_killed_driver_change_no_row(npupipe, start, expected, tmp_path, monkeypatch):
     (tmp_path / "s.toml").write_text(SWEEP)
     (tmp_path / "trap.py").write_text(TRAP)
     (tmp_path / "trap").touch()
-    assert npupipe("sweep", "s.toml", "--workers", 1, "--lake", "one").code == 0
-    expected = contents("one")
-    assert expected["events"].num_rows > 10_000
 
     local = (
         "--host",
@@ -86,7 +97,8 @@ def test_a_killed_worker_and_a_killed_driver_change_no_row(npupipe, start, tmp_p
     wait_until((tmp_path / "s.json").exists)
     command = ("sweep", "s.toml", "--scheduler", "s.json")
     driver = start("-c", f"{SMALL_BATCHES}; from pipeline.cli.main import main; main()", *command)
-    wait_until(lambda: len(list(tmp_path.glob("trapped-*"))) == 2)
+    wait_until(lambda: len(list(tmp_path.glob("trapped-*"))) == 2 or driver.poll() is not None)
+    assert driver.poll() is None, (tmp_path / "log").read_text()
 
     during = connect("lake")
     assert len(layout.file_stems(tmp_path / "lake", "events", "s")) > len(
@@ -112,9 +124,8 @@ def test_a_killed_worker_and_a_killed_driver_change_no_row(npupipe, start, tmp_p
     assert contents("lake") == expected
 
 
-def test_two_workers_of_which_one_is_killed_give_the_tables_of_one(npupipe, tmp_path, monkeypatch):
+def test_two_workers_of_which_one_is_killed_give_the_tables_of_one(npupipe, expected, tmp_path, monkeypatch):
     (tmp_path / "s.toml").write_text(SWEEP)
-    assert npupipe("sweep", "s.toml", "--workers", 1, "--lake", "one").code == 0
     bounded_map = cluster.Cluster.map
 
     def map_with_one_death(self, function, *arguments):
@@ -128,7 +139,7 @@ def test_two_workers_of_which_one_is_killed_give_the_tables_of_one(npupipe, tmp_
         return bounded_map(self, task, *arguments)
 
     monkeypatch.setattr(cluster.Cluster, "map", map_with_one_death)
-    monkeypatch.setattr(batches, "MIN_BATCH_COST", 30_000)
+    monkeypatch.setattr(batches, "MIN_BATCH_COST", 60_000)
     assert npupipe("sweep", "s.toml", "--workers", 2).code == 0
     assert (tmp_path / "died").exists()
-    assert contents("lake") == contents("one")
+    assert contents("lake") == expected
