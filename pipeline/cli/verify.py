@@ -1,4 +1,5 @@
 import logging
+import os
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,6 +35,8 @@ def verify(
     npupipe verify --shape 4,128,128,16384 --top 3
     npupipe verify my_plans.csv
     """
+    # The replay is many small products, on which BLAS threads only spin: six times slower on a busy machine.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import pyarrow as pa
 
     from pipeline.bmm.results import for_each_device

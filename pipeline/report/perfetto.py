@@ -22,7 +22,9 @@ from pipeline.sim.places import PC_LABELS
 
 BUBBLE_TRACK = "Bubbles"
 TRACKS = (BUBBLE_TRACK, *PIPES)  # From the top of a process.
+_ABOUT = ("sweep", "run_id", "case_id", "source", "device", "clock_mhz", "total_us")
 _UNKNOWN_CLOCK_MHZ = 1000.0
+_SORT_MEMORY = "1GB"  # A longer run spills to disk.
 _BATCH_ROWS = 65_536
 
 log = logging.getLogger("npupipe")
@@ -37,7 +39,7 @@ def export_trace(lake: Path, name: str, sweep: str | None, cores: Collection[int
     if not run["clock_mhz"]:
         log.warning("The run's clock is unknown, so a tick is shown as 1 ns.")
     opener: Any = gzip.open if output.suffix.lower() == ".gz" else open
-    with connect(lake, [run["sweep"]], ("events", "bubbles", "source_lines")) as connection:
+    with connect(lake, [run["sweep"]], ("events", "bubbles", "source_lines"), memory=_SORT_MEMORY) as connection:
         lanes = _Lanes()
         with replacing(output) as temporary, opener(temporary, "wb") as file:
             file.write(b'{"displayTimeUnit":"ns","traceEvents":[\n')
@@ -46,7 +48,7 @@ def export_trace(lake: Path, name: str, sweep: str | None, cores: Collection[int
             if not lanes.slices:
                 raise InputError(f"run {run['run_id']} has no events on these cores")
             file.write(",\n".join(map(json.dumps, lanes.metadata())).encode())
-            file.write(f'\n],"otherData":{json.dumps(run)}}}\n'.encode())
+            file.write(f'\n],"otherData":{json.dumps({name: run[name] for name in _ABOUT})}}}\n'.encode())
     log.info(
         "Wrote %s events and bubbles of run %s to %s; open it in Perfetto.", f"{lanes.slices:,}", run["run_id"], output
     )

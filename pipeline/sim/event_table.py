@@ -58,9 +58,9 @@ def _words_of(number: int, flag: int) -> dict[str, str]:
 # Most columns depend only on an event's sort: its place, and the flag that it waits for, if any.
 _SORTS = list(itertools.product(range(len(PLACES)), range(NOTHING, places.FLAG_COUNT)))
 _SORTS_PER_PLACE = places.FLAG_COUNT + 1
+_WORDS = list(itertools.starmap(_words_of, _SORTS))
 _CODES_BY_SORT: dict[str, np.ndarray] = {
-    name: np.array([words.index(sort[name]) if sort.get(name) else NOTHING for sort in sorts], _index_type(name))
-    for sorts in [list(itertools.starmap(_words_of, _SORTS))]
+    name: np.array([words.index(sort[name]) if sort.get(name) else NOTHING for sort in _WORDS], _index_type(name))
     for name, words in _VOCABULARIES.items()
     if name not in ("subcore", "dtype")
 }
