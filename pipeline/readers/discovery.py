@@ -55,22 +55,18 @@ class Inputs(NamedTuple):
 
 
 def find_inputs(paths: Sequence[Path]) -> Inputs:
-    named = {path.resolve() for path in paths if path.is_file()}
+    named = {file for path in paths if not path.is_dir() for file in _files_under(path)}
     found = dict.fromkeys(file for path in paths for file in _files_under(path))
-    files: defaultdict[tuple[Path, str], list[Path]] = defaultdict(list)
+    families: defaultdict[str, dict[Path, list[Path]]] = defaultdict(dict)
     for path in found:
         if role := _role(path, path in named):
-            files[role].append(path)
-    tables = [path for (_, family), members in files.items() if family == "table" for path in members]
-    records = [path for (_, family), members in files.items() if family == "record" for path in members]
-    merged = [path for (_, family), members in files.items() if family == "merged" for path in members]
-    launches, others = (
-        [_launch(folder, members, named) for (folder, family), members in files.items() if family in families]
-        for families in (("npusim",), {family for _, family in files} - {"npusim", "table", "record", "merged"})
-    )
+            place, family = role
+            families[family].setdefault(place, []).append(path)
+    tables, records, merged = (list(families.pop(family, ())) for family in ("table", "record", "merged"))
+    launches = [_launch(place, members, named) for place, members in families.pop("npusim", {}).items()]
     _add_records(launches, records)
     _add_merged(launches, merged)
-    launches += others
+    launches += [_launch(place, members, named) for places in families.values() for place, members in places.items()]
     _add_source_maps(launches)
     # A profile's timeline sits beside its kernel table, and is no instruction trace.
     profiled = {path.parent for path in tables}
@@ -91,7 +87,7 @@ def _files_under(path: Path) -> Iterator[Path]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if not path.is_dir():
-        yield path.resolve()
+        yield path.parent.resolve() / path.name  # A link's own name says what the file is.
         return
 
     def refuse(error: OSError) -> None:
@@ -184,6 +180,7 @@ def _add_records(launches: list[Launch], records: list[Path]) -> None:
         position = _position(launch.origin)
         reports[position[:2]].append((position.number, launch))
     positions = {path: _position(path) for path in records}
+    repeated: set[Path] = set()
     on_chip = Counter(position[:2] for position in positions.values())
     for path, position in positions.items():
         made = [
@@ -199,7 +196,8 @@ def _add_records(launches: list[Launch], records: list[Path]) -> None:
         for launch in made:
             made[0].copies += [file for trace in launch.traces for file in trace.paths]
             launch.traces = []
-        launches[:] = [launch for launch in launches if not any(launch is other for other in made[1:])]
+        repeated |= {launch.origin for launch in made[1:]}
+    launches[:] = [launch for launch in launches if launch.origin not in repeated]
 
 
 def _add_merged(launches: list[Launch], merged: list[Path]) -> None:

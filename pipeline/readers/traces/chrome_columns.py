@@ -1,7 +1,7 @@
 """Reduces each trace event to a few numbers, so that all further work is on arrays or on distinct values."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 from operator import attrgetter
 from pathlib import Path
@@ -38,7 +38,7 @@ _OPERAND_FIELDS = attrgetter(*OPERAND_KEYS)
 _SET_ASIDE = {"M": Outcome.METADATA, "C": Outcome.COUNTER, "": Outcome.EMPTY} | dict.fromkeys(FLOW_PHASES, Outcome.FLOW)
 
 # What has to be taken from the events of one shape.
-_KEEP, _OPERANDS, _ID, _NAMES_A_TRACK = 1, 2, 4, 8
+_KEEP, _OPERANDS, _ID, _NAMES_A_TRACK, _MNEMONIC = 1, 2, 4, 8, 16
 
 
 class Shape(NamedTuple):
@@ -122,7 +122,13 @@ class TraceColumns:
             "id": _where(needs & _ID > 0, events, _id_hashes, np.int64, UNKNOWN),
         }
         has_operands = needs & _OPERANDS > 0
-        columns["text"] = _where(has_operands, args, lambda some: self._text_codes(some, dialect, path), np.int32, 0)
+        text_of = attrgetter(dialect.text_key)
+        columns["text"] = _where(
+            has_operands, args, lambda some: self._text_codes(map(text_of, some), path), np.int32, 0
+        )
+        if (mnemonic_only := needs & _MNEMONIC > 0).any():  # A scalar instruction's operands differ every time.
+            heads = (" ".join((text_of(item) or "").split(None, 3)[:3]) for item in _chosen(args, mnemonic_only))
+            columns["text"][mnemonic_only] = self._text_codes(heads, path)
         columns["fields"] = _where(
             has_operands, args, lambda some: self.fields.of(map(_OPERAND_FIELDS, some), len(some), path), np.int32, 0
         )
@@ -140,9 +146,13 @@ class TraceColumns:
         dropped, needs = _SET_ASIDE.get(shape.phase), 0
         if shape.phase in ("X", "i", "I", "B", "E"):
             site = classify(dialect.locate(self.track(shape)).track, shape.name or "")
-            is_plain = site.kind == "work" and site.pipe in ("SCALAR", "SCALARLDST", "FLOWCTRL") and shape.name
+            is_plain = site.kind == "work" and site.pipe in ("SCALAR", "SCALARLDST", "FLOWCTRL")
             if site.outcome is not Outcome.ANNOTATION:
-                needs = _KEEP | (0 if is_plain else _OPERANDS) | (_ID if shape.phase in "BE" else 0)
+                needs = (
+                    _KEEP
+                    | (_OPERANDS if not is_plain else 0 if shape.name else _MNEMONIC)
+                    | (_ID if shape.phase in "BE" else 0)
+                )
         elif dropped is Outcome.FLOW and (what := awaited(shape.name)):
             needs = _KEEP | (0 if pipe_name(what) else _ID)  # Without a pipe's name, only the other end can tell.
         elif dropped is Outcome.METADATA:
@@ -159,8 +169,8 @@ class TraceColumns:
                     self.sources[pc_of(args[index])] = source
         return codes
 
-    def _text_codes(self, args: list[Any], dialect: Dialect, path: Path) -> np.ndarray:
-        texts = list(map(attrgetter(dialect.text_key), args))
+    def _text_codes(self, raw_texts: Iterable[str | None], path: Path) -> np.ndarray:
+        texts = list(raw_texts)
         if not any(texts):
             return np.zeros(len(texts), np.int32)
         stable = stable_texts(texts)

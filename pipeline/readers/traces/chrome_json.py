@@ -136,13 +136,10 @@ def _batches(path: Path) -> Iterator[list[Event]]:
             raise InputError(
                 f"{path}: no event ends within the limit of {limits.MAX_EVENT_BYTES >> 20} MiB after byte {offset:,}"
             )
-    text = text.rstrip()
-    if not is_bare:
-        yield _decode(path, text, b"", offset)
-    elif text.endswith(b"]"):
-        yield _decode(path, text, b"}", offset)
-    else:  # The format lets a bare array end without its bracket.
-        yield _decode(path, text.removesuffix(b","), b"]}", offset)
+    if is_bare:  # The format lets a bare array end without its bracket, and after a comma.
+        yield _decode(path, text.rstrip().removesuffix(b"]").rstrip().removesuffix(b","), b"]}", offset)
+    else:
+        yield _decode(path, text.rstrip(), b"", offset)
 
 
 def _skip_to_events(path: Path, blocks: Iterator[bytes]) -> tuple[bytes, int, bool]:

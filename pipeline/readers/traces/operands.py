@@ -31,7 +31,8 @@ class Operands(NamedTuple):
     matrices: int | None = None  # Set by the register move that says how many matrices such loads copy.
 
     def filled_from(self, other: "Operands") -> "Operands":
-        return self._make(theirs if mine is None else mine for mine, theirs in zip(self, other, strict=True))
+        values: list[Any] = [theirs if mine is None else mine for mine, theirs in zip(self, other, strict=True)]
+        return Operands(*values)
 
 
 FIELDS: tuple[str, ...] = (
@@ -52,7 +53,7 @@ MAX_TEXT = 2000  # Characters of operand text that are looked at. Real ones are 
 # Addresses and sequence numbers, which make nearly every text unique and say nothing that we store.
 _VOLATILE = (
     r"^\(ID: *\d+\) *|Id:\d+|id: *\d+$"
-    r"|XD:(?:X\d+=)?[0-9a-fx]+,?XN:(?:X\d+=)?[0-9a-fx]+"
+    r"|XD:(?:X\d+=)?[0-9a-fx]+,? ?XN:(?:X\d+=)?[0-9a-fx]+"
     r'|"\w*(?:addr|instr_id)": *"?\w+"?,?'
 )
 _PRODUCER = re.compile(r"(?:^|[,\s])(?<!TRIGGER )(?:PIPE|pipe_type): *(\w+)", re.IGNORECASE)

@@ -20,6 +20,7 @@ FORMS = {
     "bare array": BARE,
     "no closing bracket": BARE[:-1],
     "no closing bracket, after a comma": BARE[:-1] + ",\n",
+    "a bracket added after a comma": BARE[:-1] + ",\n]\n",
     "an empty last event": json.dumps([*EVENTS, {}]),
     "byte order mark": "\ufeff" + CLEAN,
     "indented with CRLF": json.dumps(json.loads(CLEAN), indent=2).replace("\n", "\r\n"),
