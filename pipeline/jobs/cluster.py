@@ -2,7 +2,9 @@
 
 import logging
 import multiprocessing.forkserver
+import multiprocessing.resource_tracker
 import os
+import signal
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -149,7 +151,13 @@ def start_early(*preload: str) -> None:
     """
     os.environ.update(_ONE_THREAD)
     multiprocessing.forkserver.set_forkserver_preload(["__main__", "distributed", *preload])
-    multiprocessing.forkserver.ensure_running()
+    multiprocessing.resource_tracker.ensure_running()  # Starting it would reset the mask below.
+    # Workers inherit the mask, so Ctrl-C reaches only the driver, which stops them in order.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        multiprocessing.forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def check_options(workers: int | None, scheduler: str | None) -> None:

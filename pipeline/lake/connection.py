@@ -1,10 +1,9 @@
 """DuckDB connections: a bare one with limits, and one with a view of every table."""
 
 import glob
-import tempfile
 import uuid
 from collections.abc import Iterable
-from functools import cache
+from multiprocessing.util import get_temp_dir
 from pathlib import Path
 
 import duckdb
@@ -30,7 +29,8 @@ def new_connection(threads: int | None = None, memory: str | None = None) -> duc
     """An empty database that spills to a private folder and never fetches an extension. `memory` is like "1GB"."""
     config: dict[str, str | bool | int | float | list[str]] = {
         "autoinstall_known_extensions": False,
-        "temp_directory": str(Path(_spill_root().name) / uuid.uuid4().hex),
+        # Workers share this private folder with their driver, which deletes it even if they are killed.
+        "temp_directory": str(Path(get_temp_dir()) / uuid.uuid4().hex),
     }
     if threads:
         config["threads"] = threads
@@ -94,8 +94,3 @@ def sql_type(kind: pa.DataType) -> str:
     if pa.types.is_list(kind):
         return f"{sql_type(kind.value_type)}[]"
     return _SQL_TYPES[kind.value_type if pa.types.is_dictionary(kind) else kind]
-
-
-@cache
-def _spill_root() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="npupipe-")

@@ -1,0 +1,111 @@
+"""The sweep job. NIGHTLY_STEP=1 runs the whole night, which takes minutes; the default runs every 20th case."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pipeline.lake import layout
+from pipeline.lake.connection import connect
+from pipeline.lake.prune import sweep_bytes
+from pipeline.lake.store import commit_batch
+from pipeline.lake.tables.registry import TABLES
+from pipeline.readers.sweep_file import load_sweep
+from tests.benchmarks.harness import Usage, run_command, show
+
+STEP = int(os.environ.get("NIGHTLY_STEP", 20))
+NIGHTS, BATCHES_A_NIGHT = 30, 60
+SUMMARY = "SELECT sweep, family, count(*), avg(total_us) FROM runs WHERE status = 'ok' GROUP BY ALL ORDER BY ALL"
+
+
+def run_sweep(folder, *arguments):
+    """Samples every process, since workers are not children that the command waits for."""
+    started, cpu, peak = time.perf_counter(), {}, 0
+    command = [sys.executable, "-m", "pipeline", "sweep", *map(str, arguments)]
+    driver = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while driver.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            for process in (driver, *driver.children(recursive=True)):
+                cpu[process.pid], peak = sum(process.cpu_times()[:2]), max(peak, process.memory_info().rss)
+        with suppress(psutil.TimeoutExpired):
+            driver.wait(0.1)
+    assert driver.returncode == 0
+    return Usage(time.perf_counter() - started, sum(cpu.values()), peak / 2**20, "")
+
+
+def every_nth_case(folder, step):
+    cases = load_sweep("nightly").cases
+    pq.write_table(cases.take(list(range(0, cases.num_rows, step))), folder / f"every{step}.parquet")
+    return f"every{step}.parquet"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    (folder / "one.csv").write_text("batch,m,n,k\n8,256,256,256\n")
+    run_sweep(folder, "one.csv", "--lake", "warm")  # Compiles.
+    return folder
+
+
+@pytest.fixture(scope="module")
+def night(folder):
+    return run_sweep(
+        folder, "nightly" if STEP == 1 else every_nth_case(folder, STEP), "--name", "night", "--workers", 2
+    )
+
+
+def test_small_sweeps(folder):
+    show("sweep of one case", run_sweep(folder, "one.csv", "--lake", "small"))
+    show("sweep demo", run_sweep(folder, "demo", "--lake", "small"), target="60 s")
+    show("sweep demo again", run_sweep(folder, "demo", "--lake", "small"))
+    show("sweep nightly --dry-run", run_sweep(folder, "nightly", "--dry-run"))
+    show("prune of demo", run_command("prune", "--name", "demo", "--lake", "small", cwd=folder))
+
+
+def test_nightly(folder, night):
+    lake = connect(folder / "lake", ["night"])
+    [(events,)] = lake.sql("SELECT count(*) FROM events").fetchall()
+    [(cases, large)] = lake.sql(
+        "SELECT count(*), avg((2e-9 * greatest(batch_a, batch_b) * m * n * k > 10)::INT) FROM recommendations WHERE is_pick"
+    ).fetchall()
+    whole = STEP == 1
+    show(f"sweep of {cases:,} nightly cases on 2 workers", night, target=("600 s, " if whole else "") + "2048 MB")
+    show("events stored", events / 1e6, "M", "300" if whole else "")
+    show("cases above 10 GFLOP", 100 * large, "%", "5")
+    show("stored events a worker, start-up included", events / night.wall_s / 2e6, "M/s", "0.5")
+    show("stored events a CPU second", events / night.cpu_s / 1e6, "M/s")
+    show("disk, all tables", sweep_bytes(folder / "lake", "night", tuple(TABLES)) / events, "bytes an event", "8")
+
+
+def test_two_workers_against_one(folder, night):
+    cases = every_nth_case(folder, STEP if STEP > 1 else 4)
+    one = run_sweep(folder, cases, "--lake", "by-one", "--workers", 1)
+    two = night if STEP > 1 else run_sweep(folder, cases, "--lake", "by-two", "--workers", 2)
+    show(f"{cases} on 1 worker", one)
+    show("two workers against one", one.wall_s / two.wall_s, "times", "1.8")
+
+
+def test_summary_over_30_nights(folder, night):
+    """Each night has a whole night's runs in as many files, and links stand in for the files of the other tables."""
+    lake = folder / "month"
+    runs = connect(folder / "lake", ["night"]).sql("FROM runs").to_arrow_table()
+    runs = pa.concat_tables([runs] * STEP)
+    size = -(-runs.num_rows // BATCHES_A_NIGHT)
+    empty = {
+        name: TABLES[name].arrow.empty_table() for name in TABLES if layout.file_stems(folder / "lake", name, "night")
+    }
+    del empty["sweeps"]
+    for batch in range(BATCHES_A_NIGHT):
+        commit_batch(lake, "n0", f"b{batch}", empty | {"runs": runs.slice(batch * size, size)})
+    for number in range(1, NIGHTS):
+        for path in list(lake.glob("*/sweep=n0/*.parquet")):
+            link = layout.batch_file(lake, path.parents[1].name, f"n{number}", path.stem)
+            link.parent.mkdir(exist_ok=True)
+            link.hardlink_to(path)
+    show(f"summary of {NIGHTS * runs.num_rows:,} runs", run_command("sql", SUMMARY, "--lake", lake), target="1 s")
