@@ -3,7 +3,6 @@
 import logging
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -21,8 +20,7 @@ COMMANDS = {
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, names in COMMANDS.items():
     for name in names:
-        if find_spec(f"pipeline.cli.{name}"):
-            app.command(rich_help_panel=panel)(getattr(import_module(f"pipeline.cli.{name}"), name))
+        app.command(rich_help_panel=panel)(getattr(import_module(f"pipeline.cli.{name}"), name))
 
 
 def _print_version(wanted: bool) -> None:
