@@ -14,6 +14,7 @@ from pipeline.lake.sweeps import RELATIVE_NAMES, SweepRow, list_sweeps, resolve_
 from pipeline.report.steps import Steps
 
 DEFAULT_NOISE_PCT = 5.0
+TIMING_STEPS = ("compare/places", "compare/timings")
 TIMING_TABLES = ("sweeps", "runs", "recommendations", "run_plans", "measurements")
 _TABLES = (*TIMING_TABLES, "sweep_parameters", "run_metrics", "bubble_summary")
 _REGRESSIONS = {"slower": "slower", "failed": "newly failed"}
@@ -79,7 +80,7 @@ def compare_sweeps(
     old, new = _resolve_pair(lake, rows, old, new)
     with connect(lake, {old, new}, _TABLES) as connection:
         steps = Steps(connection, old=old, new=new, threshold=threshold, noise=noise, stock=stock)
-        steps.build("compare/timings", "compare/pairs", "compare/plan_changes", "compare/bubble_changes")
+        steps.build(*TIMING_STEPS, "compare/pairs", "compare/plan_changes", "compare/bubble_changes")
         inputs = list(dict.fromkeys(steps.rows("compare/input_changes")["text"].to_pylist()))
         cases = steps.rows("compare/changes")
         incomplete = [text for name in dict.fromkeys((old, new)) if (text := shortfall(steps, rows[name]))]

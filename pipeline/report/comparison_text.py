@@ -32,9 +32,10 @@ def emit_comparison(comparison: Comparison, format: str, output: Path | None, li
         emit(comparison.changed, format, output)
         logging.getLogger("npupipe").info("%s\n%s", heading, comparison.verdict)
         return
-    print(heading)
+    margin = "    " * (format == "markdown")  # A code block, in which names stay text.
+    print(margin + heading)
     if comparison.inputs:
-        print(f"Changed inputs: {_first_few(', '.join(comparison.inputs), 3 * _LISTED_CHANGES)}.")
+        print(f"{margin}Changed inputs: {_first_few(', '.join(comparison.inputs), 3 * _LISTED_CHANGES)}.")
     changed = comparison.changed
     sections = [
         (CHANGE_LABELS[change], changed.filter(pc.field("change") == change), columns)
@@ -48,7 +49,7 @@ def emit_comparison(comparison: Comparison, format: str, output: Path | None, li
             shown = f"the first {limit:,} of " * (len(rows) > limit)
             print(f"\n{'### ' * (format == 'markdown')}{label.capitalize()} ({shown}{len(rows):,})\n")
             emit(_telling(with_summaries(rows.slice(0, limit)), ("case_id", "variant", *columns)), format)
-    print(f"\n{comparison.verdict}")
+    print(f"\n{margin}{comparison.verdict}")
 
 
 def with_summaries(changes: pa.Table) -> pa.Table:

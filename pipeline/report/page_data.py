@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from pipeline.lake.connection import connect
 from pipeline.lake.sweeps import SweepRow, list_sweeps, resolve_name
-from pipeline.report.comparison import TIMING_TABLES, Comparison, compare_sweeps, shortfall
+from pipeline.report.comparison import TIMING_STEPS, TIMING_TABLES, Comparison, compare_sweeps, shortfall
 from pipeline.report.steps import Steps
 
 TREND_SWEEPS = 30
@@ -33,11 +33,12 @@ def read_page_data(lake: Path, name: str, baseline: str | None = None) -> PageDa
     rows = list_sweeps(lake)
     place = [row["sweep"] for row in rows].index(name)
     sweep = rows[place]
-    trend = _trend(lake, name, _forerunners(sweep, rows[:place]))
+    trend = _trend(lake, sweep, _forerunners(sweep, rows[:place]))
     comparison = compare_sweeps(lake, baseline, name) if baseline else _since_last(lake, name, trend)
     slower = comparison.cases.filter(pc.field("change") == "slower")["new_run_id"].to_pylist() if comparison else []
     with connect(lake, [name]) as connection:
         steps = Steps(connection, sweep=name, regressed=slower[:_REGRESSED_TIMELINES], timelines=TIMELINES)
+        steps.build("compare/places")
         tables = {table: steps.rows(f"report/{table}") for table in _OWN_TABLES}
         steps.values |= {"drawn": tables["worst_runs"]["run_id"].to_pylist(), "stretches": TIMELINE_STRETCHES}
         tables["timelines"] = steps.rows("report/timelines")
@@ -58,10 +59,10 @@ def _forerunners(sweep: SweepRow, earlier: list[SweepRow]) -> list[str]:
     return [row["sweep"] for row in nights[1 - TREND_SWEEPS :]]
 
 
-def _trend(lake: Path, name: str, earlier: list[str]) -> pa.Table:
-    with connect(lake, [*earlier, name], TIMING_TABLES) as connection:
-        steps = Steps(connection, sweep=name, stock=False)
-        steps.build("compare/timings")
+def _trend(lake: Path, sweep: SweepRow, earlier: list[str]) -> pa.Table:
+    with connect(lake, [*earlier, sweep["sweep"]], TIMING_TABLES) as connection:
+        steps = Steps(connection, sweep=sweep["sweep"], stock=False)
+        steps.build(*(["report/timings"] if sweep["kind"] == "sweep" else TIMING_STEPS))
         return steps.rows("report/trend")
 
 

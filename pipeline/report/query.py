@@ -65,7 +65,8 @@ def run_query(
         for statement in statements:
             bound = {name: values[name.lower()] for name in statement.named_parameters}
             rows = connection.sql(statement, params=bound or None)
-        yield None if rows is None else rows.to_arrow_reader(_BATCH_ROWS)
+        has_rows = rows is not None and duckdb.ExpectedResultType.QUERY_RESULT in statement.expected_result_type
+        yield rows.to_arrow_reader(_BATCH_ROWS) if has_rows else None
 
 
 def _values(
@@ -96,7 +97,7 @@ def _typed(name: str, text: str) -> object:
     if any(column.name == name and column.type == pa.string() for table in TABLES.values() for column in table.columns):
         return text
     if re.fullmatch(_INTEGER, text, re.ASCII):
-        return int(text)
+        return duckdb.LongValue(int(text))  # An INTEGER would overflow in a product of sizes.
     if re.fullmatch(rf"({_INTEGER})?\.\d{{1,18}}", text, re.ASCII):
         return Decimal(text)
     if re.fullmatch(r"-?\d{1,3}(\.\d+)?[eE][+-]?\d{1,3}", text, re.ASCII):

@@ -14,10 +14,14 @@ timed AS (
         *,
         if(by_model, o.model_us, o.time_us) AS old_us,
         if(by_model, n.model_us, n.time_us) AS new_us,
-        if(old_us = new_us, 0, 100 * (new_us - old_us) / old_us) AS change_pct,
+        -- Some traces name no clock.
+        coalesce((old_us IS NULL OR new_us IS NULL) AND o.ticks + n.ticks >= 0, false) AS by_ticks,
+        if(by_ticks, o.ticks, old_us) AS old_time,
+        if(by_ticks, n.ticks, new_us) AS new_time,
+        if(old_time = new_time, 0, 100 * (new_time - old_time) / old_time) AS change_pct,
         CASE
             WHEN is_measured
-                THEN greatest($noise, 300 * sqrt(o.standard_error_us ** 2 + n.standard_error_us ** 2) / old_us)
+                THEN greatest($noise, 300 * sqrt(o.standard_error_us ** 2 + n.standard_error_us ** 2) / old_time)
             WHEN by_model THEN greatest($threshold, 1e-9)  -- Floats from two machines differ in their last digits.
             ELSE $threshold
         END::DOUBLE AS tolerance_pct
@@ -31,7 +35,8 @@ SELECT
         WHEN o IS NULL THEN 'new'
         WHEN o.status = 'failed' THEN 'fixed'
         WHEN change_pct > tolerance_pct THEN 'slower'
-        WHEN n.status = 'skipped' AND o.status = 'ok' THEN 'skipped'
+        WHEN o.status = 'ok' AND (n.status = 'skipped' OR (change_pct IS NULL AND coalesce(o.time_us, o.ticks) >= 0))
+            THEN 'skipped'
         WHEN change_pct < -tolerance_pct THEN 'faster'
         ELSE 'same'
     END AS change

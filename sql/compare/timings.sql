@@ -27,15 +27,21 @@ swept AS (
     WHERE plan IS NOT NULL OR runs.status = 'failed'
     QUALIFY row_number() OVER (PARTITION BY sweep, case_key, coalesce(is_own, false) ORDER BY followed.plan, run_id) = 1
 ),
+placed AS (
+    SELECT sweep, run_id, status, error, origin, case_key, case_id, place, count(*) OVER (PARTITION BY sweep, case_key) AS copies
+    FROM runs
+    JOIN places USING (sweep, run_id)
+),
+-- Runs of one shape under several names are different kernels.
+keyed AS (
+    SELECT *, coalesce(case_key || if(max(copies) OVER (PARTITION BY case_key) > 1, case_id, ''), place, '') AS key
+    FROM placed
+),
 ingested AS (
     SELECT
-        sweep, run_id,
-        coalesce(case_key, case_id, '')
-        || coalesce('#' || nullif(row_number() OVER (PARTITION BY sweep, coalesce(case_key, case_id) ORDER BY origin), 1), '')
-            AS item,
-        false AS is_own, 'run' AS plan, status, error
-    FROM runs
-    ANTI JOIN (FROM sweeps WHERE kind = 'sweep') USING (sweep)
+        sweep, run_id, false AS is_own, 'run' AS plan, status, error,
+        concat(key, '#' || nullif(row_number() OVER (PARTITION BY sweep, key ORDER BY origin, run_id), 1)) AS item
+    FROM keyed
 ),
 shaped AS (
     SELECT
@@ -55,11 +61,13 @@ told_apart AS (
     GROUP BY shape
 )
 SELECT
-    sweep, item, is_own, plan, coalesce(case_id, origin) AS case_id, family, variant, device, source, dtype_a, dtype_b,
+    sweep, item, is_own, plan, coalesce(case_id, short_origin) AS case_id, family, variant, device, source, dtype_a, dtype_b,
     chosen.status, chosen.error, run_id, if(chosen.status = 'ok', total_us, NULL) AS time_us, t_total AS model_us,
+    if(chosen.status = 'ok', total_ticks, NULL) AS ticks,
     source = 'silicon' AS is_measured, 0::DOUBLE AS standard_error_us
 FROM (FROM swept UNION ALL BY NAME FROM ingested) AS chosen
 JOIN runs USING (sweep, run_id)
+LEFT JOIN places USING (sweep, run_id)
 LEFT JOIN (SELECT sweep, run_id, dtype_a, dtype_b, t_total FROM run_plans) USING (sweep, run_id)
 UNION ALL BY NAME
 SELECT

@@ -1,21 +1,22 @@
--- Each sweep's cases, failures and mean speed-up over the stock operator, newest first.
-WITH picks AS (
-    SELECT sweep, count(*) AS cases, sum(sim_us) AS sim_us, exp(avg(ln(nullif(sim_speedup_vs_vendor, 0)))) AS speedup
-    FROM recommendations
-    WHERE is_pick
-    GROUP BY sweep
-),
-outcomes AS (
+-- Each sweep's cases, failures and mean speed-up of the fastest plans over the stock operator's, newest first.
+-- It reads only runs, whose narrow files are the quickest to open across many nights.
+WITH cases AS (
     SELECT
-        sweep, count(*) AS runs, count(*) FILTER (status = 'failed') AS failed,
-        count(*) FILTER (status = 'skipped') AS skipped
+        sweep, case_key, count(*) AS runs, count_if(status = 'failed') AS failed, count_if(status = 'skipped') AS skipped,
+        min(total_us) FILTER (is_vendor) / nullif(min(total_us), 0) AS speedup
     FROM runs
+    GROUP BY sweep, case_key
+),
+totals AS (
+    SELECT
+        sweep, count(case_key) AS cases, sum(runs)::BIGINT AS runs, sum(failed)::BIGINT AS failed,
+        sum(skipped)::BIGINT AS skipped, exp(avg(ln(nullif(speedup, 0)))) AS speedup
+    FROM cases
     GROUP BY sweep
 )
 SELECT
     sweep, kind, complete, strftime(started_at, '%Y-%m-%d %H:%M') AS started_utc, device, cases, runs, failed, skipped,
-    sim_us, speedup
+    speedup
 FROM sweeps
-LEFT JOIN picks USING (sweep)
-LEFT JOIN outcomes USING (sweep)
+LEFT JOIN totals USING (sweep)
 ORDER BY started_at DESC

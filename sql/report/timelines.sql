@@ -1,5 +1,6 @@
 -- One row is a busy stretch of a pipe, or a bubble, on the core that finishes last in one of the worst runs.
 -- A long run is cut off after its first stretches rather than blurred, so that every gap on the page is a real one.
+-- Times are µs, or ticks where the clock is unknown.
 WITH on_core AS (
     SELECT run_id, subcore, pipe, kind, start_tick, end_tick
     FROM events
@@ -33,7 +34,8 @@ limits AS (
 )
 SELECT
     run_id, subcore, pipe, subtype, root_pipe, cut_tick IS NOT NULL AS is_cut,
-    (start_tick - first_tick) / clock_mhz AS start_us, (least(end_tick, cut_tick) - start_tick) / clock_mhz AS length_us
+    (start_tick - first_tick) / coalesce(clock_mhz, 1) AS start,
+    (least(end_tick, cut_tick) - start_tick) / coalesce(clock_mhz, 1) AS length
 FROM stretches
 JOIN limits USING (run_id)
 JOIN worst_runs USING (run_id)

@@ -7,10 +7,12 @@ WITH findings AS (
     ORDER BY run_id, rank
 )
 SELECT
-    sweep, run_id, coalesce(case_id, origin) AS case_id, variant, total_us, clock_mhz, critical_core, critical_subcore,
+    sweep, run_id, coalesce(case_id, short_origin) AS case_id, variant, total_us, runs.total_ticks, clock_mhz,
+    critical_core, critical_subcore,
     total_us * coalesce(gain, 0) AS gain_us, list_position($regressed::VARCHAR[], run_id) AS regression,
     finding, evidence, advice
 FROM runs
+LEFT JOIN places USING (sweep, run_id)
 JOIN run_metrics USING (sweep, run_id)
 LEFT JOIN findings USING (run_id)
 WHERE sweep = $sweep AND events_stored AND (regression IS NOT NULL OR run_id IN (SELECT run_id FROM shown_runs))

@@ -158,18 +158,18 @@ function bubbleChart(groups) {
   return { traces, keys: keysOf(traces), layout, height: tall(groups.length) };
 }
 
-function timeline(stretches) {
+function timeline(stretches, unit) {
   const place = (row) => (row.pipe === "bubbles" ? 99 : PIPES.includes(row.pipe) ? PIPES.indexOf(row.pipe) : PIPES.length);
   const laneOf = (row) => `${row.subcore} ${row.pipe}`;
   const lanes = [...new Set([...stretches].sort((a, b) => collator.compare(a.subcore, b.subcore) || place(a) - place(b)).map(laneOf))];
   const traces = [...groupBy(stretches, (row) => row.subtype)].map(([subtype, members]) => ({
     type: "bar", orientation: "h", meta: subtype ?? "busy", width: 0.7,
-    y: members.map((row) => lanes.indexOf(laneOf(row))), base: members.map((row) => row.start_us), x: members.map((row) => row.length_us),
-    hovertext: members.map((row) => `${plain(subtype ?? laneOf(row))}${row.root_pipe ? `, root ${plain(row.root_pipe)}` : ""}<br>${figure(row.length_us)} µs from ${figure(row.start_us)}`),
+    y: members.map((row) => lanes.indexOf(laneOf(row))), base: members.map((row) => row.start), x: members.map((row) => row.length),
+    hovertext: members.map((row) => `${plain(subtype ?? laneOf(row))}${row.root_pipe ? `, root ${plain(row.root_pipe)}` : ""}<br>${figure(row.length)} ${unit} from ${figure(row.start)}`),
     hoverinfo: "text", marker: { color: subtype ? colourOf(bubbleClasses, subtype) : theme("muted"), line: { width: 0 } },
   }));
   const yaxis = { ...rowsAxis(lanes), fixedrange: true };
-  const layout = { barmode: "overlay", xaxis: { ticksuffix: " µs" }, yaxis };
+  const layout = { barmode: "overlay", xaxis: { ticksuffix: ` ${unit}` }, yaxis };
   return { traces, keys: keysOf(traces), layout, height: 40 + 30 * lanes.length };
 }
 

@@ -27,7 +27,7 @@ const COLUMNS = {
     number("tflops", "TFLOPS", figure, detail), text("top_bubble", "Largest bubble", detail), text("advice", "Advice", detail), text("run_id", "Run", detail),
   ],
   ingested_runs: [
-    CASE[0], text("source", "Source"), text("device", "Device"), number("time_us", "Time µs"), number("event_count", "Events", count),
+    CASE[0], text("source", "Source"), text("device", "Device"), number("time_us", "Time µs"), number("total_ticks", "Ticks", count), number("event_count", "Events", count),
     number("active_cores", "Cores", String), BUSY, text("bound", "Bound"), text("top_bubble", "Largest bubble"), text("finding", "Finding"),
     text("evidence", "Evidence", detail), text("advice", "Advice", detail), text("origin", "From", detail), text("run_id", "Run", detail),
   ],
@@ -93,13 +93,13 @@ function showTimelines() {
     const rows = stretches.get(run.run_id);
     tabs.forEach((tab, index) => tab.setAttribute("aria-pressed", runs[index] === run));
     const sentences = [
-      `Core ${run.critical_core} of run ${run.run_id}: ${figure(run.total_us)} µs.`,
+      `Core ${run.critical_core} of run ${run.run_id}: ${run.clock_mhz ? `${figure(run.total_us)} µs` : `${count(run.total_ticks)} ticks`}.`,
       run.gain_us ? `Its first finding costs up to ${figure(run.gain_us)} µs.` : "",
       rows[0].is_cut ? "Only its start is drawn; npupipe trace exports all of it." : "",
     ];
     const finding = run.finding ? [element("strong", {}, `${run.finding}: `), [run.evidence, run.advice].filter(Boolean).join(" — ")] : [];
     byId("timeline-note").replaceChildren(element("span", { className: "note" }, sentences.join(" ")), element("br"), ...finding);
-    chart("timeline", () => timeline(rows));
+    chart("timeline", () => timeline(rows, run.clock_mhz ? "µs" : "ticks"));
   }
   show(runs[0]);
 }
