@@ -14,6 +14,17 @@ from tests.readers.traces.writers import Instruction
 
 JSON_LOAD = "import json, pathlib, sys\nfor path in pathlib.Path(sys.argv[1]).rglob('*.json'): json.load(path.open())"
 SCALAR_OPS = ("ADD", "ADD_IMM", "CMP_IMM", "MOV_XD_IMM", "LD_XD_XN", "ST_XD_XN_IMM", "JUMPC", "SHL")
+# The cluster's workers are not this process's children, so the task runs here to have its CPU time and memory measured.
+ONE_TASK = """
+import pathlib, sys, time
+from pipeline.jobs.ingest_task import Batch, Destination, Item, ingest_batch
+from pipeline.readers.discovery import find_inputs
+from pipeline.readers.traces.options import ReadOptions
+items = [Item(launch, ReadOptions()) for launch in find_inputs([pathlib.Path("in")]).launches]
+started = time.process_time()
+assert not ingest_batch(Destination(pathlib.Path("lake"), "bench", None), Batch("only", items))
+print(time.process_time() - started)
+"""
 
 
 def kernel(steps, seed):
@@ -73,20 +84,8 @@ def test_four_million_events(tmp_path, core_trace):
         for core, path in enumerate(sorted((tmp_path / "in").glob("*.json"))):
             (path.parent / f"run{core}").mkdir()
             path.rename(path.parent / f"run{core}" / path.name)
+    show("the 32 launches in one process, with no cluster", run_python("-c", ONE_TASK, cwd=tmp_path))
     shutil.rmtree(tmp_path / "in")
-
-
-# The cluster's workers are not this process's children, so the task runs here to have its memory measured.
-ONE_TASK = """
-import pathlib, sys, time
-from pipeline.jobs.ingest_task import Batch, Destination, Item, ingest_batch
-from pipeline.readers.discovery import find_inputs
-from pipeline.readers.traces.options import ReadOptions
-items = [Item(launch, ReadOptions()) for launch in find_inputs([pathlib.Path("in")]).launches]
-started = time.process_time()
-assert not ingest_batch(Destination(pathlib.Path("lake"), "bench", None), Batch("only", items))
-print(time.process_time() - started)
-"""
 
 
 def write_long_trace(path, megabytes):
