@@ -49,11 +49,11 @@ def diagnose(
         reading = ReadOptions(load_device(device) if device else None, parse_cores(cores))
         digests = diagnose_path(Path(kernel), reading, load_thresholds(thresholds))
     else:
-        digests = [diagnose_stored(lake, kernel, name)]
         if thresholds or device or cores != "all":
             raise InputError(
-                "--thresholds, --device and --cores apply to a PATH; for stored runs see `npupipe analyze`"
+                f"{kernel}: no such file or folder, and --thresholds, --device and --cores apply to a PATH"
             )
+        digests = [diagnose_stored(lake, kernel, name)]
     if output or format != options.Format.table:
         emit(pa.concat_tables([digest.findings for digest in digests]), format, output)
     else:

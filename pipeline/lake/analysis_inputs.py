@@ -10,7 +10,7 @@ from pipeline.events import KINDS, MEMORIES, PIPES, SUBCORES
 from pipeline.hardware.devices import Device, bundled_devices
 from pipeline.hardware.dtypes import DTYPE_BYTES, DTYPES
 
-SLICE_EVENTS = 1 << 20  # Bounds the memory of the timeline steps. A slice holds whole cores.
+SLICE_EVENTS = 1 << 21  # Bounds the memory of the timeline steps. A slice holds whole cores.
 _SLICE_CORES = 1 << 14  # Keeps a slice's lanes within a packed key.
 
 _FIXED_VOCABULARIES = {

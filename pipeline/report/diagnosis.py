@@ -5,6 +5,7 @@ from pipeline.report.text_tables import printable
 
 _FURTHER_FINDINGS = 2
 _PATTERNS = {
+    "periodic": "periodic",
     "sporadic": "stalls come at irregular times",
     "cold_start_dominant": "the lead-in dominates the idle time",
     "tail_dominant": "the tail dominates the idle time",
@@ -56,10 +57,10 @@ def _bubbles(metrics: Row) -> str:
 
 
 def _pattern(row: Row) -> str:
-    parts = [_PATTERNS.get(row["pattern"], row["pattern"])]
+    parts = [_PATTERNS[row["pattern"]]]
     if row["period_ticks"] is not None:
         parts.append(
-            f"a stall every {row['period_ticks']:,.0f} ticks, {row['repeats']:,} times, spread {row['phase_spread']:.0%}"
+            "a stall every {period_ticks:,.0f} ticks, {repeats:,} times, spread {phase_spread:.0%}".format_map(row)
         )
     if row["outer_period_ticks"] is not None:
         parts.append(f"an outer loop of {row['outer_period_ticks']:,.0f} ticks")

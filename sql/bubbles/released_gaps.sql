@@ -13,22 +13,32 @@ WITH by_flags AS MATERIALIZED (
     FROM gaps
     JOIN tracks ON track = lane >> 4
 ),
-instruction_ends AS (
+instruction_ends AS MATERIALIZED (
     SELECT key_of(track, end_tick - origin) * 16 + pipe AS end_place
     FROM events
     JOIN (FROM tracks WHERE has_unnamed_waits OR NOT has_flags) ON track = track_of(slot, events.subcore)
     WHERE kind = $WORK AND pipe BETWEEN $MTE1 AND $FIXP
 ),
-by_timing AS (
+by_timing AS MATERIALIZED (
     SELECT
         unnamed.* REPLACE (CASE
             WHEN end_place & 15 <> pipe
                 AND end_place >> 4 >= key_of(track, greatest(start_tick + 1, end_tick - $release_ticks))
-            THEN end_place & 15 ELSE $ON_UNKNOWN
+            THEN end_place & 15
         END::TINYINT AS releaser)
     FROM (FROM by_flags WHERE releaser IS NULL) AS unnamed
-    ASOF LEFT JOIN instruction_ends ON key_of(track, end_tick + $tick_slack) * 16 + 15 >= end_place
+    ASOF LEFT JOIN instruction_ends ON key_of(track, end_tick) * 16 + 15 >= end_place
+),
+-- Rounded timestamps can put the releaser's end just after the start that it allowed.
+by_rounded_timing AS (
+    SELECT
+        unnamed.* REPLACE (CASE
+            WHEN end_place & 15 <> pipe AND end_place >> 4 <= key_of(track, end_tick + $tick_slack)
+            THEN end_place & 15 ELSE $ON_UNKNOWN
+        END::TINYINT AS releaser)
+    FROM (FROM by_timing WHERE releaser IS NULL) AS unnamed
+    ASOF LEFT JOIN instruction_ends ON key_of(track, end_tick) * 16 + 15 < end_place
 )
 FROM by_flags WHERE releaser IS NOT NULL
-UNION ALL
-FROM by_timing
+UNION ALL FROM by_timing WHERE releaser IS NOT NULL
+UNION ALL FROM by_rounded_timing

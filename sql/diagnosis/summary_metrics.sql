@@ -1,6 +1,6 @@
 -- One row is a run with a vendor summary, with its figures under the names of run_metrics.
 WITH entries AS MATERIALIZED (
-    SELECT run, value, string_split(key, '.') AS path FROM vendor_summaries WHERE isfinite(value)
+    SELECT run, value, string_split(key, '.') AS path FROM vendor_summaries WHERE abs(value) < 1e15
 ),
 -- A vector figure is that of the busier of the two vector sub-cores.
 utilisations AS (
@@ -15,7 +15,7 @@ utilisations AS (
         max(value) FILTER (path[3] LIKE '%FIXP') AS fixp_util,
         max(value) FILTER (path[3] LIKE '%SCALAR') AS scalar_util
     FROM entries
-    WHERE path[2] = 'pipeline_util_summary' AND path[4] = 'mean'
+    WHERE path[2] = 'pipeline_util_summary' AND path[4] = 'mean' AND value BETWEEN 0 AND 2
     GROUP BY ALL
 ),
 leading_side AS (
@@ -43,9 +43,9 @@ figures AS (
 )
 SELECT
     run, main_pipe, main_util, simt_util, mte1_util, mte2_util, mte3_util, fixp_util, scalar_util, cube_util, vector_util,
-    busiest_pipe.pipe AS dominant_pipe,
-    busiest_pipe.util AS dominant_util,
-    CASE WHEN main_pipe IS NOT NULL THEN bound_by(dominant_pipe, dominant_util) END AS bound,
+    pipe_in(busiest_pipe) AS dominant_pipe,
+    util_in(busiest_pipe) AS dominant_util,
+    CASE WHEN main_pipe IS NOT NULL THEN bound_by(busiest_pipe) END AS bound,
     figure['kernel_total_clocks']::BIGINT AS total_ticks,
     figure['ai_core_active']::BIGINT AS active_cores,
     figure['imbalance_ratio'] AS imbalance_ratio,

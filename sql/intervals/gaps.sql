@@ -3,7 +3,7 @@
 --
 -- The windows have no ORDER BY of their own: they stream over the one sort, at half the cost of sorting each.
 WITH in_order AS (
-    FROM lane_entries ORDER BY place, wait
+    FROM lane_entries ORDER BY place
 ),
 -- A wait that ends together with the one before it only stood in the queue behind it.
 without_queued_waits AS (
@@ -12,21 +12,22 @@ without_queued_waits AS (
 ),
 with_last_wait AS (
     SELECT
-        place >> 1 AS start_key, end_key, pc, op,
+        place >> 3 AS start_key, end_key, pc, op,
         lag(wait) OVER () AS last_wait, lag(end_key) OVER () AS wait_end_key, lag(op) OVER () AS wait_op
     FROM without_queued_waits
     QUALIFY wait < 0
 ),
-with_reach AS (
-    SELECT *, max(end_key) OVER (ROWS UNBOUNDED PRECEDING) AS reach_key FROM with_last_wait
+-- An interval that only prolongs the one before it opens no gap, and the next row still sees its end.
+turning_points AS (
+    SELECT
+        *, lag(end_key, 1, -1) OVER () AS previous_end_key, lag(op) OVER () AS op_before, row_number() OVER () AS ordinal
+    FROM with_last_wait
+    QUALIFY previous_end_key NOT BETWEEN start_key AND end_key
 ),
 with_idle_start AS (
     SELECT
-        *,
-        greatest(lag(reach_key) OVER (), start_key - tick_of(start_key)) AS idle_key,
-        lag(op) OVER () AS op_before,
-        row_number() OVER () AS ordinal
-    FROM with_reach
+        *, greatest(max(previous_end_key) OVER (ROWS UNBOUNDED PRECEDING), start_key - tick_of(start_key)) AS idle_key
+    FROM turning_points
 )
 SELECT
     row_number() OVER ()::INTEGER AS gap,

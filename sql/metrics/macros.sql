@@ -1,13 +1,13 @@
--- The busiest pipe of a side, as a struct of `util` and `pipe`. The main pipe wins a tie.
-CREATE TEMP MACRO busiest(main_pipe, main, mte2, mte1, fixp, mte3, scalar) AS list_max([
-    {util: coalesce(main, 0), wins_ties: true, pipe: main_pipe},
-    {util: coalesce(mte2, 0), wins_ties: false, pipe: $MTE2},
-    {util: coalesce(mte1, 0), wins_ties: false, pipe: $MTE1},
-    {util: coalesce(fixp, 0), wins_ties: false, pipe: $FIXP},
-    {util: coalesce(mte3, 0), wins_ties: false, pipe: $MTE3},
-    {util: coalesce(scalar, 0), wins_ties: false, pipe: $SCALAR}
-]);
+-- The busiest pipe of a side, packed with its utilisation so that `greatest` picks it. The main pipe wins a tie.
+CREATE TEMP MACRO ranked(pipe, util) AS coalesce(util * 1e12, 0)::BIGINT * 32 + pipe;
+CREATE TEMP MACRO busiest(main_pipe, main, mte2, mte1, fixp, mte3, scalar) AS greatest(
+    ranked(main_pipe + 16, main), ranked($MTE2, mte2), ranked($MTE1, mte1), ranked($FIXP, fixp), ranked($MTE3, mte3),
+    ranked($SCALAR, scalar)
+);
+CREATE TEMP MACRO pipe_in(ranking) AS ranking & 15;
+CREATE TEMP MACRO util_in(ranking) AS (ranking >> 5) / 1e12;
 
--- The pipe that bounds a run, if any is saturated.
-CREATE TEMP MACRO bound_by(pipe, util) AS
-    CASE WHEN util > CASE pipe WHEN $VECTOR THEN $vector_bound_util ELSE $bound_util END THEN pipe ELSE $NO_PIPE END;
+-- That pipe if it is saturated.
+CREATE TEMP MACRO bound_by(ranking) AS CASE
+    WHEN util_in(ranking) > CASE pipe_in(ranking) WHEN $VECTOR THEN $vector_bound_util ELSE $bound_util END
+    THEN pipe_in(ranking) ELSE $NO_PIPE END;

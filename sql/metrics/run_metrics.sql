@@ -88,10 +88,10 @@ with_busiest AS (
 )
 SELECT
     * EXCLUDE (busiest_pipe, limiting_pipe, mte2_ticks, clock_mhz),
-    busiest_pipe.pipe AS dominant_pipe,
-    busiest_pipe.util AS dominant_util,
-    bound_by(limiting_pipe.pipe, limiting_pipe.util) AS bound,
-    CASE WHEN bound <> $NO_PIPE THEN limiting_pipe.util END AS bound_util,
+    pipe_in(busiest_pipe) AS dominant_pipe,
+    util_in(busiest_pipe) AS dominant_util,
+    bound_by(limiting_pipe) AS bound,
+    CASE WHEN bound <> $NO_PIPE THEN util_in(limiting_pipe) END AS bound_util,
     ratio(fixp_shared, stores) AS fixp_shared_per_store,
     ratio(summed_load_ticks, mte2_ticks) AS loads_in_flight,
     load_bytes / total_ticks * clock_mhz / 1e3 AS load_gbps,

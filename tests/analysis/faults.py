@@ -63,6 +63,7 @@ def _planted(fault, plan, machine, random):
         machine = machine.with_values({"scalar_issue_ticks": float(random.integers(100, 600))})
     elif fault == "uneven cores":
         plan["tail_m_main"], plan["tail_n_main"], plan["spread_tail"] = 0, 0, False
+        plan["single_core_m"] *= random.integers(1, 4)  # Coarser work items, dealt to the same cores.
     elif fault == "barrier":
         machine = machine.with_values({"barrier_ns": float(random.uniform(2_000, 20_000))})
     return plan, machine

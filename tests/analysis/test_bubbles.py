@@ -26,6 +26,8 @@ KERNELS = {
     "chain by timing": gap(600, *CHAIN, work("FIXP", 0, 2000), work("SCALAR", 0, 2000)),
     "chain reversed": gap(600, *CHAIN, *CHAIN_FLAGS, work("FIXP", 0, 2000), work("SCALAR", 0, 2000))[::-1],
     "queued loads": gap(600, work("MTE2", 0, 1500), work("MTE2", 10, 2500), work("MTE1", 1505, 1595)),
+    "rounded": gap(100, work("MTE1", 1000, 1101), work("MTE2", 0, 2000)),
+    "coincidence": gap(100, work("MTE1", 1000, 1097), work("MTE2", 0, 1101)),
     "coverage": gap(600, work("MTE2", 0, 2000)),
     "short wait": gap(20, wait("CUBE", "MTE1", 1000, 1020), work("MTE1", 990, 1020)),
     "early wait": gap(600, wait("CUBE", "MTE1", 200, 1600), work("MTE1", 1000, 1600)),
@@ -76,6 +78,8 @@ def test_waits_are_idle_and_the_first_and_last_keep_their_cause(results):
         ("chain by timing", ("MTE1", "MTE2", "timing")),
         ("chain reversed", ("MTE1", "MTE2", "flag")),
         ("queued loads", ("MTE1", "MTE2", "timing")),
+        ("rounded", ("MTE1", "MTE1", "timing")),
+        ("coincidence", ("MTE1", "MTE1", "timing")),
         ("coverage", ("MTE2", "MTE2", "coverage")),
         ("doubled lanes", (None, None, "none")),
         ("another pipe's wait", (None, None, "none")),
@@ -125,6 +129,8 @@ def test_random_kernels_match_a_count_of_single_ticks_however_they_are_sliced(mo
     generator = random.Random(7)
     kernels = {str(number): random_kernel(generator) for number in range(60)}
     whole = analyse(kernels)
+    monkeypatch.setattr(analysis_inputs, "SLICE_EVENTS", 700)
+    assert analyse(kernels) == whole
     for name, kernel in kernels.items():
         window = set(range(min(e["start_tick"] for e in kernel), max(e["end_tick"] for e in kernel)))
 
@@ -140,8 +146,6 @@ def test_random_kernels_match_a_count_of_single_ticks_however_they_are_sliced(mo
         for row in whole[name]["pipe_metrics"]:
             pipe, main = busy(row, row["pipe"]), busy(row, "CUBE" if row["subcore"] == "AIC" else "VECTOR")
             assert (row["busy_ticks"], row["overlap_ticks"]) == (len(pipe), len(pipe & main))
-    monkeypatch.setattr(analysis_inputs, "SLICE_EVENTS", 700)
-    assert analyse(kernels) == whole
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ TRACED = {"has_events": True, "overlaps_count": True, "active_cores": 32} | {f"{
 ON_CUBE = TRACED | {"on_cube": True, "on_vector": False}
 ON_VECTOR = TRACED | {"on_cube": False, "on_vector": True, "vector_util": 0.6}
 SUMMARY = ON_CUBE | {"has_events": False}
+LOADING = {"dominant_pipe": MTE2, "mte2_stall": 0.4}
 REDUCING = {"vf_calls_per_subcore": 4, "ub_traffic_ratio": 0.5, "rv_vmax": 9}
 LAST_ROUND = {"plan_tail_wave_num": 3, "plan_used_core_num": 32, "plan_tail_strategy": "A0"}
 RELOADING = {
@@ -64,14 +65,14 @@ CASES = {
     "l1_single_buffer": (ON_CUBE | {"mte2_stall": 0.4, "mte2_hidden": 0.4}, "mte2_mte1_hidden", 0.49, 0.5),
     "small_loads": (ON_CUBE | {"mte2_stall": 0.4}, "mean_load_bytes", 16383, 16384),
     "reloaded_operand": (ON_CUBE | RELOADING, "a_bytes", 200, 201),
-    "poor_tile_order": (ON_CUBE | {"dominant_pipe": MTE2, "mte2_stall": 0.4, "main_util": 0.5}, "mte2_overlap", 0.6, 0.61),
+    "poor_tile_order": (ON_CUBE | LOADING | {"main_util": 0.5}, "mte2_overlap", 0.6, 0.61),
     "l0_single_buffer": (ON_CUBE | {"mte1_stall": 0.3, "mte1_hidden": 0}, "plan_l0_stages", 1, 2),
     "narrow_output_tile": (ON_CUBE | {"fixp_stall": 0.3, "fixp_hidden": 0.1}, "mmad_n", 15, 16),
     "l0c_single_buffer": (ON_CUBE | {"fixp_stall": 0.3, "fixp_hidden": 0.1}, "fixp_shared_per_store", 30, 31),
     "cube_and_vector_take_turns": (
         ON_CUBE | {"cube_util": 0.5, "vector_util": 0.4, "sibling_stall": 0.4}, "cube_vector_overlap", 0.0, None,
     ),
-    "round_trip_through_gm": (ON_CUBE | {"cube_to_gm_bytes": 1000, "sibling_stall": 0.2}, "gm_to_vector_bytes", 760, 750),
+    "round_trip_through_gm": (ON_CUBE | {"cube_to_gm_bytes": 100, "sibling_stall": 0.2}, "gm_to_vector_bytes", 76, 75),
     "ub_single_buffer": (ON_VECTOR | {"mte2_stall": 0.4}, "mte2_hidden", 0.04, 0.05),
     "short_iterations": (ON_VECTOR | {"mte2_stall": 0.4, "mte2_hidden": 0.4}, "dominant_util", 0.69, 0.7),
     "shallow_queue": (ON_VECTOR | TWO_BUFFERS, "twice_fits_input", True, False),

@@ -1,0 +1,101 @@
+"""Diagnosis from a summary alone, and how events, plans and devices sharpen it."""
+
+import pyarrow as pa
+import pytest
+
+from pipeline.lake.tables.ingested import VENDOR_SUMMARIES
+from pipeline.lake.tables.recommendations import RUN_PLANS
+from tests.analysis.kernels import analyse, fields, work
+
+
+def summary(cores=32, overlaps=(), other=(), **utilisations):
+    figures = {"kernel_info.kernel_total_clocks": 1000, "kernel_info.ai_core_active": cores} | dict(other)
+    figures |= {f"pipe_utilization.pipeline_util_summary.{pipe}.mean": value for pipe, value in utilisations.items()}
+    return figures | {f"pipeline_overlap.{pair}": value for pair, value in dict(overlaps).items()}
+
+
+def serial_l0(k):
+    """MTE1 and CUBE take turns. One L0B buffer holds 256 x k fp16 values, and L0B has 64 KiB."""
+    steps = [
+        (work("MTE1", at, at + 100), work("CUBE", at + 100, at + 200, m=16, n=256, k=k, dtype="fp16"))
+        for at in range(0, 4000, 200)
+    ]
+    return [event for step in steps for event in step]
+
+
+SERIAL_LOADS = {"overlaps": {"AIC_MTE2_vs_AIC_CUBE": 0.02}, "AIC_CUBE": 0.4, "AIC_MTE2": 0.55}
+LOW_RATIO = {"scalar_instructions.AIC.load_store_ratio": 0.1}
+# At the tests' 1 GHz the run lasts 1 µs, so each core moves 40 GiB/s x 1 µs = 42,950 bytes in 10 loads.
+SMALL_LOADS = {"bandwidth.AIC_MTE2_OUT_TO_L1.total_gbps": 40, "bandwidth.AIC_MTE2_OUT_TO_L1.transaction_count": 320}
+SUMS = {"pattern_signals.rv_vadd": 40, "pattern_signals.rv_vcadd": 10, "rvecex_per_vf": 9}
+ROUND_TRIP = {f"bandwidth.{path}.total_gbps": rate for path, rate in
+              (("AIC_FIXPIPE_L0C_TO_OUT", 20), ("AIV0_MTE2_OUT_TO_UB", 10), ("AIV1_MTE2_OUT_TO_UB", 10))}  # fmt: skip
+SUMMARIES = {
+    "serial": summary(**SERIAL_LOADS),
+    "serial on one core": summary(cores=1, **SERIAL_LOADS),
+    "cube only": summary(
+        overlaps={"AIC_CUBE_vs_AIV0_VEC": None, "AIC_MTE2_vs_AIC_CUBE": 0.5}, AIC_CUBE=0.9, AIC_MTE2=0.5
+    ),
+    "hidden compute": summary(overlaps={"AIC_MTE2_vs_AIC_CUBE": 0.04}, AIC_CUBE=0.04, AIC_MTE2=1.0),
+    "small loads": summary(overlaps={"AIC_MTE2_vs_AIC_CUBE": 0.1}, other=SMALL_LOADS, AIC_CUBE=0.1, AIC_MTE2=1.0),
+    "back-pressure": summary(overlaps={"AIC_SCALAR_vs_AIC_CUBE": 0.1}, other=LOW_RATIO, AIC_CUBE=0.45, AIC_SCALAR=0.6),
+    "imbalance": summary(other={"top_level_diagnosis.imbalance_ratio": 2.5}, **SERIAL_LOADS),
+    "linear sum": summary(other={f"simd_vf_metrics.{key}": value for key, value in SUMS.items()}, AIV0_SIMD=0.6),
+    "round trip": summary(other=ROUND_TRIP, AIC_CUBE=0.6, AIC_FIXP=0.2),
+    "middling": summary(AIC_CUBE=0.6),
+    "with events": summary(**SERIAL_LOADS),
+}
+KERNELS = {name: [] for name in SUMMARIES} | {
+    "with events": serial_l0(64),
+    "full L0": serial_l0(128),
+    "full L0 by its plan": serial_l0(64),
+}
+
+
+@pytest.fixture(scope="module")
+def found():
+    rows = [
+        {"run_id": name, "key": key, "value": value}
+        for name, figures in SUMMARIES.items()
+        for key, value in figures.items()
+    ]
+    plan = {"run_id": "full L0 by its plan", "plan_l0_stages": 1, "l0a_bytes": 4096.0, "l0b_bytes": 65536.0}
+    tables = {
+        "vendor_summaries": pa.Table.from_pylist(rows, VENDOR_SUMMARIES.arrow),
+        "run_plans": pa.Table.from_pylist([plan], RUN_PLANS.arrow),
+    }
+    return {name: result["diagnoses"] for name, result in analyse(KERNELS, device="Ascend950PR_9589", **tables).items()}
+
+
+@pytest.mark.parametrize(
+    ("run", "rules"),
+    [
+        ("serial", ["l1_single_buffer"]),
+        ("serial on one core", ["one_core_active", "mte2_bound"]),
+        ("cube only", ["cube_bound"]),
+        ("hidden compute", ["mte2_bound"]),
+        ("small loads", ["small_loads", "mte2_bound"]),
+        ("back-pressure", ["cube_bound"]),
+        ("imbalance", ["severe_imbalance", "l1_single_buffer"]),
+        ("linear sum", ["linear_sum", "vector_bound"]),
+        ("round trip", ["round_trip_through_gm"]),
+        ("middling", ["no_single_cause"]),
+        ("with events", ["l0_single_buffer", "one_core_traced"]),
+    ],
+)
+def test_findings(found, run, rules):
+    assert [row["rule"] for row in found[run]] == rules
+
+
+def test_the_size_of_a_load_is_worked_out_from_the_rates(found):
+    assert "4,295 bytes" in found["small loads"][0]["evidence"]
+
+
+def test_the_gain_is_the_time_in_the_stalls(found):
+    assert fields(found["with events"][:1], "gain_ticks") == [(19 * 100,)]
+
+
+def test_mmad_shapes_or_the_plan_tell_whether_a_second_buffer_fits(found):
+    assert found["with events"][0]["advice"] == "Double-buffer L0A and L0B."
+    assert "does not fit" in found["full L0"][0]["advice"]
+    assert "does not fit" in found["full L0 by its plan"][0]["advice"]

@@ -1,0 +1,81 @@
+"""How often the top finding names a planted fault, and the speed of the analysis and of `diagnose`."""
+
+import itertools
+import json
+from collections import Counter
+
+import pytest
+
+from tests.analysis.faults import FAULTS, findings_of, is_right, planted_runs
+from tests.benchmarks.harness import run_command, run_python, show
+from tests.readers.traces import writers
+
+SCORED_SEED = 2027  # The rules were developed on seed 1.
+RUNS_A_FAULT = 64
+
+# One simulated run of a square matmul, or many small ones, analysed on one thread in a process of its own.
+ANALYSIS = """
+import resource, sys, time
+import pyarrow as pa
+from pipeline.bmm.cases import case_records, case_table
+from pipeline.bmm.search import best_plans
+from pipeline.hardware.machine import load_machine
+from pipeline.lake.analysis import analyze_runs
+from pipeline.lake.connection import new_connection
+from pipeline.sim.simulate import event_bound, simulate
+from tests.analysis.faults import with_run_id
+
+wanted, run_count = map(int, sys.argv[1:])
+machine = load_machine()
+cases = case_records(case_table([{"m": 2048, "n": 2048, "k": 512}]))
+plans = best_plans(cases, machine, 1)[0][:, 0].copy()
+plans["l0_stages"] = 1  # A bubble before every MMAD, which is the most work for the analysis.
+for _ in range(2):
+    cases["k"] = cases["k"] * wanted / run_count // simulate(cases, plans, machine, False).event_count
+    plans["single_core_k"] = cases["k"]
+events, ids = simulate(cases, plans, machine, True).events, [str(number) for number in range(run_count)]
+tables = {"runs": pa.table({"run_id": ids}), "events": pa.concat_tables(with_run_id(events, name) for name in ids)}
+before, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+analyze_runs(new_connection(1, "1GB"), tables)
+seconds = time.process_time() - started
+print(tables["events"].num_rows, seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024)
+"""
+
+
+def test_planted_faults():
+    right, runs = Counter(), Counter()
+    planted = planted_runs(RUNS_A_FAULT, SCORED_SEED)
+    while batch := list(itertools.islice(planted, 80)):
+        runs.update(fault for fault, _ in batch)
+        for with_flags in (True, False):
+            findings = findings_of([events for _, events in batch], with_flags)
+            right.update(
+                (fault, with_flags) for (fault, _), rows in zip(batch, findings, strict=True) if is_right(fault, rows)
+            )
+    for with_flags, target in ((True, 0.95), (False, 0.9)):
+        label = "with flags" if with_flags else "without flags"
+        for fault in (*FAULTS, None):
+            show(f"{fault or 'healthy, no alarm'}, {label}", right[fault, with_flags], f"of {runs[fault]}")
+        share = sum(right[fault, with_flags] for fault in FAULTS) / sum(runs[fault] for fault in FAULTS)
+        show(f"faults named, {label}", 100 * share, "%", f"{target:.0%}")
+        assert share >= target
+        assert right[None, with_flags] == runs[None]
+
+
+@pytest.mark.parametrize(("events", "runs"), [(20_000, 1), (2_000_000, 100), (2_000_000, 1), (20_000_000, 1)])
+def test_analysis_speed(events, runs, request):
+    count, seconds, megabytes = map(
+        float, run_python("-c", ANALYSIS, events, runs, cwd=request.config.rootpath).out.split()
+    )
+    name = f"analysis of {count:,.0f} events in {runs} runs"
+    show(name, count / seconds / 1e6, f"M events/s ({seconds:.2f} s CPU, {megabytes:.0f} MB beside the events)", "1")
+
+
+@pytest.mark.parametrize("events", [800, 80_000, 800_000])
+def test_diagnose_speed(events, tmp_path):
+    writers.write_npusim(tmp_path, list(writers.cube_kernel(events // 9)))
+    (trace,) = tmp_path.rglob("*.json")
+    usage = run_command("diagnose", tmp_path, "--format", "json")
+    assert json.loads(usage.out)[0]["rule"] == "l1_single_buffer"
+    show(f"diagnose on {events:,} instructions", usage, target="1.5 s for 80,000")
+    show("  json.load of that trace", run_python("-c", "import json, sys; json.load(open(sys.argv[1]))", trace))
