@@ -29,6 +29,8 @@ class Steps:
             name: f"{value!r}::DOUBLE" if isinstance(value, float) else value for name, value in thresholds.items()
         }
         self._set_aside: set[str] = set()
+        # DuckDB turns an ASOF join that it expects to be small into a nested loop, and expects far too little here.
+        self._execute("SET SESSION asof_loop_join_threshold = 0")
         self._execute("".join(self.fill(read_sql(f"{folder}/macros.sql")) for folder in _MACROS))
 
     def __enter__(self) -> "Steps":

@@ -74,6 +74,13 @@ def _cube_share(simulation, plan):
     return simulation.flops / (8192 * int(plan["used_core_num"][0]) * simulation.total_ticks)
 
 
+def _has_uneven_work(events):
+    """Coarser items can also slow a run through L2 alone, which is another fault."""
+    mmads = events.select(["core", "m", "n", "k"]).drop_null()
+    work = np.bincount(mmads["core"], np.prod([mmads[side].to_numpy() for side in "mnk"], axis=0, dtype=float))
+    return work.max() >= MIN_SLOWDOWN * work.mean()
+
+
 def planted_runs(per_fault, seed):
     """Yields (fault, events). Healthy runs are the model's best plans that keep the cubes busy; their fault is None."""
     random, machine, counts = np.random.default_rng(seed), load_machine(params="datasheet"), Counter()
@@ -101,9 +108,12 @@ def planted_runs(per_fault, seed):
                     or event_bound(case, bad_plan)[0] > 2 * MAX_EVENTS
                 ):
                     continue
-                if simulate(case, bad_plan, bad_machine, False).total_ticks >= MIN_SLOWDOWN * healthy.total_ticks:
+                bad = simulate(case, bad_plan, bad_machine, True)
+                if bad.total_ticks >= MIN_SLOWDOWN * healthy.total_ticks and (
+                    fault != "uneven cores" or _has_uneven_work(bad.events)
+                ):
                     counts[fault] += 1
-                    yield fault, simulate(case, bad_plan, bad_machine, True).events
+                    yield fault, bad.events
 
 
 def with_run_id(events, run_id):

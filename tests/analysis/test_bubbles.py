@@ -27,7 +27,7 @@ KERNELS = {
     "chain reversed": gap(600, *CHAIN, *CHAIN_FLAGS, work("FIXP", 0, 2000), work("SCALAR", 0, 2000))[::-1],
     "queued loads": gap(600, work("MTE2", 0, 1500), work("MTE2", 10, 2500), work("MTE1", 1505, 1595)),
     "rounded": gap(100, work("MTE1", 1000, 1101), work("MTE2", 0, 2000)),
-    "coincidence": gap(100, work("MTE1", 1000, 1097), work("MTE2", 0, 1101)),
+    "coincidence": gap(100, work("MTE1", 1000, 1097), work("MTE2", 0, 1099), work("FIXP", 0, 1101)),
     "coverage": gap(600, work("MTE2", 0, 2000)),
     "short wait": gap(20, wait("CUBE", "MTE1", 1000, 1020), work("MTE1", 990, 1020)),
     "early wait": gap(600, wait("CUBE", "MTE1", 200, 1600), work("MTE1", 1000, 1600)),
