@@ -10,7 +10,6 @@ with_context AS (
     SELECT
         measured.*, run_settings.* EXCLUDE (run), run_plans.* EXCLUDE (run), stall_shares.* EXCLUDE (run),
         batch_a * m * k * element_bytes AS a_bytes,
-        CASE WHEN measured.main_pipe = $CUBE THEN chip_cube_cores ELSE chip_vector_cores END AS chip_units,
         coalesce(
             plan_used_core_num,
             nullif(summary.active_cores, 1),
@@ -18,9 +17,6 @@ with_context AS (
         ) AS cores_used,
         CASE WHEN has_events AND measured.active_cores < summary.active_cores THEN summary.imbalance_ratio END
             AS untraced_imbalance,
-        -- A saturated pipe sets the pace, whichever pipe the main one then happens to wait for.
-        (measured.bound = $MTE2 AND critical_mte2_util > $saturated_util * (1 - edge_stall)) IS TRUE AS loads_saturated,
-        (measured.bound = $SCALAR AND critical_scalar_util > $saturated_util * (1 - edge_stall)) IS TRUE AS issue_saturated,
         has_events OR measured.active_cores > 1 OR measured.active_cores IS NULL AS overlaps_count
     FROM measured
     JOIN run_settings USING (run)
@@ -32,14 +28,11 @@ with_context AS (
 -- Without events, a pipe can stall the main one for at most the time in which it works and the main pipe does not.
 estimated AS (
     SELECT * REPLACE (
-        CASE WHEN issue_saturated THEN 0 WHEN loads_saturated THEN mte2_stall + mte1_stall
-            ELSE coalesce(mte2_stall, unshared(mte2_util, main_util, mte2_overlap)) END AS mte2_stall,
-        CASE WHEN issue_saturated OR loads_saturated THEN 0
-            ELSE coalesce(mte1_stall, unshared(mte1_util, main_util, mte1_overlap)) END AS mte1_stall,
+        coalesce(mte2_stall, unshared(mte2_util, main_util, mte2_overlap)) AS mte2_stall,
+        coalesce(mte1_stall, unshared(mte1_util, main_util, mte1_overlap)) AS mte1_stall,
         coalesce(fixp_stall, unshared(fixp_util, main_util, fixp_overlap)) AS fixp_stall,
         coalesce(mte3_stall, unshared(mte3_util, main_util, mte3_overlap)) AS mte3_stall,
-        CASE WHEN issue_saturated THEN 1 - critical_main_util
-            ELSE coalesce(scalar_stall, unshared(scalar_util, main_util, scalar_overlap)) END AS scalar_stall,
+        coalesce(scalar_stall, unshared(scalar_util, main_util, scalar_overlap)) AS scalar_stall,
         coalesce(icache_stall, ratio(icache_refill_ticks, total_ticks * active_cores)) AS icache_stall,
         CASE WHEN overlaps_count THEN coalesce(mte2_hidden, hidden(mte2_util, main_util, mte2_overlap)) END AS mte2_hidden,
         CASE WHEN overlaps_count THEN coalesce(mte1_hidden, hidden(mte1_util, main_util, mte1_overlap)) END AS mte1_hidden,
@@ -54,7 +47,11 @@ SELECT
     *,
     main_pipe = $CUBE AS on_cube,
     main_pipe = $VECTOR AS on_vector,
-    cores_used / CASE WHEN plan_used_core_num IS NULL THEN chip_cube_cores ELSE chip_units END AS core_share,
+    cores_used / CASE
+        WHEN plan_used_core_num IS NOT NULL AND on_vector THEN chip_vector_cores
+        ELSE coalesce(chip_cube_cores, CASE WHEN NOT has_events THEN $summary_cores END)
+    END AS core_share,
+    mte2_stall + CASE WHEN bound = $MTE2 THEN coalesce(first_load_stall, 0) ELSE 0 END AS load_gain,
     -- The scalar unit only looks busy, because it waits for room in the main pipe's queue.
     NOT has_events AND dominant_pipe = $SCALAR AND load_store_ratio < $spill_ratio AND CASE
         WHEN on_cube THEN main_util >= $busy_cube_util AND scalar_overlap < $scalar_follows_overlap

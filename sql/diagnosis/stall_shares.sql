@@ -1,28 +1,49 @@
 -- One row is a run, with what its critical sub-core idles for, as shares of the run. Removing a cause cannot gain more.
 WITH critical AS (
-    SELECT bubble_totals.*, phase = $AT_BODY AND category <> $CUBE_VECTOR OR subtype = $CV_HANDOFF AS in_loop
+    SELECT
+        run, core, subcore, window_ticks,
+        -- A saturated pipe sets the pace, whichever pipe the main one then happens to wait for.
+        CASE WHEN CASE bound
+            WHEN $MTE2 THEN mte2_ticks > $saturated_util * (window_ticks - lead_in_ticks - tail_ticks)
+            WHEN $MTE3 THEN mte3_ticks > $saturated_util * (finish_ticks - lead_in_ticks)
+            WHEN $SCALAR THEN scalar_ticks > $saturated_util * (window_ticks - lead_in_ticks - tail_ticks)
+        END THEN bound END AS pacer
+    FROM (SELECT run, critical_core AS core, critical_subcore AS subcore, bound FROM run_metrics)
+    JOIN core_metrics USING (run, core, subcore)
+),
+blamed AS (
+    SELECT
+        run, subtype, phase, root_pipe, ticks,
+        CASE
+            WHEN phase <> $AT_BODY OR subtype IN ($CV_CUBE_WAIT, $CV_VECTOR_WAIT) THEN NULL
+            WHEN pacer = $SCALAR THEN $SCALAR
+            WHEN category = $SCALAR_OVERHEAD OR subtype = $S_FLOWCTRL THEN $SCALAR
+            WHEN root_pipe IN ($MTE1, $MTE2) THEN coalesce(pacer, root_pipe)
+            WHEN root_pipe IN ($FIXP, $MTE3) THEN root_pipe
+        END AS pipe
     FROM bubble_totals
-    JOIN leading_sides USING (run)
-    WHERE core = critical_core AND subcore = critical_subcore
+    JOIN critical USING (run, core, subcore)
 ),
 stalls AS (
     SELECT
         run,
-        sum(CASE WHEN in_loop AND root_pipe = $MTE2 THEN ticks ELSE 0 END) AS mte2_stall,
-        sum(CASE WHEN in_loop AND root_pipe = $MTE1 THEN ticks ELSE 0 END) AS mte1_stall,
-        sum(CASE WHEN in_loop AND root_pipe = $FIXP THEN ticks ELSE 0 END) AS fixp_stall,
-        sum(CASE WHEN in_loop AND root_pipe = $MTE3 THEN ticks ELSE 0 END) AS mte3_stall,
-        sum(CASE WHEN category = $SCALAR_OVERHEAD OR subtype = $S_FLOWCTRL THEN ticks ELSE 0 END) AS scalar_stall,
-        sum(CASE WHEN subtype = $S_ICACHE_MISS THEN ticks ELSE 0 END) AS icache_stall,
-        sum(CASE WHEN subtype = $R_QUEUE_FULL THEN ticks ELSE 0 END) AS queue_stall,
-        sum(CASE WHEN subtype = $S_BARRIER THEN ticks ELSE 0 END) AS barrier_stall,
-        sum(CASE WHEN subtype IN ($CV_CUBE_WAIT, $CV_VECTOR_WAIT) THEN ticks ELSE 0 END) AS sibling_stall,
-        sum(CASE WHEN subtype = $UNATTRIBUTED THEN ticks ELSE 0 END) AS unattributed_stall,
-        sum(CASE WHEN subtype = $X_SYNC_BARRIER THEN ticks ELSE 0 END) AS sync_stall,
-        sum(CASE WHEN subtype = $S_COLD_START THEN ticks ELSE 0 END) AS start_stall,
-        sum(CASE WHEN subtype = $S_TAIL_DRAIN THEN ticks ELSE 0 END) AS drain_stall,
-        sum(CASE WHEN phase <> $AT_BODY THEN ticks ELSE 0 END) AS edge_stall
-    FROM critical
+        sum(CASE WHEN pipe = $MTE2 THEN ticks END) AS mte2_stall,
+        sum(CASE WHEN pipe = $MTE1 THEN ticks END) AS mte1_stall,
+        sum(CASE WHEN pipe = $FIXP THEN ticks END) AS fixp_stall,
+        sum(CASE WHEN pipe = $MTE3 THEN ticks END) AS mte3_stall,
+        sum(CASE WHEN pipe = $SCALAR THEN ticks END) AS scalar_stall,
+        sum(CASE WHEN subtype = $S_COLD_START AND root_pipe = $MTE2 THEN ticks END) AS first_load_stall,
+        sum(CASE WHEN subtype = $S_TAIL_DRAIN AND root_pipe IN ($FIXP, $MTE3) THEN ticks END) AS last_store_stall,
+        sum(CASE WHEN subtype = $S_ICACHE_MISS THEN ticks END) AS icache_stall,
+        sum(CASE WHEN subtype = $R_QUEUE_FULL THEN ticks END) AS queue_stall,
+        sum(CASE WHEN subtype = $S_BARRIER THEN ticks END) AS barrier_stall,
+        sum(CASE WHEN subtype IN ($CV_CUBE_WAIT, $CV_VECTOR_WAIT) THEN ticks END) AS sibling_stall,
+        sum(CASE WHEN subtype = $UNATTRIBUTED THEN ticks END) AS unattributed_stall,
+        sum(CASE WHEN subtype = $X_SYNC_BARRIER THEN ticks END) AS sync_stall,
+        sum(CASE WHEN subtype = $S_COLD_START THEN ticks END) AS start_stall,
+        sum(CASE WHEN subtype = $S_TAIL_DRAIN THEN ticks END) AS drain_stall,
+        sum(CASE WHEN phase <> $AT_BODY THEN ticks END) AS edge_stall
+    FROM blamed
     GROUP BY run
 ),
 quiet_edges AS (
@@ -43,14 +64,7 @@ standstills AS (
     WHERE quiet_subcores = subcores AND tick > 0 AND next_tick < finish_ticks AND next_tick - tick > $short_gap_ticks
     GROUP BY run
 )
-SELECT
-    run,
-    coalesce(COLUMNS('_stall$$'), 0) / window_ticks,
-    busy_ticks / window_ticks AS critical_main_util,
-    mte2_ticks / window_ticks AS critical_mte2_util,
-    scalar_ticks / window_ticks AS critical_scalar_util
-FROM leading_sides
-JOIN core_metrics USING (run)
+SELECT run, coalesce(COLUMNS('_stall$$'), 0) / window_ticks
+FROM critical
 LEFT JOIN stalls USING (run)
 LEFT JOIN standstills USING (run)
-WHERE core = critical_core AND subcore = critical_subcore AND window_ticks > 0

@@ -27,11 +27,13 @@ STALLS = (
     "start",
     "drain",
 )
-TRACED = {"has_events": True, "overlaps_count": True, "active_cores": 32} | {f"{name}_stall": 0.0 for name in STALLS}
+TRACED = {"has_events": True, "overlaps_count": True, "active_cores": 32, "load_gain": 0.0} | {
+    f"{name}_stall": 0.0 for name in STALLS
+}
 ON_CUBE = TRACED | {"on_cube": True, "on_vector": False}
 ON_VECTOR = TRACED | {"on_cube": False, "on_vector": True, "vector_util": 0.6}
 SUMMARY = ON_CUBE | {"has_events": False}
-LOADING = {"dominant_pipe": MTE2, "mte2_stall": 0.4}
+LOADING = {"dominant_pipe": MTE2, "mte2_stall": 0.4, "load_gain": 0.4}
 REDUCING = {"vf_calls_per_subcore": 4, "ub_traffic_ratio": 0.5, "rv_vmax": 9}
 LAST_ROUND = {"plan_tail_wave_num": 3, "plan_used_core_num": 32, "plan_tail_strategy": "A0"}
 RELOADING = {
@@ -63,7 +65,7 @@ CASES = {
     "cross_core_barrier": (ON_CUBE | {"standstill_stall": 0.2}, "active_cores", 2, 1),
     "pipe_barriers": (ON_VECTOR, "barrier_stall", 0.08, 0.07),
     "l1_single_buffer": (ON_CUBE | {"mte2_stall": 0.4, "mte2_hidden": 0.4}, "mte2_mte1_hidden", 0.49, 0.5),
-    "small_loads": (ON_CUBE | {"mte2_stall": 0.4}, "mean_load_bytes", 16383, 16384),
+    "small_loads": (ON_CUBE | LOADING, "mean_load_bytes", 16383, 16384),
     "reloaded_operand": (ON_CUBE | RELOADING, "a_bytes", 200, 201),
     "poor_tile_order": (ON_CUBE | LOADING | {"main_util": 0.5}, "mte2_overlap", 0.6, 0.61),
     "l0_single_buffer": (ON_CUBE | {"mte1_stall": 0.3, "mte1_hidden": 0}, "plan_l0_stages", 1, 2),
@@ -91,9 +93,9 @@ CASES = {
     "full_queue": (ON_CUBE, "queue_stall", 0.08, 0.07),
     "scalar_bound": (SUMMARY | {"scalar_stall": 0.3, "dominant_pipe": SCALAR}, "scalar_follows", False, True),
     "loop_overhead": (ON_VECTOR | {"scalar_stall": 0.3}, "load_store_ratio", 0.29, 0.3),
-    "mte2_bound": (SUMMARY | {"mte2_stall": 0.4}, "dominant_pipe", MTE2, CUBE),
+    "mte2_bound": (SUMMARY | LOADING, "dominant_pipe", MTE2, CUBE),
     "mte1_bound": (ON_CUBE | {"mte1_stall": 0.3}, "mte1_hidden", 0.05, 0.04),
-    "fixp_bound": (ON_CUBE | {"fixp_stall": 0.05}, "drain_stall", 0.04, 0.02),
+    "fixp_bound": (ON_CUBE | {"fixp_stall": 0.05}, "last_store_stall", 0.04, 0.02),
     "mte3_bound": (ON_VECTOR | {"mte3_stall": 0.4}, "mte3_hidden", 0.3, 0.29),
     "cube_bound": (ON_CUBE, "main_util", 0.81, 0.8),
     "simt_bound": (ON_VECTOR | {"bound": VECTOR, "main_util": 0.6}, "simt_util", 0.31, 0.3),

@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.lake.tables.ingested import VENDOR_SUMMARIES
 from pipeline.lake.tables.recommendations import RUN_PLANS
-from tests.analysis.kernels import analyse, fields, work
+from tests.analysis.kernels import analyse, fields, on, work
 
 
 def summary(cores=32, overlaps=(), other=(), **utilisations):
@@ -42,11 +42,13 @@ SUMMARIES = {
     "imbalance": summary(other={"top_level_diagnosis.imbalance_ratio": 2.5}, **SERIAL_LOADS),
     "linear sum": summary(other={f"simd_vf_metrics.{key}": value for key, value in SUMS.items()}, AIV0_SIMD=0.6),
     "round trip": summary(other=ROUND_TRIP, AIC_CUBE=0.6, AIC_FIXP=0.2),
+    "few cores": summary(cores=4, AIC_CUBE=0.9),
     "middling": summary(AIC_CUBE=0.6),
     "with events": summary(**SERIAL_LOADS),
 }
 KERNELS = {name: [] for name in SUMMARIES} | {
     "with events": serial_l0(64),
+    "copy only": on("AIV0", work("MTE2", 0, 900, bytes=65536), work("MTE3", 900, 1000, bytes=65536)),
     "full L0": serial_l0(128),
     "full L0 by its plan": serial_l0(64),
 }
@@ -79,7 +81,9 @@ def found():
         ("imbalance", ["severe_imbalance", "l1_single_buffer"]),
         ("linear sum", ["linear_sum", "vector_bound"]),
         ("round trip", ["round_trip_through_gm"]),
+        ("few cores", ["few_cores", "cube_bound"]),
         ("middling", ["no_single_cause"]),
+        ("copy only", ["mte2_bound", "one_core_traced"]),
         ("with events", ["l0_single_buffer", "one_core_traced"]),
     ],
 )
