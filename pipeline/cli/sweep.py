@@ -64,7 +64,7 @@ def sweep(
 
     check_options(workers, scheduler)
     if not (dry_run or scheduler):
-        start_early("pipeline.jobs.sweep_task", "numba")
+        start_early("pipeline.jobs.sweep_task", "numba.np.arraymath")  # The slowest of numba's lazy imports.
 
     from pipeline.hardware.parameters import parse_overrides
     from pipeline.jobs.sweep import forecast, run_sweep

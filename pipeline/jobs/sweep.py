@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from pipeline.errors import InputError
 from pipeline.jobs.batches import Batch, cut_batches, estimate
 from pipeline.jobs.candidates import CaseGroup
-from pipeline.jobs.cluster import Cluster, TaskFailure, local_workers, open_cluster
+from pipeline.jobs.cluster import Cluster, TaskFailure, local_workers, meanwhile, open_cluster
 from pipeline.jobs.sweep_results import Job
 from pipeline.jobs.sweep_setup import Sweep, changed_inputs
 from pipeline.jobs.sweep_task import failure_tables, run_batch
@@ -23,8 +24,8 @@ from pipeline.lake.sweeps import begin_sweep, finish_sweep, read_sweep
 from pipeline.sim.simulate import warm_up
 
 FAILED_PREFIX = "failed-"  # Of a batch that a rerun deletes and tries again.
-BYTES_PER_EVENT = 4
-BYTES_PER_CASE = 2_000
+BYTES_PER_EVENT = 2.5
+BYTES_PER_CASE = 8_000
 _SPLIT = 8  # A batch that fails is cut into this many, until the case at fault is alone.
 _SCHEDULER_WORKERS = 16  # Batches for a user's cluster are cut as for this many, since workers come and go.
 
@@ -50,7 +51,7 @@ def forecast(sweep: Sweep, lake: Path) -> Forecast:
     loads = [estimate(group, sweep.row["top"], sweep.row["max_events"]) for group in groups]
     runs, skipped, timed, kept = (sum(int(load[index].sum()) for load in loads) for index in range(4))
     cases, kept = sum(group.cases.num_rows for group in groups), timed if sweep.external else kept
-    disk = kept * BYTES_PER_EVENT + cases * BYTES_PER_CASE
+    disk = int(kept * BYTES_PER_EVENT) + cases * BYTES_PER_CASE
     return Forecast(sweep.row["case_count"], sweep.row["case_count"] - cases, runs, skipped, timed, kept, disk)
 
 
@@ -73,10 +74,10 @@ def run_sweep(sweep: Sweep, lake: Path, workers: int | None, scheduler: str | No
         log.info("Sweep %r: %s of %s cases to run.", sweep.name, f"{count:,}", f"{sweep.row['case_count']:,}")
         settings = {name: sweep.row[name] for name in ("origin", "top", "max_events", "backend", "backend_version")}
         job = Job(lake.absolute(), sweep.name, staging, external=sweep.external, **settings)
-        batches = _plan_batches(job, groups, _SCHEDULER_WORKERS if scheduler else local_workers(workers))
+        # After an install, planning compiles the model; the simulator is compiled beside it, once for all workers.
+        with nullcontext() if scheduler or job.external else meanwhile(warm_up):
+            batches = _plan_batches(job, groups, _SCHEDULER_WORKERS if scheduler else local_workers(workers))
         limit = job.external.max_jobs if job.external else None
-        if not job.external and not scheduler:
-            warm_up()
         with open_cluster(workers, scheduler, lake, tasks=min(len(batches), limit or len(batches))) as cluster:
             # Nothing is deleted until the cluster is known to work.
             if not resumes:
@@ -122,5 +123,7 @@ def _run_batches(cluster: Cluster, job: Job, batches: list[Batch], limit: int | 
                     continue
                 result = failure_tables(job, batch, result.error)
             if result:
-                commit_batch(job.lake, job.sweep, FAILED_PREFIX + batch.name, result, job.staging)
+                # A task can also be lost after all its runs have ended well.
+                prefix = FAILED_PREFIX if "failed" in result["runs"]["status"].to_pylist() else ""
+                commit_batch(job.lake, job.sweep, prefix + batch.name, result, job.staging)
         batches, label = pieces, "Isolating failed cases"

@@ -1,5 +1,6 @@
 """What a worker does with a batch of cases: time the plans, analyse the events and commit the rows."""
 
+import threading
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,10 +16,11 @@ from pipeline.lake.analysis import analyze_runs
 from pipeline.lake.connection import new_connection
 from pipeline.lake.store import BatchWriter, Tables, commit_batch, read_batch
 from pipeline.lake.tables.runs import RUNS
-from pipeline.sim.simulate import Simulation, simulate
+from pipeline.sim.simulate import Simulation, simulate, warm_up
 
 ANALYSIS_EVENTS = 2_000_000  # Runs are analysed together until they hold this many.
 DUCKDB_MEMORY = "1GB"
+_LOADING = threading.Lock()  # A user's worker may have several threads, and only one may set up compiled code.
 _REPORTED = ("source", "status", "error", "origin", "clock_mhz", "total_ticks", "total_us", "event_count", "accuracy")
 
 
@@ -27,7 +29,10 @@ def run_batch(job: Job, batch: Batch) -> Tables | None:
 
     A task may run twice with different failures, so only the driver can record them exactly once.
     """
-    results = Results(job, batch.group)
+    with _LOADING:
+        results = Results(job, batch.group)
+        if not job.external:
+            warm_up()
     if job.external:
         return _run_external(job, job.external, batch, results)
     with BatchWriter(job.lake, job.sweep, batch.name, job.staging) as writer:

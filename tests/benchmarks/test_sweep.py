@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from pipeline.jobs.batches import cut_batches, estimate
+from pipeline.jobs.sweep_setup import DEFAULT_MAX_EVENTS, DEFAULT_TOP, SweepRequest, prepare_sweep
 from pipeline.lake import layout
 from pipeline.lake.connection import connect
 from pipeline.lake.prune import sweep_bytes
@@ -20,7 +22,7 @@ from pipeline.readers.sweep_file import load_sweep
 from tests.benchmarks.harness import Usage, run_command, show
 
 STEP = int(os.environ.get("NIGHTLY_STEP", 20))
-NIGHTS, BATCHES_A_NIGHT = 30, 60
+NIGHTS = 30
 SUMMARY = "SELECT sweep, family, count(*), avg(total_us) FROM runs WHERE status = 'ok' GROUP BY ALL ORDER BY ALL"
 
 
@@ -72,7 +74,8 @@ def test_nightly(folder, night):
     lake = connect(folder / "lake", ["night"])
     [(events,)] = lake.sql("SELECT count(*) FROM events").fetchall()
     [(cases, large)] = lake.sql(
-        "SELECT count(*), avg((2e-9 * greatest(batch_a, batch_b) * m * n * k > 10)::INT) FROM recommendations WHERE is_pick"
+        "SELECT count(*), avg((2e-9 * greatest(batch_a, batch_b) * m * n * k > 10)::INT) "
+        "FROM recommendations WHERE is_pick"
     ).fetchall()
     whole = STEP == 1
     show(f"sweep of {cases:,} nightly cases on 2 workers", night, target=("600 s, " if whole else "") + "2048 MB")
@@ -96,16 +99,22 @@ def test_summary_over_30_nights(folder, night):
     lake = folder / "month"
     runs = connect(folder / "lake", ["night"]).sql("FROM runs").to_arrow_table()
     runs = pa.concat_tables([runs] * STEP)
-    size = -(-runs.num_rows // BATCHES_A_NIGHT)
+    [group] = prepare_sweep(SweepRequest("nightly"), lake).groups
+    batches = len(cut_batches([estimate(group, DEFAULT_TOP, DEFAULT_MAX_EVENTS).costs], 2))
+    size = -(-runs.num_rows // batches)
     empty = {
         name: TABLES[name].arrow.empty_table() for name in TABLES if layout.file_stems(folder / "lake", name, "night")
     }
     del empty["sweeps"]
-    for batch in range(BATCHES_A_NIGHT):
+    for batch in range(batches):
         commit_batch(lake, "n0", f"b{batch}", empty | {"runs": runs.slice(batch * size, size)})
     for number in range(1, NIGHTS):
         for path in list(lake.glob("*/sweep=n0/*.parquet")):
             link = layout.batch_file(lake, path.parents[1].name, f"n{number}", path.stem)
             link.parent.mkdir(exist_ok=True)
             link.hardlink_to(path)
-    show(f"summary of {NIGHTS * runs.num_rows:,} runs", run_command("sql", SUMMARY, "--lake", lake), target="1 s")
+    show(
+        f"summary of {NIGHTS * runs.num_rows:,} runs in {NIGHTS * batches:,} files",
+        run_command("sql", SUMMARY, "--lake", lake),
+        target="1 s",
+    )

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from pipeline.errors import InputError
-from pipeline.jobs.cluster import TaskFailure, open_cluster
+from pipeline.jobs.cluster import TaskFailure, _code_version, _worker_problem, open_cluster
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +41,12 @@ def test_a_full_disk_stops_the_map(cluster):
 
     with pytest.raises(OSError, match="No space"):
         list(cluster.map(task, range(9), "test"))
+
+
+def test_a_worker_must_see_the_drivers_file_in_the_lake(tmp_path):
+    assert "shared file system" in _worker_problem(_code_version(), tmp_path / "probe")
+    (tmp_path / "probe").touch()
+    assert _worker_problem(_code_version(), tmp_path / "probe") == ""
 
 
 def test_nothing_listens_beyond_loopback(cluster):

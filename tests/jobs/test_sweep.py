@@ -1,12 +1,13 @@
 import csv
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
 from pipeline.jobs import cluster, sweep, sweep_task
 from pipeline.lake.connection import connect
 from pipeline.lake.store import BatchWriter
+from pipeline.report.sweep_summary import results_folder
 
 CASES = "case_id,batch,m,n,k,owner\nbig,4,512,512,512,ann\nthin,64,4,64,128,bo\nodd,3,77,130,200,cy\nfill,2,8,8,0,di\n"
 
@@ -21,6 +22,7 @@ class InProcess:
 @pytest.fixture
 def run(npupipe, tmp_path, monkeypatch):
     monkeypatch.setattr(sweep, "open_cluster", contextmanager(lambda *_, **__: (yield InProcess())))
+    monkeypatch.setattr(sweep, "meanwhile", nullcontext)
     (tmp_path / "mine.csv").write_text(CASES)
     return lambda *options, source="mine.csv": npupipe("sweep", source, *options)
 
@@ -74,17 +76,13 @@ def test_the_pick_is_the_fastest_simulated_plan_and_the_tables_agree(run, tmp_pa
         assert [(len(read_csv(tmp_path / f"results/mine/{table}.csv")),)] == rows(f"SELECT count(*) FROM {table}")
 
 
-def test_a_second_run_changes_nothing_and_prints_the_same(run, tmp_path):
+def test_the_same_inputs_change_nothing_and_others_never_reuse_or_replace_a_sweep_unasked(run, tmp_path):
     def files():
         return {path: path.stat().st_mtime_ns for path in (tmp_path / "lake").rglob("*.parquet")}
 
     first, before = run(), files()
     second = run()
     assert (second.code, second.out, files()) == (0, first.out, before)
-
-
-def test_changed_inputs_never_reuse_or_replace_a_sweep_unasked(run):
-    run()
     moved = run("--set", "t_cmd_ns=500")
     assert "other device or parameters, so this one is 'mine-2'" in moved.err
     assert "4 of them already in the lake" in run("--set", "t_cmd_ns=500").err
@@ -188,7 +186,14 @@ def test_a_dry_run_writes_nothing_and_does_not_underestimate(run, tmp_path):
     assert events <= forecast["simulated_events"] <= 2 * events
 
 
-@pytest.mark.parametrize("name", ["=1+1", "../x", "..", "a'b<script>"])
+def test_the_results_folder_is_always_inside_results():
+    assert [results_folder(None, name).parts for name in ("..", "/a b")] == [
+        ("results", "%2E."),
+        ("results", "%2Fa%20b"),
+    ]
+
+
+@pytest.mark.parametrize("name", ["=1+1", "../a'b<script>"])
 def test_names_stay_text_in_paths_sql_and_csv(run, tmp_path, name):
     (tmp_path / "mine.csv").write_text(f"case_id,family,m,n,k\n{name},{name},16,16,16\n")
     assert run("--name", name).code == 0

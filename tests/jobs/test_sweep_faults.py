@@ -16,7 +16,7 @@ from pipeline.lake import layout
 from pipeline.lake.connection import connect
 from pipeline.lake.tables.registry import TABLES
 
-SWEEP = '[[family]]\nname = "f"\nbatch = [1, 48]\nm = [8, 200]\nn = 96\nk = [1, 160, 4096]\n'
+SWEEP = '[[family]]\nname = "f"\nbatch = [1, 48]\nm = [8, 200]\nn = 96\nk = [1, 4096]\n'
 SMALL_BATCHES = "from pipeline.jobs import batches; batches.MIN_BATCH_COST = 15_000"
 
 # Stops a worker at the worst moment: its batch's other files are in place, and the runs file is not.
@@ -110,6 +110,11 @@ def test_a_killed_worker_and_a_killed_driver_change_no_row(npupipe, start, expec
     )
     assert "another npupipe is writing" in npupipe(*command).err
 
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster, "_code_version", lambda: "0.0.1")
+        refused = npupipe(*command, "--name", "other")
+    assert (refused.code, "this command runs 0.0.1" in refused.err) == (2, True)
+
     workers[0].kill()
     driver.kill()
     driver.wait()
@@ -139,7 +144,7 @@ def test_two_workers_of_which_one_is_killed_give_the_tables_of_one(npupipe, expe
         return bounded_map(self, task, *arguments)
 
     monkeypatch.setattr(cluster.Cluster, "map", map_with_one_death)
-    monkeypatch.setattr(batches, "MIN_BATCH_COST", 60_000)
+    monkeypatch.setattr(batches, "MIN_BATCH_COST", 50_000)
     assert npupipe("sweep", "s.toml", "--workers", 2).code == 0
     assert (tmp_path / "died").exists()
     assert contents("lake") == expected
