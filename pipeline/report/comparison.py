@@ -50,10 +50,12 @@ class Comparison:
         return self.incomplete + ([] if self.allow_missing else self._counted(_LOSSES))
 
     @property
+    def outcome(self) -> str:
+        return "REGRESSED" if self.regressions else "INCOMPLETE" if self.gaps else "PASSED"
+
+    @property
     def verdict(self) -> str:
-        if self.regressions:
-            return f"REGRESSED: {'; '.join(self.regressions + self.gaps)}."
-        return f"INCOMPLETE: {'; '.join(self.gaps)}." if self.gaps else "PASSED: no regression."
+        return f"{self.outcome}: {'; '.join(self.regressions + self.gaps) or 'no regression'}."
 
     @property
     def tally(self) -> str:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from pipeline.errors import InputError
 from pipeline.lake.tables.registry import TABLES
-from pipeline.readers.cells import name_key
+from pipeline.readers.cells import name_key, number_readings
 from pipeline.readers.sheet import Sheet
 from pipeline.readers.table_file import read_sheet
 
@@ -33,4 +33,8 @@ def _typed(sheet: Sheet, name: str) -> pa.Array | pa.ChunkedArray:
     for read in (sheet.integers, sheet.floats, sheet.flags):
         with suppress(InputError):
             return read(name)
-    return column
+    try:
+        sheet.values(name, number_readings)
+    except InputError:
+        return column
+    return sheet.floats(name)  # Numbers, but ambiguous ones: this says why.

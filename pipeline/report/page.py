@@ -97,24 +97,24 @@ def _tiles(data: PageData) -> list[Tile]:
     if comparison := data.comparison:
         slower, faster = comparison.counts["slower"], comparison.counts["faster"]
         tone = "bad" if slower else "" if comparison.gaps else "good"
-        tiles.append(Tile("Regressions", f"{slower:,}", f"{faster:,} faster, since {comparison.old}", tone))
+        tiles.append(Tile("Regressions", f"{slower:,}", f"and {faster:,} faster than in {comparison.old}", tone))
     problems = Counter(tables["problems"]["status"].to_pylist())
     tone = "bad" if problems["failed"] else ""
-    return [*tiles, Tile("Failed", f"{problems['failed']:,}", f"{problems['skipped']:,} with a skipped run", tone)]
+    return [
+        *tiles,
+        Tile("Failed", f"{problems['failed']:,}", f"and {problems['skipped']:,} skipped in part or whole", tone),
+    ]
 
 
 def _case_tiles(data: PageData) -> list[Tile]:
     cases = data.tables["cases"]
     families = len(cases["family"].unique())
-    note = f"of {data.sweep['case_count'] or 0:,} planned" if data.shortfall else f"in {families:,} families"
-    tiles = [
-        Tile("Cases", f"{len(cases):,}", note.replace("in 1 families", "in one family"), "bad" * bool(data.shortfall))
-    ]
+    grouping = "in one family" if families == 1 else f"in {families:,} families"
+    note = f"of {data.sweep['case_count'] or 0:,} planned" if data.shortfall else grouping
+    tiles = [Tile("Cases", f"{len(cases):,}", note, "bad" * bool(data.shortfall))]
     if speedups := list(filter(None, cases.filter(cases["is_simulated"])["speedup"].to_pylist())):
         wins = sum(speedup >= _WORTHWHILE_SPEEDUP for speedup in speedups)
         mean = f"{statistics.geometric_mean(speedups):.2f}\N{MULTIPLICATION SIGN}"
         tiles.append(Tile("Speed-up over stock", mean, f"geometric mean of {len(speedups):,} simulated"))
-        tiles.append(
-            Tile("Worth retiling", f"{wins:,}", f"cases {_WORTHWHILE_SPEEDUP - 1:.0%} or more faster than stock")
-        )
+        tiles.append(Tile("Worth retiling", f"{wins:,}", f"cases gain {_WORTHWHILE_SPEEDUP - 1:.0%} or more"))
     return tiles

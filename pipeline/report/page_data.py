@@ -53,8 +53,8 @@ def read_page_data(lake: Path, name: str, baseline: str | None = None) -> PageDa
 
 
 def _forerunners(sweep: SweepRow, earlier: list[SweepRow]) -> list[str]:
-    """Earlier nights of the same sweep file; failing those, any earlier sweeps of its kind."""
-    alike = [row for row in earlier if row["kind"] == sweep["kind"]]
+    """Earlier nights of the same sweep file; failing those, any earlier sweeps of its kind and device."""
+    alike = [row for row in earlier if (row["kind"], row["device"]) == (sweep["kind"], sweep["device"])]
     nights = [row for row in alike if row["origin"] == sweep["origin"]] or alike
     return [row["sweep"] for row in nights[1 - TREND_SWEEPS :]]
 

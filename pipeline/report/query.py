@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from pipeline.errors import InputError, did_you_mean
 from pipeline.lake.connection import connect, new_connection
-from pipeline.lake.layout import FORMAT_FILE
+from pipeline.lake.layout import FORMAT_FILE, require_lake
 from pipeline.lake.tables.registry import TABLES
 from pipeline.report.saved_queries import Query
 
@@ -44,14 +44,13 @@ def run_query(
 ) -> Iterator[pa.RecordBatchReader | None]:
     """Yields the rows, or None if the last statement has none. An error while they are read is explained too."""
     words = set(re.findall(r"\w+", query.text.lower()))
-    tables = [name for name in TABLES if name in words]
     if clash := TABLES.keys() & own_tables.keys():
         raise InputError(f"--table {min(clash)}: the lake has a table of that name; choose another")
-    if (lake / FORMAT_FILE).exists() and any(map(_CATALOG.fullmatch, words)):
-        connection = connect(lake)
-    else:  # Views cost time in a large lake, and a query that names none needs no lake.
-        connection = connect(lake, tables={"sweeps", *tables}) if tables else new_connection()
-    with connection, _explained(query, [*TABLES, *own_tables]):
+    # Views cost time in a large lake, and a query on files alone needs no lake.
+    tables = TABLES.keys() if any(map(_CATALOG.fullmatch, words)) else TABLES.keys() & words
+    uses_lake = bool(tables) and (lake / FORMAT_FILE).exists()
+    connection = connect(lake, tables={"sweeps", *tables}) if uses_lake else new_connection()
+    with connection, _explained(lake, query, [*TABLES, *own_tables]):
         connection.execute("SET python_enable_replacements = false")
         for name, table in own_tables.items():
             connection.register(name, table)
@@ -59,8 +58,8 @@ def run_query(
         if not statements:
             raise InputError(f"{query.origin or 'the query'} has no SQL statement")
         wanted = {name.lower() for statement in statements for name in statement.named_parameters}
-        values = _values(lake, query, parameters, wanted, "sweep" if "recommendations" in tables else None)
-        if tables:
+        values = _values(lake, query, parameters, wanted, "sweep" if "recommendations" in words else None)
+        if uses_lake:
             _warn_of_incomplete(connection, [str(values[name]) for name in _SWEEP_PARAMETERS if name in values])
         for statement in statements:
             bound = {name: values[name.lower()] for name in statement.named_parameters}
@@ -112,7 +111,7 @@ def _warn_of_incomplete(connection: duckdb.DuckDBPyConnection, chosen: list[str]
 
 
 @contextmanager
-def _explained(query: Query, tables: list[str]) -> Iterator[None]:
+def _explained(lake: Path, query: Query, tables: list[str]) -> Iterator[None]:
     try:
         yield
     except (duckdb.Error, pa.ArrowException, OSError) as error:
@@ -120,6 +119,8 @@ def _explained(query: Query, tables: list[str]) -> Iterator[None]:
             raise
         message, _, place = str(error).partition("\nLINE ")
         if missing := re.search(r"Table with name (.+) does not exist", message):
+            if missing[1].lower() in TABLES:
+                require_lake(lake)
             message = f"no table {missing[1]}{did_you_mean(missing[1], tables)}; `npupipe tables` lists them"
         where = [query.origin] + [f"line {place.partition(':')[0]}"] * bool(place and "\n" in query.text.strip())
         prefix = ", ".join(filter(None, where))

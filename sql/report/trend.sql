@@ -1,9 +1,10 @@
 -- One row is a sweep that shares timed cases with this one. Only those count, so a change of cases moves no line.
-WITH timed AS (SELECT sweep, item, time_us FROM timings WHERE NOT is_own AND time_us > 0),
+-- An ingested run with no case, and so no dtype, is left out: an equal path does not prove that it is the same kernel.
+WITH timed AS (SELECT sweep, item, device, time_us FROM timings WHERE NOT is_own AND time_us > 0 AND dtype_a IS NOT NULL),
 ratios AS (
     SELECT timed.sweep, timed.time_us / tonight.time_us AS ratio
     FROM timed
-    JOIN timed AS tonight ON tonight.sweep = $sweep AND tonight.item = timed.item
+    JOIN (FROM timed WHERE sweep = $sweep) AS tonight USING (item, device)
 )
 SELECT
     sweep, strftime(started_at, '%Y-%m-%d %H:%M') AS started, complete, count(*) AS cases,

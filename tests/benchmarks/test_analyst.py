@@ -67,7 +67,8 @@ def quickest(*arguments):
 
 
 def test_small_lake(demo):
-    bare = f"import duckdb, pyarrow; duckdb.sql({BY_STATUS!r}.replace('runs', \"'{demo}/runs/*/*.parquet'\")).to_arrow_table()"
+    query = BY_STATUS.replace("runs", f"'{demo}/runs/*/*.parquet'")
+    bare = f"import duckdb; duckdb.sql({query!r}).to_arrow_table()"
     show("bare DuckDB and Arrow, demo lake", min(run_python("-c", bare) for _ in range(3)))
     show("sql, demo lake", quickest("sql", BY_STATUS, "--lake", demo), target="0.6 s")
     show("sql wins, demo lake", quickest("sql", "wins", "--lake", demo), target="0.6 s")

@@ -214,6 +214,13 @@ def test_the_baseline_is_the_last_complete_night_of_the_same_file(tmp_path):
     assert page_data.read_page_data(tmp_path, "latest", "trial").comparison.old == "trial"
 
 
+def test_unrelated_ingests_are_not_compared_unasked(tmp_path):
+    for name, us in (("add", 1.0), ("gemm", 9.0)):
+        write_night(tmp_path, name, [run(None, us, case_key=None, origin=f"/{name}")], kind="ingest", origin=f"/{name}")
+    assert page_data.read_page_data(tmp_path, "gemm").comparison is None
+    assert page_data.read_page_data(tmp_path, "gemm", "add").comparison.counts == {"slower": 1}
+
+
 def test_the_command_warns_of_an_empty_night_and_refuses_a_wrong_file(npupipe):
     write_night(Path("lake"), "night", [], complete=False, case_count=3)
     outcome = npupipe("report", "-o", "pages/night.html")

@@ -100,6 +100,12 @@ def test_an_own_table_joins_however_it_was_saved(rows, text):
     assert rows(query, "--table", "mine=mine.csv") == [("007", 4.5), ("large", 512 * (5 + 40 + 10))]
 
 
+def test_an_ambiguous_number_in_an_own_table_is_refused(npupipe):
+    Path("mine.csv").write_text("case_id;weight\na;1,5\nb;2.5\nc;1,024\n")
+    outcome = npupipe("sql", "FROM mine", "--table", "mine=mine.csv")
+    assert outcome.code == 2 and "row 4, weight: '1,024' may mean" in outcome.err
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -159,7 +165,8 @@ def test_a_partial_sweep_is_pointed_out(npupipe):
 
 
 def test_a_lake_is_needed_only_for_its_tables(npupipe):
-    assert npupipe("sql", "SELECT 1").code == 0
+    Path("runs.csv").write_text("a\n1\n")
+    assert npupipe("sql", "FROM 'runs.csv'", "--format", "csv").out == "a\n1\n"
     assert "no lake at" in npupipe("sql", "FROM runs").err
 
 

@@ -112,11 +112,13 @@ function roofline(allRows) {
   const rows = allRows.filter((row) => row.tflops > 0 && row.intensity > 0);
   if (!rows.length) return;
   const [low, high] = extent(rows.map((row) => row.intensity));
-  const points = [...groupBy(rows, (row) => row.branch)].map(([branch, members]) => ({
+  // Of the points that would cover each other, one is drawn.
+  const spots = groupBy(rows, (row) => `${row.branch} ${[row.intensity, row.tflops].map((value) => Math.round(30 * Math.log10(value)))}`);
+  const points = [...groupBy([...spots.values()].map(([row]) => row), (row) => row.branch)].map(([branch, members]) => ({
     mode: "markers", x: members.map((row) => row.intensity), y: members.map((row) => row.tflops),
     text: members.map((row) => `${caseName(row)}<br>${figure(row.time_us)} µs (${row.basis})`),
     hovertemplate: "%{text}<br>%{y:.3~r} TFLOPS at %{x:.3~r} flops a byte<extra></extra>",
-    marker: { color: colourOf(BRANCHES, branch), size: rows.length > 2000 ? 3 : 6, opacity: 0.7 },
+    marker: { color: colourOf(BRANCHES, branch), size: spots.size > 1000 ? 3.5 : 6, opacity: 0.7 },
   }));
   const limits = [...groupBy(rows.filter((row) => row.peak_tflops), (row) => `${row.peak_tflops} ${row.gm_gbps}`).values()];
   const end = 1.3 * Math.max(high, ...limits.map(([row]) => (1000 * row.peak_tflops) / row.gm_gbps));
@@ -132,7 +134,7 @@ function roofline(allRows) {
   const axis = (title) => ({ type: "log", title, dtick: 1, tickformat: "~g" });
   const xaxis = { ...axis("flops a GM byte"), range: [Math.log10(low / 1.5), Math.log10(end)] };
   const layout = { xaxis, yaxis: axis("TFLOPS"), margin: { l: 8, r: 84, t: 8, b: 8 } };
-  return { traces: [...roofs, ...points], keys: distinct(rows, "branch").map(branchKey), layout };
+  return { traces: [...roofs, ...points], keys: distinct(rows, "branch").map(branchKey), layout, height: 350 };
 }
 
 // Colours go by the size of each class in the whole sweep, so that they stay put under a filter.
