@@ -233,6 +233,8 @@ def _local_client(workers: int | None, tasks: int | None) -> Iterator["Client"]:
 def _connect(scheduler: str) -> "Client":
     from distributed import Client
 
+    # It reports a lost scheduler with a traceback, and the map says the same in one line.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         where = {"scheduler_file" if Path(scheduler).is_file() else "address": scheduler}
         return Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)

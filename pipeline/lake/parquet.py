@@ -18,5 +18,7 @@ def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
         use_dictionary=[name for name in schema.names if name not in ticks],
         column_encoding=dict.fromkeys(ticks, "DELTA_BINARY_PACKED"),
         write_statistics=["run_id"],
+        # Ids are hashes, so their minimum and maximum rule out few row groups.
+        bloom_filter_options={"run_id": {"ndv": 1000, "fpp": 0.001}} if "run_id" in schema.names else None,
         store_schema=False,
     )

@@ -65,28 +65,14 @@ class SweepSummary:
             return
         families = self._query("families").read_all()
         if 1 < families.num_rows <= 4 * SHOWN_ROWS:
-            _show("Speed-up of the picks over the stock operator", _without_blank_variant(families), format)
+            _show("Speed-up of the picks over the stock operator", families, format)
         gains = self._query("gains", rows=SHOWN_ROWS).read_all()
-        view = {name: gains[name] for name in ("case_id", "variant")} | {
-            "BxMxNxK": gains["shape"],
-            "dtype": gains["dtype_a"],
-        }
-        if all(
-            pc.utf8_ltrim(shape, "0123456789").as_py() in name.as_py()
-            for shape, name in zip(gains["shape"], gains["case_id"], strict=True)
-        ):
-            del view["BxMxNxK"], view["dtype"]  # The names of generated cases say this already.
-        view |= plan_outline(gains) | {"bottleneck": gains["bottleneck"], "model_us": gains["t_total"]}
-        view |= {name: gains[name] for name in ("sim_us", "stock_us", "speedup")}
-        title = "Picks" if gains.num_rows == self._cases else "Picks with the most to gain"
-        _show(title, _without_blank_variant(pa.table(view)), format)
+        _show("Picks" if gains.num_rows == self._cases else "Picks with the most to gain", _gains_view(gains), format)
         own = self._query("own_plans", rows=SHOWN_ROWS).read_all()
         if own.num_rows:
-            view = (
-                {name: own[name] for name in ("case_id", "variant")} | plan_outline(own) | {"model_us": own["t_total"]}
-            )
-            view |= {name: own[name] for name in ("sim_us", "pick_branch", "pick_us", "slowdown", "violations")}
-            _show("Your plans, furthest from the pick first", _without_blank_variant(pa.table(view)), format)
+            view = _columns(own, "case_id", "variant") | plan_outline(own) | {"model_us": own["t_total"]}
+            view |= _columns(own, "sim_us", "pick_branch", "pick_us", "slowdown", "violations")
+            _show("Your plans, furthest from the pick first", pa.table(view), format)
 
     def account(self, cases_run: int, seconds: float, folder: Path) -> str:
         cases = self._cases
@@ -107,7 +93,12 @@ class SweepSummary:
         if self.has_failures:
             lines.append("             The runs table has every error. The same command tries these cases again.")
         files = ", ".join((PICKS_FILE, *(f"{table}.csv" for table in RUN_TABLES)))
-        return "\n".join([*lines, f"  tables     {folder}: {files}", f"  lake       {self._lake}"])
+        lines += [f"  tables     {folder}: {files}", f"  lake       {self._lake}"]
+        if ok:
+            lines.append(
+                "`npupipe diagnose CASE_ID` says what limits a kernel, and `npupipe report` shows the whole sweep."
+            )
+        return "\n".join(lines)
 
     def _query(self, name: str, **parameters: object) -> pa.RecordBatchReader:
         return self._connection.sql(read_sql(f"recommend/{name}.sql"), params=parameters).to_arrow_reader(_BATCH_ROWS)
@@ -126,14 +117,24 @@ class SweepSummary:
         return pa.RecordBatchReader.from_batches(schema, with_user_columns())
 
 
+def _gains_view(gains: pa.Table) -> pa.Table:
+    view = _columns(gains, "case_id", "variant")
+    # The name of a generated case holds its shape already.
+    names_and_shapes = zip(gains["case_id"].to_pylist(), gains["shape"].to_pylist(), strict=True)
+    if not all(shape.partition("x")[2] in name for name, shape in names_and_shapes):
+        view |= {"BxMxNxK": gains["shape"], "dtype": gains["dtype_a"]}
+    view |= _columns(gains, "speedup", "stock_us", "sim_us") | {"model_us": gains["t_total"]}
+    return pa.table(view | plan_outline(gains) | _columns(gains, "bottleneck"))
+
+
+def _columns(table: pa.Table, *names: str) -> dict[str, pa.ChunkedArray]:
+    return {name: table[name] for name in names}
+
+
 def _show(title: str, table: pa.Table, format: str) -> None:
     print(f"{title}:\n")
-    emit(table, format)
+    emit(table if pc.max(table["variant"]).as_py() else table.drop_columns("variant"), format)
     print(flush=True)
-
-
-def _without_blank_variant(table: pa.Table) -> pa.Table:
-    return table if pc.max(table["variant"]).as_py() else table.drop_columns("variant")
 
 
 def _counted(count: int, noun: str) -> str:

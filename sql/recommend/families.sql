@@ -1,7 +1,13 @@
 -- One row is a shape family under one variant: the branch that wins most often, and the gain over the stock operator.
--- A speed-up is simulated where both plans were, and modelled otherwise.
+-- A speed-up is simulated where both plans were, and modelled otherwise. Means are geometric.
 WITH picks AS (
-    SELECT family, variant, position, plan_branch, coalesce(sim_speedup_vs_vendor, speedup_vs_vendor) AS speedup
+    SELECT
+        family,
+        variant,
+        position,
+        plan_branch,
+        coalesce(sim_us, t_total) AS pick_us,
+        coalesce(sim_speedup_vs_vendor, speedup_vs_vendor) AS speedup
     FROM recommendations
     JOIN listing USING (case_key)
     WHERE is_pick
@@ -16,7 +22,8 @@ SELECT
     variant,
     count(*) AS cases,
     first(plan_branch ORDER BY branch_wins DESC, plan_branch) AS usual_branch,
-    count(*) FILTER (speedup >= 1.05) AS "gain_5%",
+    geomean(nullif(pick_us, 0)) AS mean_us,
+    count(*) FILTER (speedup >= 1.05) AS "cases_5%_faster",
     geomean(nullif(speedup, 0)) AS mean_speedup,
     max(speedup) AS best_speedup
 FROM wins
