@@ -68,7 +68,7 @@ def opened(browser, lake):
     """Yields the page with every chart drawn, and then checks that it raised nothing and asked for nothing."""
     path = lake / "report.html"
     write_report(lake, "latest", None, path)
-    page = browser.new_page(viewport={"width": 1400, "height": 4000}, offline=True)
+    page = browser.new_page(offline=True)
     requests, errors = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", lambda error: errors.append(error.message))

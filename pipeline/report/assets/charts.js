@@ -16,22 +16,19 @@ const branchKey = (name) => [name, colourOf(BRANCHES, name)];
 const keysOf = (traces) => traces.map((trace) => [trace.meta, trace.marker.color]);
 const caseName = (row) => plain([row.case_id, row.variant].filter(Boolean).join(" "));
 
-// A chart is drawn only while it is near the screen, which keeps a large page quick to open and to filter.
+// Charts are drawn one to a task, so the page answers in between and a newer filter overtakes an older one.
 const waiting = new Map();
-const observer = new IntersectionObserver((entries) => entries.forEach((e) => e.isIntersecting && render(e.target)), { rootMargin: "300px" });
-addEventListener("beforeprint", () => [...waiting.keys()].forEach(render));
 
 function chart(id, build) {
   const host = byId(id);
   if (!host) return;
+  if (!waiting.has(host)) setTimeout(render, 0, host);
   waiting.set(host, build);
-  observer.unobserve(host);
-  observer.observe(host);
 }
 
 function render(host) {
   const build = waiting.get(host);
-  if (!waiting.delete(host)) return;
+  waiting.delete(host);
   const built = build();
   host.querySelectorAll(".plot").forEach((old) => Plotly.purge(old));
   if (!built) return host.replaceChildren(element("p", { className: "empty" }, "Nothing to show for these cases"));
