@@ -25,7 +25,7 @@ from pipeline.sim.simulate import warm_up
 
 FAILED_PREFIX = "failed-"  # Of a batch that a rerun deletes and tries again.
 BYTES_PER_EVENT = 2.5
-BYTES_PER_CASE = 8_000
+BYTES_PER_CASE = 4_000
 _SPLIT = 8  # A batch that fails is cut into this many, until the case at fault is alone.
 _SCHEDULER_WORKERS = 16  # Batches for a user's cluster are cut as for this many, since workers come and go.
 

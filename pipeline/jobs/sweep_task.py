@@ -18,7 +18,8 @@ from pipeline.lake.store import BatchWriter, Tables, commit_batch, read_batch
 from pipeline.lake.tables.runs import RUNS
 from pipeline.sim.simulate import Simulation, simulate, warm_up
 
-ANALYSIS_EVENTS = 2_000_000  # Runs are analysed together until they hold this many.
+# Runs are analysed together up to either limit, which bounds a worker's memory.
+ANALYSIS_EVENTS, ANALYSIS_RUNS = 2_000_000, 2_000
 DUCKDB_MEMORY = "1GB"
 _LOADING = threading.Lock()  # A user's worker may have several threads, and only one may set up compiled code.
 _REPORTED = ("source", "status", "error", "origin", "clock_mhz", "total_ticks", "total_us", "event_count", "accuracy")
@@ -59,7 +60,7 @@ def _events_in_chunks(job: Job, results: Results, machine: Machine) -> Iterator[
     count = 0
     for rows in results.rows_by_case:
         for row, events in _simulate_case(job, results, rows, machine):
-            if held and count + events.num_rows > ANALYSIS_EVENTS:
+            if held and (count + events.num_rows > ANALYSIS_EVENTS or len(held) == ANALYSIS_RUNS):
                 yield held
                 held.clear()
                 count = 0

@@ -48,7 +48,8 @@ def poison(monkeypatch, where, m):
     monkeypatch.setattr(sweep_task, where, faulty)
 
 
-def test_the_pick_is_the_fastest_simulated_plan_and_the_tables_agree(run, tmp_path):
+def test_the_pick_is_the_fastest_simulated_plan_and_the_tables_agree(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep_task, "ANALYSIS_RUNS", 3)  # So that the batch is written in pieces.
     outcome = run()
     assert outcome.code == 0
     assert "4x512x512x512" in outcome.out
