@@ -9,6 +9,7 @@ from pipeline.errors import InputError
 from pipeline.lake.analysis import analyze_runs
 from pipeline.lake.analysis_digest import DIGEST_TABLES, Digest, digest
 from pipeline.lake.analysis_settings import Thresholds
+from pipeline.lake.analysis_steps import AuditError
 from pipeline.lake.connection import connect, new_connection
 from pipeline.lake.find_run import find_run
 from pipeline.lake.layout import FORMAT_FILE
@@ -40,6 +41,8 @@ def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds) -> l
             if len(launches) == 1:
                 raise
             log.info("Skipped %s", error)
+        except AuditError as error:
+            raise InputError(f"{launch.origin}: {error}") from None
     if not digests:
         raise InputError(f"{path}: no launch holds instructions")
     return digests

@@ -29,14 +29,17 @@ class Steps:
             name: f"{value!r}::DOUBLE" if isinstance(value, float) else value for name, value in thresholds.items()
         }
         self._set_aside: set[str] = set()
-        # DuckDB turns an ASOF join that it expects to be small into a nested loop, and expects far too little here.
+        # DuckDB expects far too few rows from the streaming steps. It would then hash the large side of a join, and
+        # make a nested loop of an ASOF join. So joins run as they are written, with the small side on the right.
         self._execute("SET SESSION asof_loop_join_threshold = 0")
+        self._execute("SET disabled_optimizers = 'join_order, build_side_probe_side, compressed_materialization'")
         self._execute("".join(self.fill(read_sql(f"{folder}/macros.sql")) for folder in _MACROS))
 
     def __enter__(self) -> "Steps":
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._execute("RESET disabled_optimizers")  # It applies to the whole database.
         self._session.close()
 
     def fill(self, sql: str, **fragments: str) -> str:

@@ -38,14 +38,21 @@ by_timing AS MATERIALIZED (
     ASOF LEFT JOIN instruction_ends ON key_of(audience, end_tick) * 16 + 15 >= end_place
 ),
 -- Rounded timestamps can put the releaser's end just after the start that it allowed.
+late_ends AS (
+    SELECT gap, min(end_place) & 15 AS late_pipe
+    FROM instruction_ends
+    JOIN (
+        SELECT gap, pipe, key_of(audience, end_tick + delay) AS key
+        FROM by_timing, range(1, $tick_slack + 1) AS delays(delay)
+        WHERE releaser IS NULL
+    ) ON end_place >> 4 = key
+    WHERE end_place & 15 <> pipe
+    GROUP BY gap
+),
 by_rounded_timing AS (
-    SELECT
-        unnamed.* REPLACE (CASE
-            WHEN end_place & 15 <> pipe AND end_place >> 4 <= key_of(audience, end_tick + $tick_slack)
-            THEN end_place & 15 ELSE $ON_UNKNOWN
-        END::TINYINT AS releaser)
+    SELECT unnamed.* REPLACE (coalesce(late_pipe, $ON_UNKNOWN)::TINYINT AS releaser)
     FROM (FROM by_timing WHERE releaser IS NULL) AS unnamed
-    ASOF LEFT JOIN instruction_ends ON key_of(audience, end_tick) * 16 + 15 < end_place
+    LEFT JOIN late_ends USING (gap)
 )
 SELECT * EXCLUDE (lane, audience)
 FROM (

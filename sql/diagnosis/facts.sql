@@ -33,7 +33,7 @@ estimated AS (
         coalesce(fixp_stall, unshared(fixp_util, main_util, fixp_overlap)) AS fixp_stall,
         coalesce(mte3_stall, unshared(mte3_util, main_util, mte3_overlap)) AS mte3_stall,
         coalesce(scalar_stall, unshared(scalar_util, main_util, scalar_overlap)) AS scalar_stall,
-        coalesce(icache_stall, ratio(icache_refill_ticks, total_ticks * active_cores)) AS icache_stall,
+        coalesce(icache_stall, ratio(icache_refill_ticks, total_ticks::DOUBLE * active_cores)) AS icache_stall,
         CASE WHEN overlaps_count THEN coalesce(mte2_hidden, hidden(mte2_util, main_util, mte2_overlap)) END AS mte2_hidden,
         CASE WHEN overlaps_count THEN coalesce(mte1_hidden, hidden(mte1_util, main_util, mte1_overlap)) END AS mte1_hidden,
         CASE WHEN overlaps_count THEN coalesce(fixp_hidden, hidden(fixp_util, main_util, fixp_overlap)) END AS fixp_hidden,

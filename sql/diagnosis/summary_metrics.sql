@@ -1,6 +1,6 @@
 -- One row is a run with a vendor summary, with its figures under the names of run_metrics.
 WITH entries AS MATERIALIZED (
-    SELECT run, value, string_split(key, '.') AS path FROM vendor_summaries WHERE abs(value) < 1e15
+    SELECT run, value, string_split(key, '.') AS path FROM vendor_summaries WHERE value BETWEEN 0 AND 1e15
 ),
 -- A vector figure is that of the busier of the two vector sub-cores.
 utilisations AS (

@@ -1,5 +1,7 @@
 """Diagnosis from a summary alone, and how events, plans and devices sharpen it."""
 
+import random
+
 import pyarrow as pa
 import pytest
 
@@ -103,3 +105,16 @@ def test_mmad_shapes_or_the_plan_tell_whether_a_second_buffer_fits(found):
     assert found["with events"][0]["advice"] == "Double-buffer L0A and L0B."
     assert "does not fit" in found["full L0"][0]["advice"]
     assert "does not fit" in found["full L0 by its plan"][0]["advice"]
+
+
+def test_absurd_figures_in_a_summary_give_no_crash_and_no_gain_above_the_run():
+    generator, keys = random.Random(3), sorted({key for figures in SUMMARIES.values() for key in figures})
+    keys += ["cache.icache_refill_ticks", "kernel_info.frequency_ghz", "", "pipe_utilization"]
+    values = [None, 0, -1, 0.5, 1, 1e-300, 9e14, 1e300, float("nan"), float("inf")]
+    rows = [{"run_id": str(run), "key": key, "value": generator.choice(values)} for run in range(300) for key in keys]
+    results = analyse(
+        {str(run): [] for run in range(300)}, vendor_summaries=pa.Table.from_pylist(rows, VENDOR_SUMMARIES.arrow)
+    )
+    gains = [row["gain_share"] for result in results.values() for row in result["diagnoses"]]
+    assert gains
+    assert all(gain is None or 0 < gain <= 1 for gain in gains)

@@ -15,8 +15,10 @@ RUNS_A_FAULT = 64
 
 # One simulated run of a square matmul, or many small ones, analysed on one thread in a process of its own.
 ANALYSIS = """
-import resource, sys, time
+import sys, threading, time
+import psutil
 import pyarrow as pa
+import pyarrow.compute as pc
 from pipeline.bmm.cases import case_records, case_table
 from pipeline.bmm.search import best_plans
 from pipeline.hardware.machine import load_machine
@@ -25,7 +27,7 @@ from pipeline.lake.connection import new_connection
 from pipeline.sim.simulate import event_bound, simulate
 from tests.analysis.faults import with_run_id
 
-wanted, run_count = map(int, sys.argv[1:])
+wanted, run_count, with_flags = map(int, sys.argv[1:])
 machine = load_machine()
 cases = case_records(case_table([{"m": 2048, "n": 2048, "k": 512}]))
 plans = best_plans(cases, machine, 1)[0][:, 0].copy()
@@ -34,11 +36,18 @@ for _ in range(2):
     cases["k"] = cases["k"] * wanted / run_count // simulate(cases, plans, machine, False).event_count
     plans["single_core_k"] = cases["k"]
 events, ids = simulate(cases, plans, machine, True).events, [str(number) for number in range(run_count)]
+events = events if with_flags else events.filter(pc.not_equal(events["kind"], "wait"))
 tables = {"runs": pa.table({"run_id": ids}), "events": pa.concat_tables(with_run_id(events, name) for name in ids)}
-before, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+sizes = [psutil.Process().memory_info().rss]
+
+def watch_memory():
+    while not time.sleep(0.05):
+        sizes.append(psutil.Process().memory_info().rss)
+
+threading.Thread(target=watch_memory, daemon=True).start()
+started = time.process_time()
 analyze_runs(new_connection(1, "1GB"), tables)
-seconds = time.process_time() - started
-print(tables["events"].num_rows, seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024)
+print(tables["events"].num_rows, time.process_time() - started, (max(sizes) - sizes[0]) / 2**20)
 """
 
 
@@ -62,12 +71,14 @@ def test_planted_faults():
         assert right[None, with_flags] == runs[None]
 
 
-@pytest.mark.parametrize(("events", "runs"), [(20_000, 1), (2_000_000, 100), (2_000_000, 1), (20_000_000, 1)])
-def test_analysis_speed(events, runs, request):
-    count, seconds, megabytes = map(
-        float, run_python("-c", ANALYSIS, events, runs, cwd=request.config.rootpath).out.split()
-    )
-    name = f"analysis of {count:,.0f} events in {runs} runs"
+@pytest.mark.parametrize(
+    ("events", "runs", "with_flags"),
+    [(20_000, 1, 1), (2_000_000, 100, 1), (2_000_000, 1, 1), (20_000_000, 1, 1), (3_000_000, 1, 0)],
+)
+def test_analysis_speed(events, runs, with_flags, request):
+    usage = run_python("-c", ANALYSIS, events, runs, with_flags, cwd=request.config.rootpath)
+    count, seconds, megabytes = map(float, usage.out.split())
+    name = f"analysis of {count:,.0f} events in {runs} runs{'' if with_flags else ', without flags'}"
     show(name, count / seconds / 1e6, f"M events/s ({seconds:.2f} s CPU, {megabytes:.0f} MB beside the events)", "1")
 
 
