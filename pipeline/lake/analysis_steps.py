@@ -9,7 +9,7 @@ import pyarrow as pa
 from pipeline.lake.analysis_settings import Thresholds, codes
 from pipeline.resources import read_sql
 
-_MACROS = ("intervals", "metrics", "periodicity", "diagnosis")
+_MACROS = ("intervals", "bubbles", "metrics", "periodicity", "diagnosis")
 
 
 class AuditError(RuntimeError):

@@ -2,8 +2,7 @@
 -- no wait was held by instruction issue. Where it has none, the releaser is the instruction that ended just before.
 WITH by_flags AS MATERIALIZED (
     SELECT
-        gaps.*, track, lane & 15 AS pipe, lane & 15 = main_pipe AS is_main,
-        track * 2 + (lane & 15 = $CUBE)::INTEGER AS audience,
+        gaps.* EXCLUDE (lane), track, lanes, lane & 15 AS pipe, lane & 15 = main_pipe AS is_main,
         CASE
             WHEN lane & 15 > $FIXP THEN $ON_UNKNOWN
             WHEN closes_lane AND (lane & 15 <> main_pipe OR start_tick >= finish_tick) THEN $ON_UNKNOWN
@@ -14,49 +13,43 @@ WITH by_flags AS MATERIALIZED (
     FROM gaps
     JOIN tracks ON track = lane >> 4
 ),
-unflagged_ends AS (
-    SELECT track, lanes, pipe, end_tick - origin AS tick
+ends_in_order AS (
+    SELECT key_of(track, end_tick - origin) * 32 + pipe AS place, 0 AS gap, 0 AS reach, 0 AS producers
     FROM events
     JOIN (FROM tracks WHERE has_unnamed_waits OR NOT has_flags) ON track = track_of(slot, events.subcore)
     WHERE kind = $WORK AND pipe BETWEEN $MTE1 AND $FIXP
-),
--- The cube has its own audience, which does not hear of loads: its operands come through MTE1.
-instruction_ends AS MATERIALIZED (
-    SELECT key_of(track * 2, tick) * 16 + pipe AS end_place FROM unflagged_ends
     UNION ALL
-    SELECT key_of(track * 2 + 1, tick) * 16 + pipe FROM unflagged_ends
-    WHERE pipe IN ($MTE1, $FIXP) OR (pipe = $MTE2 AND NOT holds(lanes, $MTE1))
-),
-by_timing AS MATERIALIZED (
+    -- Any other pipe may be the releaser, except that the cube's operands come through MTE1.
     SELECT
-        unnamed.* REPLACE (CASE
-            WHEN end_place & 15 <> pipe
-                AND end_place >> 4 >= key_of(audience, greatest(start_tick + 1, end_tick - $release_ticks))
-            THEN end_place & 15
-        END::TINYINT AS releaser)
-    FROM (FROM by_flags WHERE releaser IS NULL) AS unnamed
-    ASOF LEFT JOIN instruction_ends ON key_of(audience, end_tick) * 16 + 15 >= end_place
+        key_of(track, end_tick) * 32 + 16 + pipe, gap, least(end_tick - start_tick - 1, $release_ticks)::INTEGER,
+        65535 & ~(1 << pipe) & ~CASE WHEN pipe = $CUBE AND holds(lanes, $MTE1) THEN 1 << $MTE2 ELSE 0 END
+    FROM by_flags
+    WHERE releaser IS NULL
+    ORDER BY place
 ),
--- Rounded timestamps can put the releaser's end just after the start that it allowed.
-late_ends AS (
-    SELECT gap, min(end_place) & 15 AS late_pipe
-    FROM instruction_ends
-    JOIN (
-        SELECT gap, pipe, key_of(audience, end_tick + delay) AS key
-        FROM by_timing, range(1, $tick_slack + 1) AS delays(delay)
-        WHERE releaser IS NULL
-    ) ON end_place >> 4 = key
-    WHERE end_place & 15 <> pipe
-    GROUP BY gap
+-- A sub-core has four pipes that can end or start together, so four neighbours are enough.
+with_neighbours AS (
+    SELECT
+        gap, producers, place >> 5 AS key, (place >> 5) - reach AS earliest_key,
+        lag(place, 1) OVER () AS first, lag(place, 2) OVER () AS second, lag(place, 3) OVER () AS third,
+        lag(place, 4) OVER () AS fourth, lead(place) OVER () AS next
+    FROM ends_in_order
+    QUALIFY gap > 0
 ),
-by_rounded_timing AS (
-    SELECT unnamed.* REPLACE (coalesce(late_pipe, $ON_UNKNOWN)::TINYINT AS releaser)
-    FROM (FROM by_timing WHERE releaser IS NULL) AS unnamed
-    LEFT JOIN late_ends USING (gap)
+by_timing AS (
+    SELECT
+        gap,
+        coalesce(
+            producer_at(first, producers, earliest_key, key),
+            producer_at(second, producers, earliest_key, key),
+            producer_at(third, producers, earliest_key, key),
+            producer_at(fourth, producers, earliest_key, key),
+            -- Rounded timestamps can put the releaser's end just after the start that it allowed.
+            producer_at(next, producers, key, key + $tick_slack),
+            $ON_UNKNOWN
+        )::TINYINT AS timed_releaser
+    FROM with_neighbours
 )
-SELECT * EXCLUDE (lane, audience)
-FROM (
-    FROM by_flags WHERE releaser IS NOT NULL
-    UNION ALL FROM by_timing WHERE releaser IS NOT NULL
-    UNION ALL FROM by_rounded_timing
-)
+SELECT by_flags.* EXCLUDE (lanes) REPLACE (coalesce(releaser, timed_releaser) AS releaser)
+FROM by_flags
+LEFT JOIN by_timing USING (gap)
