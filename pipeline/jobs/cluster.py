@@ -222,6 +222,7 @@ def _local_client(workers: int | None, tasks: int | None) -> Iterator["Client"]:
             dashboard_address=f"{_LOOPBACK}:0",
             worker_dashboard_address=f"{_LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
+            env=dict(os.environ),  # The process that they are forked from may be older than the last change.
             memory_limit=0,
             silence_logs=logging.CRITICAL,
         ) as cluster,

@@ -1,4 +1,4 @@
-"""The sweep job. NIGHTLY_STEP=1 runs the whole night, which takes minutes; the default runs every 20th case."""
+"""The sweep job. NIGHTLY_STEP=1 runs the whole night, which takes minutes; the default runs every 10th case."""
 
 import os
 import subprocess
@@ -21,7 +21,7 @@ from pipeline.lake.tables.registry import TABLES
 from pipeline.readers.sweep_file import load_sweep
 from tests.benchmarks.harness import Usage, run_command, show
 
-STEP = int(os.environ.get("NIGHTLY_STEP", 20))
+STEP = int(os.environ.get("NIGHTLY_STEP", 10))
 NIGHTS = 30
 SUMMARY = "SELECT sweep, family, count(*), avg(total_us) FROM runs WHERE status = 'ok' GROUP BY ALL ORDER BY ALL"
 

@@ -1,10 +1,12 @@
 import csv
 import json
 from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 
-from pipeline.jobs import cluster, sweep, sweep_task
+from pipeline.jobs import cluster, sweep, sweep_setup, sweep_task
 from pipeline.lake.connection import connect
 from pipeline.lake.store import BatchWriter
 from pipeline.report.sweep_summary import results_folder
@@ -118,6 +120,29 @@ def test_a_poisonous_case_fails_alone_and_alone_is_tried_again(run, monkeypatch,
     outcome = run()
     assert (outcome.code, "1 of 4 cases to run" in outcome.err) == (0, True)
     assert rows("SELECT count(*) FROM runs WHERE status = 'ok'") == rows("SELECT count(*) FROM runs") == count
+
+
+def test_a_rerun_keeps_the_finished_jobs_of_an_outside_simulator(run, tmp_path, monkeypatch):
+    jobs = []
+
+    def run_job(fields, *_):
+        jobs.append(fields["rank"])
+        row = (
+            {"status": "failed", "error": "planted"}
+            if jobs == [1, 2]
+            else {"status": "ok", "total_us": 9.0 - len(jobs)}
+        )
+        return {"runs": pa.Table.from_pylist([row])}
+
+    backend = SimpleNamespace(version="1", max_jobs=1, run=run_job)
+    monkeypatch.setattr(sweep_setup, "prepare_backend", lambda *_: backend)
+    (tmp_path / "mine.csv").write_text("batch,m,n,k\n4,512,512,512\n")
+    assert run("--backend", "npusim", "--top", 2).code == 1
+    first = len(jobs)
+    assert run("--backend", "npusim", "--top", 2).code == 0
+    assert jobs[first:] == [2]
+    assert rows("SELECT status, count(*) FROM runs GROUP BY ALL") == [("ok", first)]
+    assert rows("SELECT rank FROM recommendations WHERE is_pick") == [(2,)]  # The last job was the fastest.
 
 
 def test_a_full_disk_leaves_an_incomplete_sweep_that_resumes(run, monkeypatch):
