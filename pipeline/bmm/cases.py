@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from pipeline.columns import Column, TableSchema
 from pipeline.errors import InputError
-from pipeline.hardware.dtypes import DTYPES
+from pipeline.hardware.dtypes import DTYPES, FP4
 from pipeline.hardware.machine import Machine
 from pipeline.records import Records, record_dtype, zeros
 
@@ -82,6 +82,9 @@ def case_records(table: pa.Table) -> Records:
             cases[name] = pc.index_in(table[name], pa.array(DTYPES)).to_numpy()
         elif name in (CASE.names or ()):
             cases[name] = table[name].to_numpy()
+    # Two 4-bit values share a byte along K, so K is contiguous however such an operand is indexed.
+    cases["trans_a"] &= cases["dtype_a"] != FP4
+    cases["trans_b"] |= cases["dtype_b"] == FP4
     for side in "ab":
         axes = cases[f"axes_{side}"]
         axes[:, :-1] = 1

@@ -54,7 +54,7 @@ def estimate(chip: Chip, case: Case, plan: Plan) -> float:
         if hold == PER_CORE:
             preload += max(gm, costs.load_ticks(chip, 1.0, float(whole if k_contiguous else k), whole * size * k, rate))
         else:
-            runs = float(group * (extent if k_contiguous else k))
+            runs = float(group * (extent if k_contiguous else k if extent < whole else 1))
             one = costs.load_ticks(chip, 1.0, runs, group * extent * size * k, rate)
             loads += max(gm, one * (rounds * passes if hold == STREAMED else rounds))
 
@@ -64,4 +64,5 @@ def estimate(chip: Chip, case: Case, plan: Plan) -> float:
         cube += fixp
     slowest = max(loads, rounds * max(cube, mte1, fixp))
     ends = fixp / (down * across) + (chip.barrier + chip.read_latency + fixp / 2 if slices > 1 else 0.0)
+    ends += chip.core_start * (1 - 1 / min(items, cores))
     return preload + slowest + ends + LESSER_STAGES * (loads + rounds * (cube + fixp) - slowest) / min(rounds, 4.0)

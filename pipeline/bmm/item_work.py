@@ -12,6 +12,15 @@ from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
 
+class Layout(NamedTuple):
+    """How an operand lies in GM."""
+
+    element_type: int
+    k_contiguous: bool
+    fractal: bool
+    pitch: int  # Elements in a stored row.
+
+
 class Loads(NamedTuple):
     """The MTE2 commands for one operand."""
 
@@ -82,12 +91,12 @@ def item_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
 
     nominal = nest.group if stacked > 1 else 1
     a = _operand_loads(
-        chip, plan.hold_a, case.dtype_a, copies_a, rows, k, down, across, chunks,
-        nominal * (nest.tile_m * chunk_k if plan.hold_a == STREAMED else nest.region_m * k), not case.trans_a, False,
+        chip, layout_of(case, nest, True), plan.hold_a, copies_a, rows, k, down, across, chunks,
+        nominal, nest.tile_m if plan.hold_a == STREAMED else nest.region_m, chunk_k,
     )  # fmt: skip
     b = _operand_loads(
-        chip, plan.hold_b, case.dtype_b, copies_b, columns, k, across, down, chunks,
-        nominal * (nest.tile_n * chunk_k if plan.hold_b == STREAMED else nest.region_n * k), case.trans_b, case.b_nz,
+        chip, layout_of(case, nest, False), plan.hold_b, copies_b, columns, k, across, down, chunks,
+        nominal, nest.tile_n if plan.hold_b == STREAMED else nest.region_n, chunk_k,
     )  # fmt: skip
     streams = plan.hold_a == STREAMED or plan.hold_b == STREAMED
     mmads = float(products) * down * across * steps
@@ -118,25 +127,44 @@ def _vector_load(size: float) -> Loads:
 
 
 @jitable
-def _operand_loads(
-    chip: Chip, hold: int, dtype: int, copies: int, extent: int, k: int, tiles: int, passes: int, chunks: int,
-    block_elements: int, k_contiguous: bool, fractal: bool,
-) -> Loads:  # fmt: skip
-    """`extent` is cut into `tiles`; a streamed operand is loaded again in each of `passes`."""
-    efficiency = costs.block_efficiency(chip, block_elements * DTYPE_BYTES[dtype])
-    if hold == PER_CORE:
-        return Loads(0.0, 0.0, 0.0, 1.0)
-    rows = float(copies) * costs.load_rows(dtype, extent, k, k_contiguous, fractal)
-    size = float(copies) * extent * k * DTYPE_BYTES[dtype]
-    if hold == PER_ITEM:
-        return Loads(1.0, rows, size, efficiency)
-    cuts_across_rows = chunks if k_contiguous != fractal else tiles
-    return Loads(float(tiles) * passes * chunks, rows * cuts_across_rows * passes, size * passes, efficiency)
+def layout_of(case: Case, nest: Nest, of_a: bool) -> Layout:
+    if of_a:
+        return Layout(case.dtype_a, not case.trans_a, False, nest.m if case.trans_a else case.k)
+    return Layout(case.dtype_b, case.trans_b, case.b_nz, case.k if case.trans_b else case.n)
 
 
 @jitable
-def resident_load(chip: Chip, dtype: int, extent: int, k: int, k_contiguous: bool, fractal: bool) -> Loads:
+def _rows(layout: Layout, extent: int, k: int) -> float:
+    return float(costs.load_rows(layout.element_type, extent, k, layout.k_contiguous, layout.fractal, layout.pitch))
+
+
+@jitable
+def _operand_loads(
+    chip: Chip, layout: Layout, hold: int, copies: int, extent: int, k: int, tiles: int, passes: int, chunks: int,
+    block_matrices: int, block_extent: int, chunk_k: int,
+) -> Loads:  # fmt: skip
+    """`extent` is cut into `tiles`; a streamed operand is loaded again in each of `passes`."""
+    if hold == PER_CORE:
+        return Loads(0.0, 0.0, 0.0, 1.0)
+    block_k, element = chunk_k if hold == STREAMED else k, DTYPE_BYTES[layout.element_type]
+    block_rows = _rows(layout, block_extent, block_k)
+    efficiency = costs.block_efficiency(
+        chip, block_matrices * block_extent * block_k * element, block_matrices * block_rows
+    )
+    size = float(copies) * extent * k * element
+    if hold == PER_ITEM:
+        return Loads(1.0, copies * _rows(layout, extent, k), size, efficiency)
+    if layout.fractal:
+        rows = _rows(layout, extent, k) * (tiles if layout.k_contiguous else chunks)
+    elif block_rows == 1:
+        rows = float(tiles) * chunks
+    else:
+        rows = float(extent) * chunks if layout.k_contiguous else float(k) * tiles
+    return Loads(float(tiles) * passes * chunks, copies * rows * passes, size * passes, efficiency)
+
+
+@jitable
+def resident_load(chip: Chip, layout: Layout, extent: int, k: int) -> Loads:
     """The one load of an operand that is held per core."""
-    size = float(extent) * k * DTYPE_BYTES[dtype]
-    rows = float(costs.load_rows(dtype, extent, k, k_contiguous, fractal))
-    return Loads(1.0, rows, size, costs.block_efficiency(chip, size))
+    size, rows = float(extent) * k * DTYPE_BYTES[layout.element_type], _rows(layout, extent, k)
+    return Loads(1.0, rows, size, costs.block_efficiency(chip, size, rows))

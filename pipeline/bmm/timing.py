@@ -4,7 +4,7 @@ import math
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import MANY_PLANS, SIZES, check, footprint, is_well_formed
-from pipeline.bmm.item_work import item_work, resident_load
+from pipeline.bmm.item_work import item_work, layout_of, resident_load
 from pipeline.bmm.nest import LastRound, Nest, band_rows, last_round, nest_of
 from pipeline.bmm.phases import Phase, Progress, advance, loads_ticks
 from pipeline.bmm.plans import PER_CORE, SPECIAL, Plan
@@ -74,7 +74,7 @@ def time_plan(chip: Chip, case: Case, plan: Plan, nest: Nest, out: Timing) -> No
     traffic = traffic_of(chip, case, plan, nest, last)
     progress, last_item = _run_rounds(chip, case, plan, nest, last, traffic)
 
-    out.launch = chip.launch[case.dtype_a]
+    out.launch = costs.launch_ticks(chip, case.dtype_a, plan.used_core_num)
     out.dma_cmd_count = progress.commands
     out.dma_cmd = progress.commands * chip.t_cmd
     out.mte2_gm = min(progress.gm_reads, progress.mte2 - out.dma_cmd)
@@ -128,16 +128,17 @@ def _run_rounds(
     cores = plan.used_core_num
     work = item_work(chip, case, plan, nest, nest.group, nest.region_m, nest.region_n, nest.slice_k)
     round_ticks = work.cube if nest.full_rounds else 0.0
-    gm_a, gm_b = traffic.gm_a / work.a.efficiency / chip.gm_rate, traffic.gm_b / work.b.efficiency / chip.gm_rate
+    gm_a = traffic.gm_a * (1 + chip.shared_miss_share * traffic.rivals_a) / work.a.efficiency / chip.gm_rate
+    gm_b = traffic.gm_b * (1 + chip.shared_miss_share * traffic.rivals_b) / work.b.efficiency / chip.gm_rate
 
     start = commands = gm_reads = 0.0
     active = float(cores if nest.full_rounds else min(cores, last.pieces))
     if plan.hold_a == PER_CORE:
-        loads = resident_load(chip, case.dtype_a, nest.m, case.k, not case.trans_a, False)
+        loads = resident_load(chip, layout_of(case, nest, True), nest.m, case.k)
         gm_a /= loads.efficiency
         start, commands, gm_reads, gm_a = loads_ticks(chip, loads, active, gm_a), 1.0, gm_a, 0.0
     if plan.hold_b == PER_CORE:
-        loads = resident_load(chip, case.dtype_b, case.n, case.k, case.trans_b, case.b_nz)
+        loads = resident_load(chip, layout_of(case, nest, False), case.n, case.k)
         gm_b /= loads.efficiency
         start += loads_ticks(chip, loads, active, gm_b)
         commands, gm_reads, gm_b = commands + 1, gm_reads + gm_b, 0.0

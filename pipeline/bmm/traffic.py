@@ -18,6 +18,8 @@ class Traffic(NamedTuple):
     written: float
     gm_a: float
     gm_b: float  # With the bias.
+    rivals_a: float  # Further cores that ask for a part of A while it is being fetched.
+    rivals_b: float
     first_round_a: float  # The share of gm_a that the first round reads, into a cold cache.
     first_round_b: float
     evicted_by_loads: float  # Dirty data written to GM to make room.
@@ -106,7 +108,8 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
     first_b = 0.0 if plan.bypass_b or gm_b == 0 else min(at_once, case.batch_b) * matrix_b * share_b / gm_b
 
     warm = chip.l2_warm_share[case.dtype_a] * chip.l2
-    cold = min(1.0, max(0.0, (size_a + size_b + written) / warm - 1)) if warm > 0 else 1.0
+    in_rotation = size_a + size_b * (1 + chip.other_b_copies[case.dtype_a]) + written
+    cold = min(1.0, max(0.0, in_rotation / warm - 1)) if warm > 0 else 1.0
     gm_a = gm_a if plan.bypass_a else gm_a * cold
     gm_b = (gm_b if plan.bypass_b else gm_b * cold) + bias
     cached_in = (0.0 if plan.bypass_a else gm_a) + (0.0 if plan.bypass_b else gm_b)
@@ -119,12 +122,29 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
         written - reduced + workspace,
         gm_a,
         gm_b,
+        _rivals(case, plan, nest, float(cores), across, groups_at_once, True),
+        _rivals(case, plan, nest, float(cores), down, groups_at_once, False),
         min(first_a, 1.0),
         min(first_b, 1.0),
         evicted * cached_in / cached,
         evicted * cached_out / cached + (written if plan.direct_out else 0.0),
         chip.l2 / cached if cached > chip.l2 and not plan.direct_out and dirty == 0 else 0.0,
     )
+
+
+@jitable
+def _rivals(case: Case, plan: Plan, nest: Nest, cores: float, in_batch: float, groups: float, of_a: bool) -> float:
+    """`in_batch` cores share a panel within each of the `groups` batch groups that run side by side."""
+    if plan.bypass_a if of_a else plan.bypass_b:
+        return 0.0
+    if (plan.hold_a if of_a else plan.hold_b) == PER_CORE:
+        return cores - 1
+    matrices = case.batch_a if of_a else case.batch_b
+    if matrices >= nest.batch:
+        return in_batch - 1
+    fetches = groups if group_shares(case, plan, of_a) else groups * nest.group
+    distinct = min(float(matrices), max(1.0, groups * nest.group / shared_run(case, of_a)))
+    return in_batch * max(1.0, fetches / distinct) - 1
 
 
 @jitable

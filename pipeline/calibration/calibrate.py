@@ -1,6 +1,7 @@
 """Calibrates one data set: fits its events, then its timed kernels, and validates the result."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from pipeline.calibration.solver import NO_EVIDENCE
 from pipeline.calibration.unknowns import Estimate, determined_values, fittable, group_of, unknown
 from pipeline.errors import InputError
 from pipeline.hardware.machine import Machine
-from pipeline.hardware.parameters import METHOD_PARAMETERS, datasheet_parameters, load_parameters
+from pipeline.hardware.parameters import METHOD_PARAMETERS, load_parameters
 from pipeline.lake.connection import connect
 from pipeline.lake.store import write_sweep_tables
 from pipeline.lake.tables.registry import TABLES
@@ -44,10 +45,12 @@ class Calibration:
         return self.assumed.with_values(determined_values(self.estimates))
 
 
-def calibrate(lake: Path, dataset: Dataset, machine: Machine, folds: int, method: str | None = None) -> Calibration:
-    """`machine` holds the assumptions. With fewer than two folds nothing is cross-validated.
+def calibrate(
+    lake: Path, dataset: Dataset, machine: Machine, folds: int, fixed: Collection[str] = (), method: str | None = None
+) -> Calibration:
+    """`machine` holds the assumptions, and those named in `fixed` are not fitted.
 
-    A `method` that the data lacks is refused before the work starts.
+    With fewer than two folds nothing is cross-validated. A `method` that the data lacks is refused before the work.
     """
     with connect(lake, dataset.sweeps, _READS, memory=_MEMORY) as connection:
         steps = Steps(connection, **dataset._asdict() | {"sweeps": list(dataset.sweeps)}, clock_mhz=machine.clock_mhz)
@@ -55,13 +58,13 @@ def calibrate(lake: Path, dataset: Dataset, machine: Machine, folds: int, method
         kernels = load_kernels(steps, machine)
         if method is not None and method not in kernels.methods:
             raise InputError(f"--method {method}: the data has only {', '.join(kernels.methods) or 'traces'}")
-        from_events = fit_events(steps, machine) if has_runs else []
+        from_events = fit_events(steps, machine, fixed) if has_runs else []
         # An instruction's own cost is better evidence than a total, so kernels fit only what events leave open.
         known = determined_values(from_events)
         informed = machine.with_values(known)
-        kernel_fit = KernelFit(steps, informed, known, simulated=dataset.source != "silicon")
+        kernel_fit = KernelFit(steps, informed, [*known, *fixed], simulated=dataset.source != "silicon")
         from_kernels = kernel_fit.fit(kernels) if len(kernels) else []
-        result = Calibration(dataset, machine, _merged(machine, from_events, from_kernels), kernels)
+        result = Calibration(dataset, machine, _merged(machine, from_events, from_kernels, fixed), kernels)
 
         tables = {"calibration_fits": _fit_table(result)}
         if len(kernels):
@@ -91,14 +94,16 @@ def store(lake: Path, result: Calibration) -> None:
     write_sweep_tables(lake, result.dataset.sweeps[-1], result.tables, part)
 
 
-def _merged(machine: Machine, from_events: list[Estimate], from_kernels: list[Estimate]) -> list[Estimate]:
+def _merged(
+    machine: Machine, from_events: list[Estimate], from_kernels: list[Estimate], fixed: Collection[str]
+) -> list[Estimate]:
     """The best evidence on each of the chip's parameters, whether there is any or not, and then the methods'."""
-    datasheet, merged = datasheet_parameters(machine.device), []
+    merged = []
     for name in fittable(machine):
         found = [estimate for estimate in (*from_events, *from_kernels) if estimate.unknown.name == name]
         if found:
             merged.append(max(found, key=lambda estimate: (estimate.determined, estimate.samples > 0)))
-        elif group_of(name) not in METHOD_PARAMETERS and not _defines_its_rate(name) and name in datasheet:
+        elif group_of(name) not in METHOD_PARAMETERS and not _defines_its_rate(name) and name not in fixed:
             missing = unknown(machine, name)
             reason = f"{NO_EVIDENCE}; it needs {missing.settle}"
             merged.append(Estimate(missing, missing.assumed, None, None, 0, "", reason))

@@ -1,6 +1,6 @@
 """Fits instruction costs to events: SQL reduces them and makes first estimates, which the cost model then refines."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,7 @@ SETTINGS = {
 _UNKNOWNS = {
     "load": (
         "t_cmd_ns", "row_cost_ns", "core_bandwidth_gbps", "read_latency_ns", "gm_bandwidth_gbps", "l2_bandwidth_gbps",
-        "saturation_bytes",
+        "saturation_bytes", "gm_row_bytes",
     ),
     "l0a": ("l0a_bytes_per_tick", "mte1_latency_ticks"),
     "l0b": ("l0b_bytes_per_tick", "mte1_latency_ticks"),
@@ -56,9 +56,10 @@ class Group:
     lead_ticks: float
     clock_mhz: float
     from_l2: bool
+    into_ub: bool
 
 
-def fit_events(steps: Steps, machine: Machine) -> list[Estimate]:
+def fit_events(steps: Steps, machine: Machine, fixed: Collection[str] = ()) -> list[Estimate]:
     """`steps` must have built chosen_runs."""
     steps.values |= SETTINGS | {"dtypes": list(machine.input_dtypes)}
     steps.values |= {"cube_cores": machine.device.cube_core_count, "vector_cores": machine.device.vector_core_count}
@@ -76,8 +77,9 @@ def fit_events(steps: Steps, machine: Machine) -> list[Estimate]:
     for units in _PIPES:
         names = [name for unit in units for name in _UNKNOWNS[unit]]
         names += rate_names(units[0], dtypes[units[0]]) if units[0] in dtypes else []
-        if rows := _of_units(groups, *units):
-            found += _refine(rows, machine, list(dict.fromkeys(names)), first)
+        names = [name for name in dict.fromkeys(names) if name not in fixed]
+        if names and (rows := _of_units(groups, *units)):
+            found += _refine(rows, machine, names, first)
     return found
 
 
@@ -104,7 +106,7 @@ def _refine(rows: pa.Table, machine: Machine, names: list[str], first: Mapping[s
     problem = solver.Problem(
         [unknown(machine, name) for name in names],
         residuals,
-        strata=crowded,
+        strata=crowded.astype(np.int64),
         clusters=np.unique(sizes, axis=0, return_inverse=True)[1],
         samples=samples,
         noise=_NOISE,
@@ -122,6 +124,7 @@ def _records(rows: pa.Table) -> Records:
     groups["unit"] = pc.index_in(rows["unit"], pa.array(list(_UNKNOWNS))).to_numpy()
     groups["element_type"] = pc.index_in(rows["dtype"], pa.array(DTYPES)).fill_null(0).to_numpy()
     groups["from_l2"] = pc.equal(rows["served_by"], "L2").to_numpy()
+    groups["into_ub"] = rows["into_ub"].to_numpy()
     return groups
 
 
@@ -140,7 +143,8 @@ def _instruction_ticks(chip: Chip, group: Group) -> tuple[float, float]:
     if group.unit == LOAD:
         rate = chip.l2_rate
         if not group.from_l2:
-            rate = min(rate, chip.gm_rate * costs.block_efficiency(chip, group.bytes))
+            efficiency = 1.0 if group.into_ub else costs.block_efficiency(chip, group.bytes, group.rows)
+            rate = min(rate, chip.gm_rate * efficiency)
         return chip.read_latency, costs.load_ticks(chip, 1.0, group.rows, group.bytes, rate / group.sharers)
     if group.unit == CUBE:
         return chip.mmad_latency, costs.mmad_ticks(chip, group.element_type, group.m, group.n, group.k)

@@ -1,6 +1,7 @@
 """Fits the timing formula to timed kernels: SQL makes first estimates, which are refined through the formula."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -26,9 +27,8 @@ from pipeline.report.steps import Steps
 # Kernels that the search for the optimum, the final fit, and the fit of one fold use at most.
 SEARCHED, FITTED, FITTED_IN_A_FOLD = 400, 20_000, 1500
 # Residuals are logarithms of the model's time over the measured one.
-_NOISE = solver.Noise(expected=0.04, weight=2, least=0.002, unexplained=0.4)
-_L2_STATES = ((0.0, 0.0), (0.8, 0.0), (0.0, 0.3), (0.0, 0.7))  # Dirty and warm shares that a search starts from.
-_RANDOM_STARTS = 2
+_NOISE = solver.Noise(expected=0.04, weight=2, least=0.002, unexplained=0.25)
+_L2_STATES = ((0.0, 0.0, 0.0), (0.8, 0.0, 0.0), (0.0, 0.2, 0.0), (0.0, 0.7, 4.0))  # As METHOD_PARAMETERS[1:].
 
 
 class KernelFit:
@@ -74,8 +74,11 @@ class KernelFit:
         for method, rows in kernels.methods.items():
             # Of a simulator's methods, all but the quickest may add to that floor.
             own = METHOD_PARAMETERS if method in timed else METHOD_PARAMETERS[: method != self._quickest(kernels)]
+            typed = {name: f"{name}.{kernels.dtypes[rows.start]}" for name in own}
             unknowns += [
-                unknown(machine, f"{name}.{kernels.dtypes[rows.start]}", method)._replace(name=name) for name in own
+                unknown(machine, typed[name], method)._replace(name=name)
+                for name in own
+                if typed[name] not in self._fixed
             ]
         return unknowns
 
@@ -113,19 +116,20 @@ class KernelFit:
         )
 
     def _starts(self, kernels: Kernels, unknowns: list[Unknown]) -> Iterator[np.ndarray]:
-        """First estimates under each L2 state, since a state that is not there has no slope that leads to it."""
-        has_state = any(u.name == "l2_warm_share" for u in unknowns)
-        for dirty, warm in _L2_STATES if has_state else _L2_STATES[:1]:
-            state = {"l2_dirty_share": dirty, "l2_warm_share": warm}
-            first = self._first_estimates(kernels, unknowns, state)
-            yield np.array([state.get(u.name, value) for u, value in zip(unknowns, first, strict=True)])
-        random = np.random.default_rng(0)
-        for _ in range(0 if has_state else _RANDOM_STARTS):
-            yield np.array([x + random.normal() * min(u.spread, x / 2) for u, x in zip(unknowns, first, strict=True)])
+        """First estimates under each L2 state, since a state that is not there has no slope that leads to it.
 
-    def _first_estimates(self, kernels: Kernels, unknowns: list[Unknown], state: dict[str, float]) -> list[float]:
+        An assumed cost that is too high can pass for another stage's limit, so each is also tried with halved ones.
+        """
+        has_state = any(u.name == "l2_warm_share" for u in unknowns)
+        halved = {u.name: u.assumed / 2 for u in unknowns if u.name in ("row_cost_ns", "t_cmd_ns")}
+        for shares, costs in product(_L2_STATES if has_state else _L2_STATES[:1], ({}, halved)):
+            given = dict(zip(METHOD_PARAMETERS[1:], shares, strict=True)) | costs
+            first = self._first_estimates(kernels, unknowns, given)
+            yield np.array([given.get(u.name, value) for u, value in zip(unknowns, first, strict=True)])
+
+    def _first_estimates(self, kernels: Kernels, unknowns: list[Unknown], given: dict[str, float]) -> list[float]:
         machine, connection = self._machine, self._steps.connection
-        values = for_dtypes(state | {"method_launch_us": 0.0}, machine.rated_dtypes)
+        values = for_dtypes(given | {"method_launch_us": 0.0}, machine.rated_dtypes)
         timings = kernels.timings(machine, lambda _: values)
         times = {
             "method": kernels.table["method"],

@@ -15,7 +15,7 @@ from pipeline.bmm.user_plans import plan_records
 from pipeline.hardware.dtypes import DTYPES, rated_as
 from pipeline.hardware.machine import Machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS
-from pipeline.records import Records, zeros
+from pipeline.records import Records
 from pipeline.report.steps import Steps
 
 PIPE_COLUMNS = ("mte2_us", "mte1_us", "mac_us", "fixp_us")
@@ -73,10 +73,11 @@ class Kernels:
         return bool(self.table["traced"][self.methods[method].start].as_py())
 
     def timings(self, machine: Machine, values_of: ValuesOf) -> Records:
-        timings = zeros(len(self), TIMING)
+        # Plain arrays are much quicker to slice than record arrays.
+        cases, plans, timings = np.asarray(self.cases), np.asarray(self.plans), np.zeros(len(self), TIMING)
         for method, rows in self.methods.items():
-            time_on_chips(machine.chips_with(values_of(method)), self.cases[rows], self.plans[rows], timings[rows])
-        return timings
+            time_on_chips(machine.chips_with(values_of(method)), cases[rows], plans[rows], timings[rows])
+        return timings.view(np.recarray)
 
 
 def for_dtypes(values: Mapping[str, float], dtypes: list[str]) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Writes a calibration as a parameter set."""
 
 import logging
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -25,15 +26,7 @@ def check_destination(path: Path | None) -> None:
 
 
 def write_calibration(result: Calibration, path: Path, method: str | None = None) -> None:
-    """The file is based on the datasheet and holds all that differs from it, so a new default does not change it."""
-    datasheet, dataset = datasheet_parameters(result.assumed.device), result.dataset
-    entries: dict[str, Entry] = {
-        name: {"value": parameter.value, "status": parameter.status, "origin": parameter.origin}
-        for name, parameter in result.assumed.parameters.items()
-        if name in datasheet and parameter.value != datasheet[name].value
-    }
-    origin = f"{dataset.source} data of {dataset.device} in {', '.join(dataset.sweeps)}"
-    entries |= chip_entries(result.estimates, origin)
+    dataset, entries = result.dataset, chip_entries(result)
     for chosen, dtypes in _dtypes_by_method(result, method).items():
         for name in for_dtypes(dict.fromkeys(METHOD_PARAMETERS, 0.0), dtypes):
             entries.pop(name, None)  # Those of the method that the assumptions were fitted on.
@@ -46,8 +39,17 @@ def write_calibration(result: Calibration, path: Path, method: str | None = None
     write_entries(path, dataset.device, entries, f"Written by `npupipe calibrate`, for --params.{caveat}")
 
 
-def chip_entries(estimates: list[Estimate], origin: str) -> dict[str, Entry]:
-    return {e.unknown.name: _entry(e, origin) for e in estimates if e.determined and not e.unknown.method}
+def chip_entries(result: Calibration) -> dict[str, Entry]:
+    """What was fitted, and whatever else differs from the datasheet, so that a new default changes no old file."""
+    datasheet, dataset = datasheet_parameters(result.assumed.device), result.dataset
+    entries: dict[str, Entry] = {
+        name: parameter._asdict() | {"value": _rounded(parameter.value)}
+        for name, parameter in result.assumed.parameters.items()
+        if name in datasheet and not math.isclose(parameter.value, datasheet[name].value)
+    }
+    origin = f"{dataset.source} data of {dataset.device} in {', '.join(dataset.sweeps)}"
+    fitted = [estimate for estimate in result.estimates if estimate.determined and not estimate.unknown.method]
+    return entries | {estimate.unknown.name: _entry(estimate, origin) for estimate in fitted}
 
 
 def write_entries(path: Path, device: str, entries: Mapping[str, Entry], comment: str) -> None:
@@ -62,8 +64,12 @@ def write_entries(path: Path, device: str, entries: Mapping[str, Entry], comment
         temporary.write_text(f"# {comment}\n{tomli_w.dumps(document)}", encoding="utf-8")
 
 
+def _rounded(value: float) -> float:
+    return float(f"{round(value, 6):.5g}")
+
+
 def _entry(estimate: Estimate, origin: str) -> Entry:
-    value, low, high = (float(f"{round(x or 0.0, 6):.5g}") for x in (estimate.value, estimate.low, estimate.high))
+    value, low, high = map(_rounded, (estimate.value, estimate.low or 0.0, estimate.high or 0.0))
     return {"value": value, "status": "fitted", "origin": origin, "low": low, "high": high, "samples": estimate.samples}
 
 

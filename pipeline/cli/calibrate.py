@@ -35,6 +35,9 @@ def calibrate(
         str, typer.Option(metavar="SET", help="The assumptions: default, datasheet, theory or a parameter file.")
     ] = "default",
     assignments: options.SetOption = None,
+    fix: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Take this parameter as known; repeat it for more.")
+    ] = None,
     lake: options.LakeOption = options.DEFAULT_LAKE,
     format: options.FormatOption = options.Format.table,
 ) -> None:
@@ -48,18 +51,20 @@ def calibrate(
     from pipeline.calibration import calibrate as fitting
     from pipeline.calibration.datasets import find_datasets, the_one_to_write
     from pipeline.calibration.parameter_file import check_destination, write_calibration
+    from pipeline.hardware.parameters import checked_values
     from pipeline.report import calibration as report
     from pipeline.report.sweep_summary import results_folder
 
     log = logging.getLogger("npupipe")
     check_destination(output)
+    fixed = checked_values(dict.fromkeys(fix or [], 1), "--fix")
     datasets = find_datasets(lake, name or [], device, source and source.value, variant)
     written = the_one_to_write(datasets) if output else None
     machines = [options.machine_from(device or dataset.device, params, assignments) for dataset in datasets]
     folder = results_folder(out, datasets[0].sweeps[-1])
     results = []
     for dataset, machine in zip(datasets, machines, strict=True):
-        result = fitting.calibrate(lake, dataset, machine, folds, method if dataset == written else None)
+        result = fitting.calibrate(lake, dataset, machine, folds, fixed, method if dataset == written else None)
         fitting.store(lake, result)
         results.append(result.tables)
         if format in ("table", "markdown"):

@@ -56,16 +56,28 @@ def bias_table_ticks(n: int) -> float:
 
 
 @jitable
-def load_rows(dtype: int, extent: int, k: int, k_contiguous: bool, fractal: bool) -> int:
-    """Contiguous runs in a load of `extent` x `k` elements of one matrix. An NZ matrix is stored in long strips."""
+def load_rows(dtype: int, extent: int, k: int, k_contiguous: bool, fractal: bool, pitch: int) -> int:
+    """Contiguous runs in a load of `extent` x `k` elements of one matrix, whose stored rows are `pitch` long.
+
+    Whole rows follow each other in memory, and an NZ matrix is stored in long strips.
+    """
     run, runs = (k, extent) if k_contiguous else (extent, k)
-    return int((run * DTYPE_BYTES[dtype] + FRACTAL_ROW_BYTES - 0.5) / FRACTAL_ROW_BYTES) if fractal else runs
+    if fractal:
+        return int((run * DTYPE_BYTES[dtype] + FRACTAL_ROW_BYTES - 0.5) / FRACTAL_ROW_BYTES)
+    return runs if run < pitch else 1
 
 
 @jitable
-def block_efficiency(chip: Chip, block_bytes: float) -> float:
+def block_efficiency(chip: Chip, block_bytes: float, block_rows: float) -> float:
     """The share of GM bandwidth that a load turns into data. A block is one matrix of it, or one merged stack."""
-    return 1.0 if block_bytes >= chip.saturation_bytes else block_bytes / chip.saturation_bytes
+    least = max(chip.saturation_bytes, block_rows * chip.gm_row_bytes)
+    return 1.0 if block_bytes >= least else block_bytes / least
+
+
+@jitable
+def launch_ticks(chip: Chip, dtype: int, cores: int) -> float:
+    """Cores start at even intervals, and a kernel is as late as its last one."""
+    return chip.launch[dtype] + chip.core_start * (1 - 1 / cores)
 
 
 @jitable

@@ -41,6 +41,9 @@ class Chip:
     t_cmd: float
     row_cost: float
     saturation_bytes: float
+    gm_row_bytes: float
+    shared_miss_share: float
+    core_start: float
     read_latency: float
     write_latency: float
     barrier: float
@@ -52,9 +55,10 @@ class Chip:
     cube_k0: Annotated[np.ndarray, int, len(DTYPES)]  # A power of two; 0 where the chip lacks the type.
     cube_ticks_per_k: PerDtype  # For one 16 x 16 block of the output.
     vector_rate: PerDtype  # Elements a tick on one vector core.
-    launch: PerDtype  # This and the next two go by the type of A, since a timing method does.
+    launch: PerDtype  # This and the next three go by the type of A, since a timing method does.
     l2_dirty_share: PerDtype
     l2_warm_share: PerDtype
+    other_b_copies: PerDtype
 
 
 CHIP = record_dtype(Chip)
@@ -117,9 +121,9 @@ class Machine:
             "core_write_rate": values["write_bandwidth_gbps"] / ghz,
             "l0a_rate": values["l0a_bytes_per_tick"],
             "l0b_rate": values["l0b_bytes_per_tick"],
-            "saturation_bytes": values["saturation_bytes"],
+            **{name: values[name] for name in ("saturation_bytes", "gm_row_bytes", "shared_miss_share")},
         }
-        for name in ("t_cmd", "row_cost", "read_latency", "write_latency", "barrier"):
+        for name in ("t_cmd", "row_cost", "read_latency", "write_latency", "barrier", "core_start"):
             figures[name] = values[f"{name}_ns"] * ghz
         for name in ("mte1_latency", "mmad_latency", "fixp_latency", "vector_latency", "scalar_issue"):
             figures[name] = values[f"{name}_ticks"]
@@ -137,8 +141,7 @@ class Machine:
             "cube_ticks_per_k": [2 * 16 * 16 / (flops_per_tick * factor) for factor in by_dtype("cube_factor", np.inf)],
             "vector_rate": [fp32_per_tick * factor for factor in by_dtype("vector_factor", 1.0)],
             "launch": [(values["launch_us"] + extra) * self.clock_mhz for extra in by_dtype("method_launch_us")],
-            "l2_dirty_share": by_dtype("l2_dirty_share"),
-            "l2_warm_share": by_dtype("l2_warm_share"),
+            **{group: by_dtype(group) for group in ("l2_dirty_share", "l2_warm_share", "other_b_copies")},
         }
 
     @cached_property

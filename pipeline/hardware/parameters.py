@@ -36,9 +36,12 @@ MEANINGS = DEVICE_RATES | {
     "l0a_bytes_per_tick": "L1 to L0A rate",
     "l0b_bytes_per_tick": "L1 to L0B rate",
     "launch_us": "From the launch to a core's first transfer",
+    "core_start_ns": "A kernel on n cores starts later by this times 1 - 1/n",
     "t_cmd_ns": "T_cmd: the cost of one queued MTE2 command",
     "row_cost_ns": "The least time for one contiguous run of a load",
     "saturation_bytes": "A smaller block uses only its share of GM bandwidth",
+    "gm_row_bytes": "A shorter contiguous run takes as much GM bandwidth as one of this length",
+    "shared_miss_share": "GM time that each further core adds to a fetch by asking for the same data while it lasts",
     "read_latency_ns": "From issuing a load to its first byte; queued loads overlap it",
     "write_latency_ns": "From a store's last byte to its completion",
     "barrier_ns": "A barrier over all cores",
@@ -48,15 +51,16 @@ MEANINGS = DEVICE_RATES | {
     "vector_latency_ticks": "Start-up of a vector instruction; queued ones overlap it",
     "scalar_issue_ticks": "Scalar time to issue one transfer or compute instruction",
 }
-# One value for each input type, named like cube_factor.fp8. The last three belong to a timing method.
+# One value for each input type, named like cube_factor.fp8. The last four belong to a timing method.
 MEANINGS_BY_DTYPE = {
     "cube_factor": "Cube rate, where bf16 is 1",
     "vector_factor": "Vector rate, where fp32 is 1",
     "method_launch_us": "What a timing method adds to launch_us",
     "l2_dirty_share": "Share of L2 that a timing method leaves dirty",
     "l2_warm_share": "Share of L2 in which a timing method leaves the operands",
+    "other_b_copies": "Further copies of B that a timing method rotates through, and that share that room",
 }
-METHOD_PARAMETERS = ("method_launch_us", "l2_dirty_share", "l2_warm_share")
+METHOD_PARAMETERS = ("method_launch_us", "l2_dirty_share", "l2_warm_share", "other_b_copies")
 _NAMES = (*MEANINGS, *(f"{group}.{dtype}" for group in MEANINGS_BY_DTYPE for dtype in RATED_DTYPES))
 _FILE_KEYS = ("format_version", "device", "base", "parameters", "provenance")
 
@@ -135,8 +139,11 @@ def checked_values(values: Mapping[str, Any], where: str) -> dict[str, float]:
 
 
 def _shipped_fit(device: Device) -> Path | None:
-    """configs/parameters/fitted_<series>.toml serves the SKUs whose names start with Ascend<series>."""
-    for path in sorted(config_path("parameters").glob("fitted_*.toml")):
+    """configs/parameters/fitted_<series>.toml serves the SKUs whose names start with Ascend<series>.
+
+    The longest such series counts.
+    """
+    for path in sorted(config_path("parameters").glob("fitted_*.toml"), reverse=True):
         if device.sku.startswith("Ascend" + path.stem.removeprefix("fitted_")):
             return path
     return None

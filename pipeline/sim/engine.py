@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.plans import Plan
 from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import compiled, jitable
 from pipeline.sim import l2, places
@@ -94,15 +95,17 @@ def _run(
             return False
         count = starts[subcore + 1] - starts[subcore]
         if number % LANES == SCALAR_LANE and count > 0:
-            _close_scalar(chip, case, lane, lanes[subcore * LANES + STORE_LANE], subcore, count, log)
+            _close_scalar(chip, case, plan, lane, lanes[subcore * LANES + STORE_LANE], subcore, count, log)
         totals.ended = max(totals.ended, lane.ended)
     return True
 
 
 @jitable
-def _close_scalar(chip: Chip, case: Case, scalar: Lane, store: Lane, subcore: int, count: int, log: np.ndarray) -> None:
+def _close_scalar(
+    chip: Chip, case: Case, plan: Plan, scalar: Lane, store: Lane, subcore: int, count: int, log: np.ndarray
+) -> None:
     """Logs the launch, the time to issue `count` instructions, and the wait for the last store to be complete."""
-    launched, issued = dispatch_time(chip, case, 0), dispatch_time(chip, case, count)
+    launched, issued = dispatch_time(chip, case, plan, 0), dispatch_time(chip, case, plan, count)
     scalar.ended = store.ended + chip.write_latency if store.done else issued
     stores_done = places.L0C_FREE if subcore % SUBCORES_PER_CORE == 0 else places.UB_FREE
     for start, end, place, flag in (

@@ -124,7 +124,7 @@ def _fill(
             if row.flag == NOTHING and row.instruction != NOTHING:
                 instruction = code[row.instruction]
                 box, action = boxes[instruction.box], ACTION_AT[row.place]
-                dispatch = tick(dispatch_time(chip, case, row.instruction - starts[number // LANES] + 1))
+                dispatch = tick(dispatch_time(chip, case, plan, row.instruction - starts[number // LANES] + 1))
                 cube_m, cube_n = cube_shape(case, plan, box)
                 if action == places.READ:
                     size, rows = load_size(operands[OPERAND_AT[row.place]], box, instruction)

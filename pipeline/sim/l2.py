@@ -12,7 +12,7 @@ from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 from pipeline.sim.operands import Operand, load_window, matrix_of
-from pipeline.sim.places import A
+from pipeline.sim.places import A, B
 from pipeline.sim.program import Box, Instruction, row_dtype
 
 # The list is a ring through the first block. The next two hold what a timing method left in L2 before the launch.
@@ -29,6 +29,7 @@ class Block:
 class Cache:
     free: float
     warm_share: float  # Of every operand block, at the launch.
+    shared_miss_share: float
     first_block: Annotated[np.ndarray, int, 3]  # Of each operand.
     first_written: int  # The blocks from here on are dirty. Each store takes a new one.
     next_written: int
@@ -45,17 +46,21 @@ CACHE = row_dtype(Cache)
 
 @jitable
 def open_cache(cache: Cache, blocks: np.ndarray, operands: np.ndarray, chip: Chip) -> None:
-    first, cacheable = RESERVED_BLOCKS, 0.0
+    first, cacheable, other_copies, dtype = RESERVED_BLOCKS, 0.0, 0.0, operands[A].element_type
     for role in range(len(operands)):
         operand = operands[role]
         cache.first_block[role] = first
         first += operand.blocks
         if not operand.bypass:
-            cacheable += operand.matrices * operand.extent * operand.depth * DTYPE_BYTES[operand.element_type]
+            size = operand.matrices * operand.extent * operand.depth * DTYPE_BYTES[operand.element_type]
+            cacheable += size
+            other_copies += size * chip.other_b_copies[dtype] * (role == B)
+    cache.shared_miss_share = chip.shared_miss_share
     cache.first_written = cache.next_written = first
     # Whole bytes keep every sum exact.
-    warm = min(cacheable, np.floor(chip.l2 * chip.l2_warm_share[operands[A].element_type]))
-    dirty = min(chip.l2 - warm, np.floor(chip.l2 * chip.l2_dirty_share[operands[A].element_type]))
+    ours = cacheable / max(cacheable + other_copies, 0.5)
+    warm = min(cacheable, np.floor(chip.l2 * chip.l2_warm_share[dtype] * ours))
+    dirty = min(chip.l2 - warm, np.floor(chip.l2 * chip.l2_dirty_share[dtype]))
     cache.free, cache.warm_share = chip.l2 - warm - dirty, warm / max(cacheable, 0.5)
     _append(blocks, _LEFT_DIRTY, dirty)
     _append(blocks, _LEFT_WARM, warm)
@@ -112,6 +117,8 @@ def _read_block(cache: Cache, blocks: np.ndarray, index: int, size: float, wante
     held = block.held
     if held > 0:
         cache.awaited = max(cache.awaited, block.filled_at)
+        if block.filled_at > cache.progress:
+            cache.gm_demand += cache.shared_miss_share * max(wanted - (size - held), 0.0) / efficiency
         _shrink(blocks, index, held)
     elif block.filled_at == 0 and blocks[_LEFT_WARM].held > 0:
         held = min(blocks[_LEFT_WARM].held, np.ceil(size * cache.warm_share), size)

@@ -21,7 +21,7 @@ class Listing:
         self._cases, self._plans = case_records(case_table([case])), zeros(1, PLAN)
         plan = self._plans[0]
         plan.branch, plan.fixpipe_unitflag = ASW, unit_flag
-        plan.b_l1 = plan.b_l0 = plan.merge_b0 = 1
+        plan.b_l1 = plan.b_l0 = plan.merge_b0 = plan.used_core_num = 1
         plan.single_core_m, plan.single_core_n, plan.single_core_k = plan.base_m, plan.base_n, plan.k_l1 = m, n, k
         self._block = m, n, k
         self._code: defaultdict[int, list[tuple[int, ...]]] = defaultdict(list)

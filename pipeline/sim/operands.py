@@ -38,7 +38,9 @@ class Operand:
     blocks_across: int
     blocks_deep: int
     blocks: int
-    efficiency_bytes: float  # The size that decides a load's GM efficiency.
+    pitch: int  # Elements in a stored row.
+    efficiency_bytes: float  # The size and the runs that decide a load's GM efficiency.
+    efficiency_rows: float
 
 
 OPERAND = row_dtype(Operand)
@@ -53,6 +55,7 @@ def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> Non
     operand.depth = case.k if role != BIAS else 1 if case.has_bias else 0
     operand.k_contiguous = (role == A and not case.trans_a) or (role == B and case.trans_b)
     operand.fractal = role == B and case.b_nz
+    operand.pitch = operand.depth if operand.k_contiguous else operand.extent
     operand.into_ub = plan.branch == SPECIAL
     operand.bypass = (role == A and plan.bypass_a) or (role == B and plan.bypass_b)
 
@@ -71,6 +74,12 @@ def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> Non
     operand.blocks = ceil_div(operand.matrices, operand.block_matrices) * operand.blocks_across * operand.blocks_deep
     stacked = operand.block_matrices if plan.merge_b0 > 1 else 1
     operand.efficiency_bytes = stacked * operand.block_extent * operand.block_depth * DTYPE_BYTES[operand.element_type]
+    operand.efficiency_rows = stacked * _rows(operand, operand.block_extent, operand.block_depth)
+
+
+@jitable
+def _rows(operand: Operand, extent: int, depth: int) -> int:
+    return load_rows(operand.element_type, extent, depth, operand.k_contiguous, operand.fractal, operand.pitch)
 
 
 @jitable
@@ -116,7 +125,7 @@ def load_window(operand: Operand, box: Box, instruction: Instruction) -> tuple[i
 def load_size(operand: Operand, box: Box, instruction: Instruction) -> tuple[float, int]:
     """A load's bytes and contiguous runs."""
     matrices, _, extent, _, depth = load_window(operand, box, instruction)
-    rows = matrices * load_rows(operand.element_type, extent, depth, operand.k_contiguous, operand.fractal)
+    rows = matrices * _rows(operand, extent, depth)
     return matrices * extent * depth * DTYPE_BYTES[operand.element_type], 1 if operand.into_ub else rows
 
 

@@ -28,7 +28,9 @@ def begin_transfer(
     if ACTION_AT[place] == places.READ:
         operand = operands[OPERAND_AT[place]]
         lane.byte_count, lane.rows = load_size(operand, box, instruction)
-        efficiency = 1.0 if operand.into_ub else costs.block_efficiency(chip, operand.efficiency_bytes)
+        efficiency = 1.0
+        if not operand.into_ub:
+            efficiency = costs.block_efficiency(chip, operand.efficiency_bytes, operand.efficiency_rows)
         if operand.bypass:
             cache.missed, cache.gm_demand = lane.byte_count, lane.byte_count / efficiency
         else:

@@ -8,6 +8,7 @@ WITH styles AS (
 described AS (
     SELECT
         unit, bytes, "rows", m, n, k, rated_as AS dtype, cost_ticks, clock_mhz, coalesce(sharers, 1) AS sharers,
+        track % 3 > 0 AS into_ub,
         -- Too few cores to fill a shared path read at their own rate, whatever serves them.
         CASE WHEN unit = 'load' AND sharers > $few_sharers THEN served_by ELSE 'GM' END AS served_by,
         least(
@@ -27,7 +28,7 @@ described AS (
 keyed AS (
     SELECT
         hash(
-            unit, bytes, "rows", m, n, k, dtype, clock_mhz, served_by,
+            unit, bytes, "rows", m, n, k, dtype, clock_mhz, served_by, into_ub,
             round(8 * log2(sharers)), ceil(4 * log2(lead_ticks + 1))
         ) AS key,
         *
@@ -41,7 +42,7 @@ centres AS (
 ),
 groups AS (
     SELECT
-        key, unit, bytes, "rows", m, n, k, dtype, clock_mhz, served_by,
+        key, unit, bytes, "rows", m, n, k, dtype, clock_mhz, served_by, into_ub,
         count(*) AS samples,
         -- Whole numbers are summed, so the result does not depend on the order of the rows.
         sum(cost_ticks) / count(*) AS cost_ticks,

@@ -32,6 +32,12 @@ def loads(*blocks_of_each_core):
     return program
 
 
+def half_rows():
+    program = Listing({"m": 64, "n": 64, "k": 128}, *TILE)
+    program.add(LOAD_CHUNK_A, 0, (0, 0, 0))
+    return program
+
+
 def with_l2(machine, blocks):
     return dataclasses.replace(machine, device=dataclasses.replace(machine.device, l2_size_bytes=blocks * BLOCK))
 
@@ -42,7 +48,25 @@ def test_queued_loads_pay_t_cmd_each_and_the_latency_once():
 
 
 def test_short_rows_outweigh_bandwidth():
-    assert loads([0]).run(round_machine(t_cmd=10, row_cost=5)).total_ticks == 10 + 64 * 5
+    assert half_rows().run(round_machine(t_cmd=10, row_cost=5)).total_ticks == 10 + 64 * 5
+
+
+def test_whole_rows_are_one_run():
+    assert loads([0]).run(round_machine(row_cost=5, gm_row_bytes=256)).total_ticks == 128
+
+
+def test_short_rows_waste_gm_bandwidth():
+    assert half_rows().run(round_machine(gm_row_bytes=256)).total_ticks == 2 * 128
+
+
+def test_a_core_that_asks_for_data_under_way_adds_to_the_fetch():
+    assert loads([0], [0], [0]).run(round_machine(shared_miss_share=0.25)).total_ticks == 128 * 1.5
+
+
+def test_more_cores_start_later():
+    case, late = {"m": 256, "n": 64, "k": 64}, round_machine(core_start_ns=1000 / 1.65)
+    assert spans(simulate(*kernel(case, TILE, 4), late, True), "MTE2")[0][0] == 750
+    assert spans(simulate(*kernel(case, TILE, 1), late, True), "MTE2")[0][0] == 0
 
 
 def test_a_small_block_wastes_gm_bandwidth_but_no_bytes():

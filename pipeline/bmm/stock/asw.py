@@ -32,7 +32,7 @@ def asw_basic(chip: Chip, case: Case, problem: Problem, plan: Plan, plain: bool)
     elif deepest * problem.size >= 256:
         tile_k = round_down(deepest, elements(problem, 256))
     else:
-        tile_k = 128
+        tile_k = elements(problem, 256)
         while tile_k > max(deepest, FRACTAL):
             tile_k //= 2
     tiled_plan(chip, case, problem, plan, ASW, tile_m, tile_n, tile_k)

@@ -9,11 +9,11 @@ from pipeline.bmm.branches.special import vector_plan
 from pipeline.bmm.cases import Case
 from pipeline.bmm.nest import can_fold, nest_of
 from pipeline.bmm.plans import PER_CORE, PLAN, STREAMED, Plan
-from pipeline.bmm.stock import asw, batched
+from pipeline.bmm.stock import asw, batched, stand_ins
 from pipeline.bmm.stock import problem as strategy
 from pipeline.bmm.stock.problem import Problem, problem_of, set_bypass
 from pipeline.bmm.stock.stream_k import mixed_stream_k, stream_k
-from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
+from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_down
 from pipeline.hardware.dtypes import BF16, FP16, FP32, HF32
 from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import compiled_if, jitable
@@ -46,14 +46,16 @@ def _route(chip: Chip, case: Case, plan: Plan, through_api: bool) -> int:
             return strategy.MUL_OPERATOR
     if can_fold(case):
         problem = problem_of(case, True, trans_a, trans_b)
-    if through_api and problem.folded:
+    if through_api and problem.folded and chip.arch != KNOWN_ARCH:
+        chosen = stand_ins.older_chip(chip, case, problem, plan)
+    elif through_api and problem.folded:
         chosen = _plain_matmul(chip, case, problem, plan)
     elif plain_product and problem.equal and batched.suits_to_mul(chip, problem):
         batched.to_mul(chip, case, problem, plan)
         return strategy.TO_MUL
     else:
         chosen = _batched_matmul(chip, case, problem, plan)
-    if chosen != strategy.ITER_BATCH_BROADCAST:
+    if chosen != strategy.ITER_BATCH_BROADCAST and chip.arch == KNOWN_ARCH:
         set_bypass(chip, case, problem, plan)
     if plan.branch == plans.ASW and problem.folded:
         plan.branch = plans.TO_MATMUL
@@ -91,17 +93,26 @@ def _batched_matmul(chip: Chip, case: Case, problem: Problem, plan: Plan) -> int
 def _plain_matmul(chip: Chip, case: Case, problem: Problem, plan: Plan) -> int:
     if stream_k(chip, case, problem, plan, True):
         return strategy.STREAM_K
+    if problem.size < 1 and stand_ins.four_bit(chip, case, problem, plan):
+        return strategy.ASW_BASIC
     if mixed_stream_k(chip, case, problem, plan):
         return strategy.MIXED_STREAM_K
     cube_bound = asw.asw_basic(chip, case, problem, plan, True)
     down, across = ceil_div(problem.m, plan.base_m), ceil_div(problem.n, plan.base_n)
     cores, room = chip.cube_cores, 3 * chip.l1 // 4 - problem.bytes_bias
     chosen = strategy.ASW_BASIC
-    # The full-load tile sizes are not public, so the searched tile stays.
     if not cube_bound and across > cores and problem.bytes_a <= room and (problem.k > 128 or down == 1):
         plan.hold_a, chosen = PER_CORE, strategy.A_FULL_LOAD
     elif not cube_bound and down > cores and problem.bytes_b <= room:
         plan.hold_b, chosen = PER_CORE, strategy.B_FULL_LOAD
+    if chosen != strategy.ASW_BASIC and plan.l0c_stages == 1:
+        # The full-load tile sizes are not public. As in the batched operator, the streamed side leaves two L0C buffers.
+        if plan.hold_a == PER_CORE:
+            plan.base_n = plan.single_core_n = max(round_down(plan.base_n // 2, FRACTAL), FRACTAL)
+        else:
+            plan.base_m = plan.single_core_m = max(round_down(plan.base_m // 2, FRACTAL), FRACTAL)
+        plan.l0c_stages, plan.k_l1 = 2, 2 * plan.k_l1
+        down, across = ceil_div(problem.m, plan.base_m), ceil_div(problem.n, plan.base_n)
     rest = down * across % cores if down * across > cores else 0
     cuts_m = cuts_n = 1
     while 0 < (cuts_m + 1) * cuts_n * rest <= cores and (
