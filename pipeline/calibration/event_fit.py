@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pipeline.calibration import solver
 from pipeline.calibration.unknowns import Estimate, anchors, rate_names, unknown
 from pipeline.hardware import costs
-from pipeline.hardware.dtypes import DTYPES
+from pipeline.hardware.dtypes import BF16, DTYPES
 from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import compiled, jitable
 from pipeline.records import Records, record_dtype, zeros
@@ -31,9 +31,10 @@ _UNKNOWNS = {
     "cube": ("mmad_latency_ticks",),
     "vector": ("vector_latency_ticks",),
     "store": ("write_bandwidth_gbps", "fixp_latency_ticks"),
+    "start": ("launch_us", "core_start_ns"),
 }  # fmt: skip
-LOAD, L0A, L0B, CUBE, VECTOR, STORE = range(len(_UNKNOWNS))
-_PIPES = (("load",), ("l0a", "l0b"), ("cube",), ("vector",), ("store",))
+LOAD, L0A, L0B, CUBE, VECTOR, STORE, START = range(len(_UNKNOWNS))
+_PIPES = (("load",), ("l0a", "l0b"), ("cube",), ("vector",), ("store",), ("start",))
 
 # Residuals are in standard errors, which the scatter among like instructions gives.
 _NOISE = solver.Noise(expected=1.0, weight=8, least=0.5, unexplained=np.inf)
@@ -63,7 +64,7 @@ def fit_events(steps: Steps, machine: Machine, fixed: Collection[str] = ()) -> l
     """`steps` must have built chosen_runs."""
     steps.values |= SETTINGS | {"dtypes": list(machine.input_dtypes)}
     steps.values |= {"cube_cores": machine.device.cube_core_count, "vector_cores": machine.device.vector_core_count}
-    steps.build("calibration/sampled_runs", "calibration/commands", "calibration/rivals")
+    steps.build(*(f"calibration/{name}" for name in ("sampled_runs", "openings", "commands", "rivals")))
     groups = steps.rows("calibration/command_groups")
     dtypes = {unit: sorted(set(_of_units(groups, unit)["dtype"].to_pylist())) for unit in ("cube", "vector")}
     steps.connection.register("anchors", anchors(machine, dtypes))
@@ -150,6 +151,8 @@ def _instruction_ticks(chip: Chip, group: Group) -> tuple[float, float]:
         return chip.mmad_latency, costs.mmad_ticks(chip, group.element_type, group.m, group.n, group.k)
     if group.unit == VECTOR:
         return chip.vector_latency, costs.vector_ticks(chip, group.element_type, float(group.n))
+    if group.unit == START:
+        return 0.0, costs.launch_ticks(chip, BF16, group.m) + chip.scalar_issue
     if group.unit == STORE:
         return chip.fixp_latency, costs.store_ticks(chip, group.bytes, chip.l2_rate / group.sharers)
     return chip.mte1_latency, group.bytes / (chip.l0a_rate if group.unit == L0A else chip.l0b_rate)

@@ -91,7 +91,8 @@ def estimates(problem: Problem, start: np.ndarray) -> list[Estimate]:
     ]
     ends = np.array([(e.low, e.high) if e.determined else (e.value, e.value) for e in found], float)
     values = _refine(problem, values, ends[:, 0], ends[:, 1], trust=trust)
-    return [_settled(estimate, value) for estimate, value in zip(found, values.tolist(), strict=True)]
+    found = [_settled(estimate, value) for estimate, value in zip(found, values.tolist(), strict=True)]
+    return [_with_ceiling(problem, values, index, estimate) for index, estimate in enumerate(found)]
 
 
 def _judged(problem: Problem, unknown: Unknown, value: float, down: Doubt, up: Doubt, scales: np.ndarray) -> Estimate:
@@ -127,6 +128,21 @@ def _settled(estimate: Estimate, value: float) -> Estimate:
     at_limit = (unknown.low > 0 and value < unknown.low + near) or (unknown.high != 1 and value > unknown.high - near)
     reason = "held at its plausible limit" if at_limit and estimate.determined else estimate.reason
     return estimate._replace(value=value, reason=reason)
+
+
+def _with_ceiling(problem: Problem, values: np.ndarray, index: int, estimate: Estimate) -> Estimate:
+    """A threshold that is too small to show is still known, if one only a little larger would have shown clearly."""
+    unknown = estimate.unknown
+    if estimate.samples or problem.shapes is not None or unknown.assumed > MAX_RESOLUTIONS * unknown.resolution:
+        return estimate
+    residuals, moved = problem.residuals(values), values.copy()
+    for _ in range(MAX_RESOLUTIONS):
+        moved[index] += unknown.resolution
+        worse = np.abs(problem.residuals(moved)) > np.abs(residuals) + 2 * problem.noise.expected
+        if worse.sum() >= LEAST_SHAPES:
+            high, samples = float(moved[index]), int(problem.samples[worse].sum())
+            return estimate._replace(low=unknown.low, high=high, samples=samples, reason="too small to show")
+    return estimate
 
 
 def _trust(problem: Problem, values: np.ndarray) -> Trust:

@@ -24,6 +24,15 @@ described AS (
     WHERE (unit NOT IN ('cube', 'vector') OR list_contains($dtypes, dtype))
         -- Narrow stores are held up by FIXP's own rate, and crowded ones by evictions.
         AND (unit <> 'store' OR (sharers <= $few_sharers AND bytes >= 64 * "rows"))
+    UNION ALL BY NAME
+    -- A kernel's start-up counts as one more unit, whose size `m` is the cores that it uses.
+    SELECT
+        'start' AS unit, used_cores AS m, first_load_tick - first_tick AS cost_ticks, clock_mhz, 1 AS sharers,
+        false AS into_ub, 'GM' AS served_by, 0 AS lead_ticks
+    FROM openings
+    JOIN sampled_runs USING (run)
+    JOIN chosen_runs USING (run)
+    WHERE used_cores > 0 AND first_load_tick IS NOT NULL
 ),
 keyed AS (
     SELECT

@@ -1,13 +1,6 @@
 -- One row is an instruction that did work. An event starts when it is issued, so its cost runs from the later of that
 -- and the end of the one before it. `lead_ticks` is how long it was queued, which is how much latency it could hide.
-WITH openings AS (
-    SELECT run, min(start_tick) + any_value(kept_ticks) AS last_tick
-    FROM events
-    JOIN sampled_runs USING (sweep, run_id)
-    WHERE NOT whole
-    GROUP BY run
-),
-work AS (
+WITH work AS (
     SELECT
         run, start_tick, end_tick, bytes, coalesce("rows", 0) AS "rows", m, n, k, dtype,
         (core * 3 + CASE subcore WHEN 'AIV0' THEN 1 WHEN 'AIV1' THEN 2 ELSE 0 END)::INTEGER AS track,
@@ -22,9 +15,9 @@ work AS (
         END AS unit
     FROM events
     JOIN sampled_runs USING (sweep, run_id)
-    LEFT JOIN openings USING (run)
+    JOIN openings USING (run)
     WHERE kind = 'work' AND pipe IN ('MTE2', 'MTE1', 'CUBE', 'VECTOR', 'FIXP', 'MTE3')
-        AND (whole OR end_tick <= last_tick)
+        AND (whole OR end_tick <= first_tick + kept_ticks)
 ),
 queued AS (
     SELECT *, lag(end_tick) OVER (PARTITION BY run, track, lane ORDER BY end_tick, start_tick) - start_tick AS lead_ticks

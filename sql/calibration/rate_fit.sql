@@ -5,7 +5,7 @@ WITH work AS (
         unit, dtype, cost_ticks, clock_mhz, lead_ticks > 0 AS queued,
         CASE unit WHEN 'cube' THEN 2 * ceil(m / 16) * ceil(n / 16) * 256 * k WHEN 'vector' THEN n ELSE bytes END AS amount
     FROM command_groups
-    WHERE unit <> 'load'
+    WHERE unit NOT IN ('load', 'start')
 ),
 slopes AS (
     SELECT

@@ -10,7 +10,7 @@ WITH capped AS (
     WHERE events_stored IS NOT false
 )
 SELECT
-    run, sweep, run_id,
+    run, sweep, run_id, plan_used_core_num AS used_cores,
     total_ticks * kept_events / event_count AS kept_ticks,
     kept_events = event_count AS whole,
     CASE
