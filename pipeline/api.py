@@ -1,6 +1,7 @@
 """The Python API, for notebooks and scripts. Bad input raises InputError."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -56,15 +57,17 @@ def recommend(
 
     if (cases is None) == (shape is None) or (cases is not None and columns):
         raise InputError("give either cases, or shape=(B, M, N, K) with keywords such as dtype")
-    if top < 1:
-        raise InputError(f"top must be 1 or more, not {top}")
+    if not isinstance(top, Integral) or top < 1:
+        raise InputError(f"top must be a whole number of 1 or more, not {top!r}")
+    # NumPy's scalars, as a loop over np.arange gives them, are no int or float.
+    values = {name: value.item() if hasattr(value, "item") else value for name, value in (overrides or {}).items()}
     table = _case_table(cases) if shape is None else _shape_table(shape, columns)
     if is_profile(table) and device is None:
         raise InputError(f"{cases}: a profile does not name its chip; give device")
     result = results.for_each_device(
         table,
         None if device is None else str(device),
-        lambda sku: load_machine(sku or DEFAULT_DEVICE, str(params), overrides),
+        lambda sku: load_machine(sku or DEFAULT_DEVICE, str(params), values),
         lambda rows, machine: results.recommend(rows, machine, top, branch),
     )
     return (results.by_time_saved(result) if is_profile(table) else result).drop_columns("case_row")
@@ -77,7 +80,8 @@ def _shape_table(shape: str | Sequence[int], columns: dict[str, Any]) -> pa.Tabl
     known = ["dtype", *CASES.arrow.names]
     for name in columns.keys() - known:  # A file's unknown column is carried along; a keyword is a slip.
         raise InputError(f"{name} is not a case column{did_you_mean(name, known)}")
-    return shape_cases([shape if isinstance(shape, str) else ",".join(map(str, shape))], **columns)
+    is_text = isinstance(shape, str) or not isinstance(shape, Iterable)
+    return shape_cases([str(shape) if is_text else ",".join(map(str, shape))], **columns)
 
 
 def _case_table(cases: Any) -> pa.Table:

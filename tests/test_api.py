@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -39,6 +40,11 @@ def test_every_way_to_give_a_case_agrees_with_the_command(npupipe):
         assert recommend(**way, overrides={"t_cmd_ns": 50}).to_pylist() == printed
 
 
+def test_numpy_numbers_serve_as_overrides():
+    plain, from_numpy = (recommend(shape=(8, 64, 64, 64), overrides={"t_cmd_ns": ns}) for ns in (50, np.int64(50)))
+    assert from_numpy == plain
+
+
 def test_a_key_that_the_first_dict_lacks_is_kept():
     shape = {"m": 16, "n": 16, "k": 16}
     assert recommend([shape, shape | {"trans_b": True}])["trans_b"].to_pylist() == [False, True]
@@ -52,6 +58,8 @@ def test_a_key_that_the_first_dict_lacks_is_kept():
         ({"shape": (1, 0, 8, 8)}, "m"),
         ({"shape": (1, 8, 8, 8), "transb": True}, "did you mean trans_b"),
         ({"shape": (1, 8, 8, 8), "top": 0}, "top"),
+        ({"shape": (1, 8, 8, 8), "top": 2.5}, "top"),
+        ({"shape": 8}, "shape"),
         ({"cases": [(1, 8, 8, 8)]}, "list of dicts"),
     ],
 )

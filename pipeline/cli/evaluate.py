@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -25,12 +26,22 @@ def evaluate(
     from pipeline.readers.cases import has_plan, read_cases
     from pipeline.report.output import check_output
     from pipeline.report.plans import emit_evaluation
+    from pipeline.report.stated_plans import with_not_followed
 
     check_output(output)
     table = read_cases(plans)
-    if not has_plan(table).any():
+    planned = has_plan(table)
+    if not planned.any():
         raise InputError(f"{plans}: no plan columns, such as branch or base_m; `npupipe recommend` takes plain cases")
+    if not planned.all():
+        logging.getLogger("npupipe").warning(
+            "%s: left out case %s, which states no plan, and all such rows, %d in all.",
+            plans,
+            table["case_id"][int(planned.argmin())],
+            (~planned).sum(),
+        )
+        table = table.filter(planned)
     result = results.for_each_device(
         table, device, lambda sku: options.machine_from(sku, params, assignments), results.evaluate
     )
-    emit_evaluation(result, format, output)
+    emit_evaluation(with_not_followed(table, result), format, output)

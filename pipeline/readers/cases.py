@@ -12,14 +12,15 @@ from pipeline.errors import InputError
 from pipeline.readers.case_fields import CASE_FIELDS, ID_NAMES, Field, Given, names_of
 from pipeline.readers.case_rules import MAX_CASES, complete_cases
 from pipeline.readers.operator_tests import SHAPE_NAMES, runnable_rows, with_plain_columns
-from pipeline.readers.plan_fields import LABELS, PLAN_FIELDS
+from pipeline.readers.plan_fields import LABELS, PLAN_FIELDS, with_plan_npu
 from pipeline.readers.profiles import PROFILE_NAMES, is_profile_sheet, read_profile
+from pipeline.readers.result_files import carried_names
 from pipeline.readers.sheet import Sheet
 from pipeline.readers.stray_columns import refuse_near_misses
 from pipeline.readers.table_file import read_sheet
 
 # Not part of a case, but other commands look for them under these names and types.
-_DEVICE = {"device": Field(Sheet.text, ("sku",))}
+_DEVICE = {"device": Field(Sheet.text, ("sku", "soc_version"))}
 _COMPANIONS = _DEVICE | {
     "family": Field(Sheet.text),
     "measured_us": Field(lambda sheet, name: sheet.floats(name, "us")),
@@ -70,7 +71,7 @@ def sheet_cases(sheet: Sheet, more_fields: dict[str, Field] | None = None) -> pa
         raise InputError(f"{sheet.origin}: no cases under the header")
     if len(sheet) > MAX_CASES:
         raise InputError(f"{sheet.origin}: {len(sheet):,} cases, and the limit is {MAX_CASES:,}; split the file")
-    sheet = with_plain_columns(sheet)
+    sheet = with_plan_npu(with_plain_columns(sheet))
     more_fields = more_fields or {}
     given = Given(sheet, FIELDS | _COMPANIONS | more_fields)
     id_column = sheet.find(*ID_NAMES)
@@ -83,4 +84,4 @@ def sheet_cases(sheet: Sheet, more_fields: dict[str, Field] | None = None) -> pa
     cases = complete_cases(given, sheet.text(id_column) if id_column else None)
     columns = dict(zip(cases.column_names, cases.columns, strict=True))
     columns |= {name: given.values[name] for name in PLAN_FIELDS | _COMPANIONS | more_fields if name in given.values}
-    return pa.table(columns | {name: sheet.table[name] for name in others})
+    return pa.table(columns | {new: sheet.table[name] for name, new in carried_names(sheet, others).items()})

@@ -7,8 +7,6 @@ import pyarrow.compute as pc
 
 from pipeline.report.output import emit
 
-_TERMS = ("t_mte2", "t_dma_cmd", "t_mte1", "t_mmad", "t_fixpipe", "t_reduce", "t_stall", "t_drain", "t_total")
-
 
 def emit_plans(result: pa.Table, format: str, output: Path | None) -> None:
     if _wants_everything(format, output):
@@ -30,10 +28,12 @@ def emit_evaluation(result: pa.Table, format: str, output: Path | None) -> None:
         emit(result.drop_columns("case_row"), format, output)
         return
 
+    terms = [name.removeprefix("best_") for name in result.column_names if name.startswith("best_t_")]
+
     def side(label: str, plan: str, time: str, advice: pa.Array) -> pa.Table:
         columns = {"case_id": result["case_id"], "plan": pa.repeat(label, len(result))}
         columns |= {"branch": result[f"{plan}branch"], "tile": _tile(result, plan), "k_l1": result[f"{plan}k_l1"]}
-        return pa.table(columns | {term: result[time + term] for term in _TERMS} | {"advice": advice})
+        return pa.table(columns | {term: result[time + term] for term in terms} | {"advice": advice})
 
     both = pa.concat_tables(
         [side("yours", "plan_", "", _remarks(result)), side("best", "best_", "best_", pa.repeat("", len(result)))]
@@ -65,7 +65,9 @@ def _tile(result: pa.Table, prefix: str) -> pa.ChunkedArray:
 
 
 def _remarks(result: pa.Table) -> pa.Array:
-    parts = [result[name].to_pylist() for name in ("violations", "advice", "plan_note")]
+    names = ("violations", "not_followed", "advice", "plan_note")
+    parts = [result[name].to_pylist() for name in names if name in result.column_names]
     if "transposes_assumed" in result.column_names:
-        parts.append(["transposes assumed" * bool(flag) for flag in result["transposes_assumed"].to_pylist()])
+        # The flag is text where a profile's result was read back.
+        parts.append(["transposes assumed" * (str(flag).lower() == "true") for flag in result["transposes_assumed"]])
     return pa.array(["; ".join(filter(None, row)) for row in zip(*parts, strict=True)], pa.string())
