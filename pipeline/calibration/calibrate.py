@@ -12,9 +12,9 @@ from pipeline.bmm.sampling import random_cases
 from pipeline.calibration import validation
 from pipeline.calibration.datasets import Dataset
 from pipeline.calibration.event_fit import fit_events
+from pipeline.calibration.intervals import NO_EVIDENCE
 from pipeline.calibration.kernel_fit import KernelFit
 from pipeline.calibration.kernels import Kernels, for_dtypes, load_kernels
-from pipeline.calibration.solver import NO_EVIDENCE
 from pipeline.calibration.unknowns import Estimate, determined_values, fittable, group_of, unknown
 from pipeline.errors import InputError
 from pipeline.hardware.machine import Machine

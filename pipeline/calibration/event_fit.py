@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.calibration import solver
+from pipeline.calibration import intervals, solver
 from pipeline.calibration.unknowns import Estimate, anchors, rate_names, unknown
 from pipeline.hardware import costs
 from pipeline.hardware.dtypes import BF16, DTYPES
@@ -37,7 +37,7 @@ LOAD, L0A, L0B, CUBE, VECTOR, STORE, START = range(len(_UNKNOWNS))
 _PIPES = (("load",), ("l0a", "l0b"), ("cube",), ("vector",), ("store",), ("start",))
 
 # Residuals are in standard errors, which the scatter among like instructions gives.
-_NOISE = solver.Noise(expected=1.0, weight=8, least=0.5, unexplained=np.inf)
+_NOISE = solver.Noise(expected=1.0, weight=3, least=0.5, unexplained=np.inf)
 _USUAL_NOISE = 0.03  # Where no instruction repeats.
 _SHARING_ERROR = 0.01  # An equal share of bandwidth is only an approximation.
 _ROUNDING_VARIANCE, _LEAST_ERROR = 1 / 6, 0.05  # Ticks.
@@ -110,12 +110,14 @@ def _refine(rows: pa.Table, machine: Machine, names: list[str], first: Mapping[s
         strata=crowded.astype(np.int64),
         clusters=np.unique(sizes, axis=0, return_inverse=True)[1],
         samples=samples,
+        shapes=np.unique(np.column_stack([groups.bytes, groups.rows]), axis=0, return_inverse=True)[1],
+        least_shapes=lambda name: intervals.LEAST_SHAPES if name == "t_cmd_ns" else 1,
         noise=_NOISE,
         evidence="events",
-        prior_weight=1e-3,
+        uses_prior=False,
     )
     starts = [[first.get(name, machine[name]) for name in names], [machine[name] for name in names]]
-    return solver.estimates(problem, solver.search(problem, np.array(starts)))
+    return intervals.estimates(problem, solver.search(problem, np.array(starts)))
 
 
 def _records(rows: pa.Table) -> Records:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from pipeline.bmm.plan_columns import named
 from pipeline.bmm.timing import BOTTLENECKS
-from pipeline.calibration import solver
+from pipeline.calibration import intervals, solver
 from pipeline.calibration.kernels import Kernels, ValuesOf, for_dtypes
 from pipeline.calibration.unknowns import (
     Estimate,
@@ -42,7 +42,7 @@ class KernelFit:
         unknowns = self._unknowns(kernels)
         few = kernels.sample(SEARCHED)
         start = solver.search(self._problem(few, unknowns), self._starts(few, unknowns))
-        return solver.estimates(self._problem(kernels.sample(most), unknowns), start)
+        return intervals.estimates(self._problem(kernels.sample(most), unknowns), start)
 
     def values_of(self, found: Sequence[Estimate]) -> ValuesOf:
         dtypes = self._machine.rated_dtypes
@@ -112,7 +112,9 @@ class KernelFit:
             samples=np.ones(len(kernels), np.int64),
             noise=_NOISE,
             evidence="kernels",
+            uses_prior=True,
             shapes=kernels.shapes,
+            least_shapes=lambda _: intervals.LEAST_SHAPES,
         )
 
     def _starts(self, kernels: Kernels, unknowns: list[Unknown]) -> Iterator[np.ndarray]:

@@ -35,7 +35,7 @@ def test_a_long_run_is_fitted_on_its_opening(tmp_path, monkeypatch):
     assert fits["t_cmd_ns"]["value"] == pytest.approx(50, abs=1)
 
 
-def test_the_real_loop_of_one_step_size_determines_no_rate(npupipe, shared_data):
+def test_the_real_loop_of_one_step_size_determines_neither_t_cmd_nor_the_cube(npupipe, shared_data):
     assert npupipe("ingest", shared_data / "traces/msprof_950_matmul", "--device", "950PR_9599").code == 0
     fits = by_name(json.loads(npupipe("calibrate", "--format", "json").out))
     assert [fits[name]["status"] for name in ("t_cmd_ns", "cube_tflops")] == ["undetermined"] * 2

@@ -1,0 +1,117 @@
+"""Accuracy on real measurements, the coverage of the intervals, and the speed of `calibrate`."""
+
+import csv
+import json
+import os
+import shutil
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pipeline.lake import layout
+from pipeline.lake.store import commit_batch, read_batch
+from pipeline.lake.sweeps import begin_sweep, finish_sweep
+from tests.benchmarks.harness import run_command, show
+from tests.calibration import planted
+
+TRIALS = int(os.environ.get("CALIBRATION_TRIALS", 40))
+REACH_PCT = {
+    "950pr_vendor_sim": {"bf16": 4.5},
+    "950dt_vendor_sim": {"bf16": 5.0},
+    "950pr_silicon_wallclock": {"bf16": 5.0, "fp4": 2.5},
+    "910b_silicon": {"bf16": 12, "int8": None},
+}
+
+
+@pytest.mark.parametrize("name", REACH_PCT)
+def test_cross_validated_error(name, shared_data, tmp_path):
+    """The defaults were fitted on these rows, so every fold starts from the datasheet."""
+    planted.add(tmp_path / "lake", shared_data / f"measurements/{name}.csv")
+    run_command("calibrate", "--params", "datasheet", "--folds", 10, cwd=tmp_path)
+    with (tmp_path / "results/data/calibration_errors.csv").open(encoding="utf-8-sig") as file:
+        errors = {row["name"]: row for row in csv.DictReader(file) if row["grouping"] == "dtype"}
+    for dtype, reach in REACH_PCT[name].items():
+        fitted, held_out, p90 = (float(errors[dtype][f"{kind}_pct"]) for kind in ("fitted", "held_out", "held_out_p90"))
+        rest = f"% cross-validated, nine in ten below {p90:.1f}%, {fitted:.2f}% on the fitted rows"
+        show(f"calibration {name} {dtype}", held_out, rest, reach and f"{reach}%")
+        assert held_out < (reach or 100)
+
+
+@pytest.mark.parametrize("t_cmd", [0, 20, 50])
+def test_the_calibration_sweep_gives_back_what_was_planted(t_cmd, tmp_path):
+    truth = {"t_cmd_ns": t_cmd, "cube_factor.fp8": 1.7, "cube_factor.fp32": 0.25, "vector_factor.fp4": 5}
+    run_command("sweep", "calibration", *(f"--set={name}={value}" for name, value in truth.items()), cwd=tmp_path)
+    fits = planted.by_name(json.loads(run_command("calibrate", "--format", "json", cwd=tmp_path).out))
+    worst = max(100 * abs(fits[name]["value"] / value - 1) for name, value in truth.items() if "factor" in name)
+    show(
+        f"calibration sweep, T_cmd {t_cmd} ns",
+        fits["t_cmd_ns"]["value"],
+        f"ns, factors within {worst:.3f}%",
+        "1 ns, 2%",
+    )
+    assert worst < 2
+    assert fits["t_cmd_ns"]["value"] == pytest.approx(t_cmd, abs=1)
+
+
+def trace_trial(folder, seed):
+    return planted.write_trace(folder / "trace_core0.json", seed=seed), planted.TRACED
+
+
+def timing_trial(folder, seed):
+    truth = planted.TIMED | {"method_launch_us.bf16": 20, "method_launch_us.fp8": 20}
+    return planted.write_timings(folder / "bench.csv", planted.random_shapes(200, seed), truth, seed), planted.TIMED
+
+
+@pytest.mark.parametrize("trial", [trace_trial, timing_trial])
+def test_intervals_hold_the_truth(trial, tmp_path):
+    held, errors = [], []
+    for seed in range(TRIALS):
+        path, truth = trial(tmp_path, seed)
+        fits = planted.fits_of(tmp_path / "lake", path)
+        shutil.rmtree(tmp_path / "lake")
+        held += [fits[name]["low"] <= value <= fits[name]["high"] for name, value in truth.items()]
+        errors += [100 * abs(fits[name]["value"] / value - 1) for name, value in truth.items()]
+    rest = (
+        f"% of {len(held)} intervals hold the truth; errors: median {np.median(errors):.2f}%, worst {max(errors):.2f}%"
+    )
+    show(f"calibration {trial.__name__}, 3% noise and 2% outliers", 100 * np.mean(held), rest, "about 95%; 5%")
+    assert np.mean(held) > 0.9
+
+
+@pytest.mark.parametrize("count", [100, 1000, 10_000])
+def test_speed_on_measurements(count, tmp_path):
+    path = planted.write_timings(tmp_path / "bench.csv", planted.random_shapes(count, seed=0))
+    planted.add(tmp_path / "lake", path)
+    show(f"calibrate {count:,} measurements", run_command("calibrate", cwd=tmp_path), target="30 s for 10,000")
+
+
+def test_speed_on_events(tmp_path):
+    """Copies of the calibration sweep under new run ids, which is much quicker than simulating them."""
+    lake = tmp_path / "lake"
+    run_command("sweep", "calibration", "--set", "t_cmd_ns=50", cwd=tmp_path)
+    show("calibrate the calibration sweep", run_command("calibrate", cwd=tmp_path))
+    batches = [
+        {name: read_batch(lake, "calibration", batch, name) for name in ("runs", "events", "run_plans", "pipe_metrics")}
+        for batch in layout.committed_batches(lake, "calibration")
+    ]
+    begin_sweep(lake, "large", "sweep")
+    copies = -(-50_000_000 // sum(len(tables["events"]) for tables in batches))
+    for copy in range(copies):
+        for number, tables in enumerate(batches):
+            commit_batch(lake, "large", f"{copy}x{number}", {name: renamed(t, copy) for name, t in tables.items()})
+    finish_sweep(lake, "large")
+    events = sum(pq.read_metadata(path).num_rows for path in layout.sweep_folder(lake, "events", "large").iterdir())
+    usage = run_command("calibrate", "--format", "json", cwd=tmp_path)
+    show(f"calibrate {events:,} events", usage, target="30 s")
+    assert planted.by_name(json.loads(usage.out))["t_cmd_ns"]["value"] == pytest.approx(50, abs=1)
+
+
+def renamed(table, copy):
+    ids = table["run_id"].combine_chunks()
+    ids = ids if pa.types.is_dictionary(ids.type) else ids.dictionary_encode()
+    names = pa.array([f"{name}-{copy}" for name in ids.dictionary.to_pylist()], pa.string())
+    return table.set_column(
+        table.column_names.index("run_id"), "run_id", pa.DictionaryArray.from_arrays(ids.indices, names)
+    )
