@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from pipeline.bmm.timing import time_plans
+from pipeline.bmm.plans import SPECIAL
+from pipeline.bmm.timing import REDUCE, time_plans
 from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, DTYPES, FP8, FP32, HF32, INT8
 from pipeline.hardware.machine import Machine
 from pipeline.records import Records
 
-# In the order of BOTTLENECKS.
+# In the order of BOTTLENECKS, and then the launch.
 _LIMITS = (
     "GM reads", "L2 reads and load commands", "L1-to-L0 loads", "MMAD work", "Output writes", "Scalar issue",
-    "StreamK's reduction",
+    "StreamK's reduction", "Launch",
 )  # fmt: skip
 _LEAST_SHARE = 0.02  # A smaller gain is within the model's error.
 
@@ -18,14 +19,16 @@ _LEAST_SHARE = 0.02  # A smaller gain is within the model's error.
 def advise(cases: Records, plans: Records, timings: Records, machine: Machine, stock_ticks: np.ndarray) -> list[str]:
     changes, savings = _changes(cases, plans, timings, machine)
     total = np.maximum(timings.total, 1e-9)
-    slowest = np.maximum(timings.steady, np.where(timings.bottleneck == len(_LIMITS) - 1, timings.reduce, 0))
+    slowest = np.maximum(timings.steady, np.where(timings.bottleneck == REDUCE, timings.reduce, 0))
+    short = timings.launch > slowest
+    savings[:-1, short] = 0  # No faster stage makes much of a kernel that is mostly its launch.
     # The first change that is worth making, since they come in order of how little they ask of the user.
     worthwhile = savings >= _LEAST_SHARE * total
     worthwhile[-1] |= ~worthwhile.any(axis=0)
     chosen = worthwhile.argmax(axis=0)
     columns = (
-        timings.bottleneck,
-        slowest / total,
+        np.where(short, len(_LIMITS) - 1, timings.bottleneck),
+        np.maximum(slowest, timings.launch) / total,
         np.where(stock_ticks - total >= _LEAST_SHARE * stock_ticks, stock_ticks - total, 0) / machine.clock_mhz,
         chosen,
         savings[chosen, np.arange(len(chosen))] / machine.clock_mhz,
@@ -52,11 +55,12 @@ def _changes(cases: Records, plans: Records, timings: Records, machine: Machine)
         "hf32 in place of fp32": (cases.dtype_a == FP32, {"dtype_a": HF32, "dtype_b": HF32}),
         "bf16 inputs": (cases.dtype_a == HF32, {"dtype_a": BF16, "dtype_b": BF16}),
         "a 16-bit output": (size_c == 4, {"dtype_c": BF16}),
-        f"{DTYPES[narrow]} inputs": (size_a == 2, {"dtype_a": narrow, "dtype_b": narrow}),
+        f"{DTYPES[narrow]} inputs (a quantised operator)": (size_a == 2, {"dtype_a": narrow, "dtype_b": narrow}),
     }
     savings = np.zeros((len(trials) + 1, len(cases)))
     for saved, (applies, fields) in zip(savings, trials.values(), strict=False):
-        rows = np.flatnonzero(applies & (timings.violations == 0))
+        one_cube_type = (cases.dtype_a == cases.dtype_b) & (plans.branch != SPECIAL)
+        rows = np.flatnonzero(applies & (timings.violations == 0) & (one_cube_type | ("dtype_c" in fields)))
         changed = cases[rows]
         for name, value in fields.items():
             changed[name] = value

@@ -85,6 +85,7 @@ def case_records(table: pa.Table) -> Records:
     # Two 4-bit values share a byte along K, so K is contiguous however such an operand is indexed.
     cases["trans_a"] &= cases["dtype_a"] != FP4
     cases["trans_b"] |= cases["dtype_b"] == FP4
+    cases["trans_a"] &= cases["m"] > 1  # One row is the same bytes either way.
     for side in "ab":
         axes = cases[f"axes_{side}"]
         axes[:, :-1] = 1

@@ -24,16 +24,20 @@ MESSAGES = (
     "the bias table needs {bt_bytes:,.0f} B of {bt:,}",
     "UB needs {ub_bytes:,.0f} B of {ub:,}",
     "used_core_num is {plan_used_core_num}, and the chip has {cube_cores} cube and {vector_cores} vector cores",
-    f"every size must be at least 1, and every stage count from 1 to {MAX_STAGES}",
+    f"every size must be at least 1, and every stage count from 1 to {MAX_STAGES}, where the stages are "
+    "{plan_l1_stages}, {plan_l0_stages} and {plan_l0c_stages}",
     "base_m, base_n, base_k and k_l1 must be multiples of 16, not {plan_base_m}, {plan_base_n}, {plan_base_k} and "
     "{plan_k_l1}",
     "single_core_m x single_core_n ({plan_single_core_m} x {plan_single_core_n}) must be whole tiles of "
     "{plan_base_m} x {plan_base_n}, or the whole dimension",
-    "Special takes only K = 0 or 1, and K = 0 takes only Special; K is {k}",
+    "Special takes only K = 0 or 1, and K = 0 takes only Special, but K is {k}",
     "folding the batch into M needs batch_b = 1, a plain A and no batched bias",
-    "MergeBatch needs merge_b0 of 2 or more, equal batches, no bias, and each output whole in one L0 tile",
+    "MergeBatch needs merge_b0 of 2 or more, equal batches, no bias, and each output whole in one L0 tile, and has "
+    "{plan_merge_b0}, batches of {batch_a} and {batch_b}, and {m} x {n} outputs in tiles of "
+    "{plan_base_m} x {plan_base_n}",
     "b_l0 ({plan_b_l0}) may be below b_l1 ({plan_b_l1}) only if both operands are resident, and never above it",
-    "only StreamK slices K, and it must; it needs out_nd, deterministic_level < 2 and two vector cores a cube core",
+    "only StreamK slices K, and it must, and needs K > 1, out_nd, deterministic_level < 2 "
+    "and two vector cores a cube core",
     "K slices must be single tiles of one batch that fit in one round on {plan_used_core_num} cores",
     "an operand can stay in L1 for the whole kernel only if it has one matrix",
     "the last round can be cut only if items are single tiles of one batch, spread only if they are whole matrices "
@@ -160,7 +164,7 @@ def check(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
         mask |= MERGE * case.has_bias
     mask |= SUBGROUP * (plan.b_l0 > plan.b_l1 or (streams and plan.b_l0 < plan.b_l1))
     sliced = nest.grid_k > 1 or sliced_tail
-    mask |= SLICING * (sliced != (plan.branch == STREAM_K) or (sliced and not can_slice_k(chip, case)))
+    mask |= SLICING * (sliced != (plan.branch == STREAM_K) or (sliced and not (can_slice_k(chip, case) and case.k > 1)))
     if sliced:
         slices = nest.rest * plan.tail_k_cnt if sliced_tail else nest.items
         mask |= SLICES * (not single_tile or plan.b_l1 > 1 or not 0 < slices <= plan.used_core_num)

@@ -27,8 +27,11 @@ from pipeline.records import Records
 
 _BOUND_TYPES = ("memory", "memory", "memory", "compute", "write-out", "compute", "reduce")  # As BOTTLENECKS.
 _ONLY_IF_FEASIBLE = (*(column.name for column in TIMING_COLUMNS), "bound_type", "advice", "speedup_vs_vendor")
-_COMPARED_TERMS = ("t_mte2", "t_dma_cmd", "t_mte1", "t_mmad", "t_fixpipe", "t_reduce", "t_stall", "t_drain", "t_total")
-_COMPARED_PLAN = ("plan_branch", "plan_base_m", "plan_base_n", "plan_base_k", "plan_k_l1", "plan_b_l1")
+_COMPARED_TERMS = tuple(column.name for column in TIMING_COLUMNS if column.name.startswith("t_"))
+_COMPARED_PLAN = tuple(
+    f"plan_{name}"
+    for name in ("branch", "used_core_num", "base_m", "base_n", "base_k", "k_l1", "tail_strategy", "b_l1")
+)
 
 
 def recommend(
@@ -79,11 +82,12 @@ def evaluate(table: pa.Table, machine: Machine) -> pa.Table:
     advice = [
         own
         if time is None or time < 1.02 * best_time
-        else f"{own.partition(';')[0]}; {branch} with tiles of {m} x {n} x {k} would save {time - best_time:.3g} µs"
-        for own, time, best_time, branch, m, n, k in zip(
+        else f"{own.partition(';')[0]}; {branch} on {cores} cores with tiles of {m} x {n} x {k}, k_l1 {k_l1} and last "
+        f"round {tail} would save {time - best_time:.3g} µs"
+        for own, time, best_time, branch, cores, m, n, k, k_l1, tail in zip(
             given["advice"].to_pylist(),
             given["t_total"].to_pylist(),
-            *(best[name].to_pylist() for name in ("t_total", *_COMPARED_PLAN[:4])),
+            *(best[name].to_pylist() for name in ("t_total", *_COMPARED_PLAN[:-1])),
             strict=True,
         )
     ]
@@ -105,7 +109,7 @@ def for_each_device(
     for sku in dict.fromkeys(skus):
         rows = np.flatnonzero(skus == sku)
         # An empty cell, or the bare series name that older result files hold, means the default chip.
-        part = score(table.take(rows), machine_for(None if DEFAULT_DEVICE.startswith(sku) else sku))
+        part = score(table.take(rows), machine_for(None if sku in ("", DEFAULT_DEVICE.partition("_")[0]) else sku))
         parts.append(_replaced(part, {"case_row": rows[part["case_row"].to_numpy()]}))
     return pa.concat_tables(parts).sort_by("case_row")
 
@@ -186,7 +190,9 @@ def _describe(
 def _with_violations(result: pa.Table, masks: np.ndarray, machine: Machine) -> pa.Table:
     chip, broken = machine.chips[0], np.flatnonzero(masks)
     limits = {name: chip[name] for name in chip.dtype.names}
-    figures = result.select(["k", *(column.name for column in (*PLAN_COLUMNS, *FOOTPRINT_COLUMNS))]).take(broken)
+    figures = result.select([column.name for column in (*CASES.columns, *PLAN_COLUMNS, *FOOTPRINT_COLUMNS)]).take(
+        broken
+    )
     texts = [""] * len(masks)
     for row, values in zip(broken.tolist(), figures.to_pylist(), strict=True):
         messages = (message for bit, message in enumerate(MESSAGES) if masks[row] >> bit & 1)

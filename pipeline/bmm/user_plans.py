@@ -7,12 +7,14 @@ import pyarrow.compute as pc
 from pipeline.bmm import plan_columns
 from pipeline.bmm.branches.seeds import DEFAULT_SWIZZLE, longest_side, widest_tile
 from pipeline.bmm.branches.special import as_vector_plan, vector_plan
+from pipeline.bmm.branches.variations import CUT_TAIL, CUT_TAIL_FINER, vary
 from pipeline.bmm.buffers import even_cut, fit_buffers, k_unit
 from pipeline.bmm.cases import MAX_DIMENSION, Case
-from pipeline.bmm.constraints import MANY_PLANS, is_well_formed
+from pipeline.bmm.constraints import MANY_PLANS, MAX_STAGES, is_well_formed
 from pipeline.bmm.nest import can_fold, last_round, nest_of
 from pipeline.bmm.plans import (
     ASW,
+    ASW_REDUCED,
     BRANCHES,
     ITER_BATCH,
     MERGE_BATCH,
@@ -24,7 +26,7 @@ from pipeline.bmm.plans import (
     Plan,
 )
 from pipeline.errors import InputError
-from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
+from pipeline.hardware.arithmetic import FRACTAL, ceil_div, round_up
 from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import compiled_if, jitable
 from pipeline.records import Records, record_dtype, zeros
@@ -40,6 +42,8 @@ _SPELLINGS = {"方案b": "b", "ab": "a+b", "both": "a+b", "-": ""}
 class Hints:
     """Columns that imply plan fields. A count is 0 where it is not given, and anything else is ABSENT."""
 
+    split_b: int
+    b_core: int
     m_cnt: int
     n_cnt: int
     grid_k: int
@@ -58,7 +62,7 @@ def plan_records(table: pa.Table, cases: Records, machine: Machine) -> Records:
     plans, hints = zeros(table.num_rows, PLAN), zeros(table.num_rows, record_dtype(Hints))
     for name in _SIZES:
         plans[name] = _numbers(table, name, 0)
-    for name in ("m_cnt", "n_cnt", "grid_k", "tail_m_cnt", "tail_n_cnt"):
+    for name in ("split_b", "b_core", "m_cnt", "n_cnt", "grid_k", "tail_m_cnt", "tail_n_cnt"):
         hints[name] = _numbers(table, name, 0)
     for name in ("swizzle_w", "fold_batch", "fixpipe_unitflag"):
         hints[name] = _numbers(table, name, ABSENT)
@@ -106,18 +110,30 @@ def _complete_all(chips: Records, cases: Records, plans: Records, all_hints: Rec
         case, plan, hints = cases[row], plans[row], all_hints[row]
         if plan.branch == ABSENT:
             plan.branch = _implied_branch(case, plan, hints)
+        whole_batches = plan.branch == ITER_BATCH or plan.branch == MERGE_BATCH
+        if whole_batches and plan.used_core_num == 0:
+            plan.used_core_num = (
+                hints.split_b if hints.split_b or not hints.b_core else ceil_div(case.batch, hints.b_core)
+            )
         if plan.branch == SPECIAL and case.k <= 1 and plan.single_core_m == 0:
-            vector_plan(chip, case, plan, 1, 2)
+            cores, group = plan.used_core_num, plan.b_l1
+            vector_plan(chip, case, plan, 1, min(plan.l1_stages, MAX_STAGES) if plan.l1_stages else 2)
+            plan.used_core_num = cores if cores else plan.used_core_num
+            plan.b_l1 = plan.b_l0 = group if group else plan.b_l1
             continue
         choose_cores = plan.used_core_num == 0
         if choose_cores:
-            plan.used_core_num = chip.vector_cores if plan.branch == SPECIAL else chip.cube_cores
+            cube_cores = max(chip.cube_cores - (plan.branch == ASW_REDUCED), 1)
+            plan.used_core_num = chip.vector_cores if plan.branch == SPECIAL else cube_cores
         _complete_items(chip, case, plan, hints)
         _complete_last_round(case, plan, hints)
         if plan.branch == SPECIAL:
             as_vector_plan(plan, plan.b_l1, plan.l1_stages if plan.l1_stages else 2)
         else:
-            fit_buffers(chip, case, plan)
+            nest = fit_buffers(chip, case, plan)
+            wants_cut = hints.tail_strategy == plan_columns.A1A or hints.tail_strategy == plan_columns.A1B
+            if wants_cut and not whole_batches and hints.tail_m_cnt + hints.tail_n_cnt + plan.tail_m_main == 0:
+                vary(chip, case, plan, nest, CUT_TAIL if hints.tail_strategy == plan_columns.A1A else CUT_TAIL_FINER)
         if choose_cores and is_well_formed(plan):
             nest = nest_of(case, plan)
             if nest.full_rounds == 0 and plan.tail_k_cnt == 1 and not plan.spread_tail:
@@ -141,10 +157,11 @@ def _complete_items(chip: Chip, case: Case, plan: Plan, hints: Hints) -> None:
     plan.fold_batch = folds if hints.fold_batch == ABSENT else hints.fold_batch > 0
     m = case.batch * case.m if plan.fold_batch else case.m
     whole_batches = plan.branch == ITER_BATCH or plan.branch == MERGE_BATCH
-    if plan.single_core_m == 0 and (whole_batches or (hints.m_cnt > 0 and plan.base_m == 0)):
-        plan.single_core_m = m if whole_batches else padded(ceil_div(m, hints.m_cnt))
-    if plan.single_core_n == 0 and (whole_batches or (hints.n_cnt > 0 and plan.base_n == 0)):
-        plan.single_core_n = case.n if whole_batches else padded(ceil_div(case.n, hints.n_cnt))
+    if plan.single_core_m == 0 and (whole_batches or hints.m_cnt):
+        plan.single_core_m = m if whole_batches else round_up(ceil_div(m, hints.m_cnt), max(plan.base_m, FRACTAL))
+    if plan.single_core_n == 0 and (whole_batches or hints.n_cnt):
+        columns = round_up(ceil_div(case.n, max(hints.n_cnt, 1)), max(plan.base_n, FRACTAL))
+        plan.single_core_n = case.n if whole_batches else columns
     if plan.base_m == 0:
         tallest = longest_side(chip.l0a, case.dtype_a) if plan.single_core_m and plan.branch != ITER_BATCH else 256
         plan.base_m = even_cut(plan.single_core_m if plan.single_core_m else m, tallest, FRACTAL)
@@ -183,7 +200,7 @@ def _complete_last_round(case: Case, plan: Plan, hints: Hints) -> None:
     nest, strategy = nest_of(case, plan), hints.tail_strategy
     whole_batches = plan.branch == ITER_BATCH or plan.branch == MERGE_BATCH
     plan.spread_tail = whole_batches and strategy == plan_columns.A1B
-    plan.tail_k_cnt = max(plan.tail_k_cnt, 1)
+    plan.tail_k_cnt = 1 if nest.grid_k > 1 else max(plan.tail_k_cnt, 1)  # Some files repeat grid_k there.
     piece_m = _piece(nest.region_m, plan.tail_m_main, hints.tail_m_cnt)
     piece_n = _piece(nest.region_n, plan.tail_n_main, hints.tail_n_cnt)
     uncut = piece_m >= nest.region_m and piece_n >= nest.region_n

@@ -43,11 +43,13 @@ def verify(
     from pipeline.jobs.progress import progress_bar
     from pipeline.readers.cases import has_plan
     from pipeline.report.output import check_output, emit
-    from pipeline.report.plans import plan_outline
+    from pipeline.report.plans import plan_outline, wants_everything
     from pipeline.sim.verification import FAILED, PASSED, SKIPPED, VERDICTS, plans_to_verify, with_verdicts
 
     check_output(output)
     table = options.cases_from(cases, shape, dtype, trans_a, trans_b, bias, device)
+    if (branch or top > 1) and has_plan(table).all():
+        raise InputError("--branch and --top choose among recommended plans, and every row has a plan of its own")
 
     def verify_on(rows: pa.Table, machine: "Machine") -> pa.Table:
         plans = plans_to_verify(rows, has_plan(rows), machine, top, branch, stock)
@@ -59,7 +61,8 @@ def verify(
     if counts[SKIPPED] == result.num_rows:
         raise InputError(f"nothing could be verified; case {result['case_id'][0]}: {result['reason'][0]}")
     view = {name: result[name] for name in ("case_id", "rank", "is_vendor")} | plan_outline(result)
-    emit(pa.table(view | {name: result[name] for name in VERDICTS.names}), format, output)
+    view |= {name: result[name] for name in VERDICTS.names}
+    emit(result.drop_columns("case_row") if wants_everything(format, output) else pa.table(view), format, output)
     logging.getLogger("npupipe").info(", ".join(f"{counts[status]} {status}" for status in (PASSED, FAILED, SKIPPED)))
     if counts[FAILED]:
         raise typer.Exit(options.EXIT_SOME_FAILED)

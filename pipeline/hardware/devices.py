@@ -40,7 +40,8 @@ class Device:
     bt_size_bytes: int | None = None
     ini_ddr_rate: int | None = None
     ini_l2_rate: int | None = None
-    assumed: tuple[str, ...] = ()  # The fields that hold an estimate.
+    assumed: tuple[str, ...] = ()  # The fields that hold an estimate, or a user's own figure.
+    like: str | None = None  # The SKU that a user's chip is derived from, whose fitted parameters it takes.
 
     @property
     def architecture(self) -> dict[str, Any]:
@@ -55,12 +56,13 @@ class Device:
             )
 
 
-_FIGURES = tuple(field.name for field in fields(Device) if field.name != "assumed")
+_FIGURES = tuple(field.name for field in fields(Device) if field.name not in ("assumed", "like"))
 SPEC_FIELDS = _FIGURES[1 : _FIGURES.index("arch") + 1]  # The 14 that the compiler knows.
 _TEXT_FIELDS = ("sku", "arch")
 # Bounds on a user's chip: wide of any real one, and narrow enough for every plan search to end with a plan.
 _RANGES = {"_count": (1, 1024), "align_size": (1, 4096), "d_cache_size": (0, 1 << 30), "bt_size_bytes": (512, 1 << 20)}
-_RANGES |= {"_size": (16 << 10, 16 << 20), "clock_mhz": (10, 20_000), "": (1, 10**15)}
+_RANGES |= {"_size": (16 << 10, 16 << 20), "clock_mhz": (10, 20_000), "_per_s": (10**8, 10**15)}
+_RANGES |= {"size_bytes": (1 << 16, 10**15), "": (1, 10**6)}
 
 
 @cache
@@ -88,7 +90,9 @@ def _bundled_device(name: str) -> Device:
         if sku.lower().removeprefix("ascend") == wanted:
             return device
     hint = did_you_mean(f"Ascend{wanted}", bundled_devices())
-    raise InputError(f"unknown device {name!r}{hint}; `npupipe devices` lists the SKUs")
+    raise InputError(
+        f"unknown device {name!r}{hint}; `npupipe devices` lists the SKUs, and --device also takes a device file"
+    )
 
 
 def _read_device_file(path: Path) -> Device:
@@ -97,7 +101,13 @@ def _read_device_file(path: Path) -> Device:
     figures = {key: _checked_figure(path, key, value) for key, value in entries.items()}
     if like is not None:
         model = _bundled_device(str(like))
-        device = replace(model, **figures, assumed=tuple(name for name in model.assumed if name not in figures))
+        if "ai_core_count" in figures:
+            cores = figures["ai_core_count"]
+            vectors = cores * model.vector_core_count // model.ai_core_count
+            figures = {"cube_core_count": cores, "vector_core_count": vectors} | figures
+        assumed = tuple(dict.fromkeys((*model.assumed, *(name for name in figures if name != "sku"))))
+        # It takes a name of its own, so that its results are never pooled with the real chip's.
+        device = replace(model, **({"sku": path.stem} | figures), assumed=assumed, like=model.sku)
     else:
         missing = [name for name in ("sku", *SPEC_FIELDS, "npu_arch") if name not in figures]
         if missing:

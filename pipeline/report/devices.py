@@ -13,7 +13,9 @@ SHORT_VIEW = (
 
 
 def _figures(device: Device) -> dict[str, object]:
-    figures = {name.upper() if name in SPEC_FIELDS else name: value for name, value in vars(device).items()}
+    figures = {
+        name.upper() if name in SPEC_FIELDS else name: value for name, value in vars(device).items() if name != "like"
+    }
     return figures | {"assumed": " ".join(device.assumed), "data_paths": " ".join(device.architecture["data_paths"])}
 
 

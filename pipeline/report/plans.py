@@ -7,9 +7,12 @@ import pyarrow.compute as pc
 
 from pipeline.report.output import emit
 
+# The three main stages, then the terms that add up to the total.
+_TERMS = ("t_mte2", "t_mmad", "t_fixpipe", "t_launch", "t_fill", "t_steady", "t_stall", "t_drain", "t_total")
+
 
 def emit_plans(result: pa.Table, format: str, output: Path | None) -> None:
-    if _wants_everything(format, output):
+    if wants_everything(format, output):
         emit(result.drop_columns("case_row"), format, output)
         return
     view = {"case_id": result["case_id"]}
@@ -24,16 +27,15 @@ def emit_plans(result: pa.Table, format: str, output: Path | None) -> None:
 
 def emit_evaluation(result: pa.Table, format: str, output: Path | None) -> None:
     """For people, each plan has a second row with the best plan's terms under its own."""
-    if _wants_everything(format, output):
+    if wants_everything(format, output):
         emit(result.drop_columns("case_row"), format, output)
         return
 
-    terms = [name.removeprefix("best_") for name in result.column_names if name.startswith("best_t_")]
-
     def side(label: str, plan: str, time: str, advice: pa.Array) -> pa.Table:
         columns = {"case_id": result["case_id"], "plan": pa.repeat(label, len(result))}
-        columns |= {"branch": result[f"{plan}branch"], "tile": _tile(result, plan), "k_l1": result[f"{plan}k_l1"]}
-        return pa.table(columns | {term: result[time + term] for term in terms} | {"advice": advice})
+        columns |= {"branch": result[f"{plan}branch"], "cores": result[f"{plan}used_core_num"]}
+        columns |= {"tile": _tile(result, plan), "k_l1": result[f"{plan}k_l1"]}
+        return pa.table(columns | {term: result[time + term] for term in _TERMS} | {"advice": advice})
 
     both = pa.concat_tables(
         [side("yours", "plan_", "", _remarks(result)), side("best", "best_", "best_", pa.repeat("", len(result)))]
@@ -55,7 +57,7 @@ def plan_outline(result: pa.Table) -> dict[str, pa.ChunkedArray]:
     }
 
 
-def _wants_everything(format: str, output: Path | None) -> bool:
+def wants_everything(format: str, output: Path | None) -> bool:
     return output is not None or format in ("csv", "json")
 
 

@@ -29,16 +29,16 @@ def plans_to_verify(
     table: pa.Table, has_plan: np.ndarray, machine: Machine, top: int, branch: str | None, with_stock: bool
 ) -> pa.Table:
     """Result rows: a row's own plan if it has one, and else the recommended ones."""
+    own, planless = np.flatnonzero(has_plan), np.flatnonzero(~has_plan)
+    jobs: list[tuple[np.ndarray, Callable[[pa.Table], pa.Table]]] = [
+        (own, lambda rows: results.evaluate(rows, machine)),
+        (own if with_stock else own[:0], lambda rows: results.stock_results(rows, machine)),
+        (planless, lambda rows: results.recommend(rows, machine, top, branch, with_stock)),
+    ]
     parts = []
-    for own in (True, False):
-        rows = np.flatnonzero(has_plan == own)
+    for rows, plans_for in jobs:
         if len(rows):
-            chosen = table.take(rows)
-            part = (
-                results.evaluate(chosen, machine)
-                if own
-                else results.recommend(chosen, machine, top, branch, with_stock)
-            )
+            part = plans_for(table.take(rows))
             column = part.column_names.index("case_row")
             parts.append(part.set_column(column, "case_row", pa.array(rows[part["case_row"].to_numpy()])))
     return pa.concat_tables(parts, promote_options="default").sort_by("case_row")

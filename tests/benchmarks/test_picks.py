@@ -60,7 +60,7 @@ def scores(trial, rows):
 
 
 def test_picks_agree_with_the_simulator():
-    trial = run_trial(load_machine(overrides={"launch_us": 0}), CASES, SEED)
+    trial = run_trial(load_machine(overrides={"launch_us": 0, "core_start_ns": 0}), CASES, SEED)
     picked = trial.plans[:, 0].branch
     groups = {"all": picked >= 0} | {name: picked == code for code, name in enumerate(BRANCHES)}
     for name, rows in groups.items():

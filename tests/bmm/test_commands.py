@@ -67,3 +67,44 @@ def test_a_profile_needs_a_device_and_is_sorted_by_saving(npupipe, shared_data):
     assert (len(advised), sum(row["calls"] for row in advised)) == (7, 13)
     savings = [row["calls"] * row["measured_us"] * (1 - 1 / row["speedup_vs_vendor"]) for row in advised]
     assert [row["saving_us"] for row in advised] == pytest.approx(sorted(savings, reverse=True))
+
+
+def test_one_row_of_a_is_the_same_transposed_or_not(npupipe):
+    plain, transposed = (
+        rows(npupipe("recommend", "--shape", "1,1,4096,4096", *flag, "--format", "json"))[0]
+        for flag in ([], ["--trans-a"])
+    )
+    assert (plain["t_total"], plain["vendor_t_total"]) == (transposed["t_total"], transposed["vendor_t_total"])
+
+
+@pytest.mark.parametrize(
+    ("plan", "expected"),
+    [
+        ({"k": 1, "branch": "Special", "used_core_num": 8}, {"used_core_num": 8}),
+        ({"branch": "IterBatch", "l1_form": "d", "split_b": 3}, {"used_core_num": 3, "b_core": 3}),
+        ({"branch": "IterBatch", "l1_form": "d", "b_core": 2}, {"used_core_num": 5}),
+        ({"base_m": 128, "base_n": 256, "m_cnt": 2}, {"single_core_m": 256}),
+        # 36 tiles leave 4 in the last round, and 32 cores take 8 pieces of each.
+        ({"base_m": 256, "base_n": 256, "tail_strategy": "A1a"}, {"tail_strategy": "A1a", "tail_block_cnt": 4}),
+    ],
+)
+def test_a_partial_plan_is_completed_around_what_it_states(npupipe, tmp_path, plan, expected):
+    row = {"batch": 9, "m": 512, "n": 512, "k": 512} | plan
+    (tmp_path / "p.csv").write_text(f"{','.join(row)}\n{','.join(map(str, row.values()))}\n")
+    (scored,) = rows(npupipe("evaluate", "p.csv", "--format", "json"))
+    assert scored["feasible"]
+    assert {name: scored[f"plan_{name}"] for name in expected} == expected
+
+
+def test_a_tiny_kernel_is_advised_to_fuse(npupipe):
+    (row,) = rows(npupipe("recommend", "--shape", "1,16,16,16", "--set", "launch_us=5", "--format", "json"))
+    assert row["advice"].startswith("Launch: ") and "fusing" in row["advice"]
+
+
+def test_a_derived_chip_has_its_own_name_and_its_models_parameters(npupipe, tmp_path):
+    (tmp_path / "same.toml").write_text('like = "Ascend950PR_9589"')
+    real, derived = (
+        rows(npupipe("recommend", "--shape", "3,200,300,400", "--device", device, "--format", "json"))[0]
+        for device in ("950PR_9589", "same.toml")
+    )
+    assert (derived["plan_npu"], derived["t_total"]) == ("same", real["t_total"])

@@ -45,7 +45,7 @@ def test_verify_takes_own_plans_and_plain_cases_in_one_file(npupipe):
         ("too_wide", "failed", "L0C needs 1,048,576 B of 262,144"),
         ("huge", "skipped", "A, B and the output have 268,959,744 elements; the limit is 134,217,728"),
     ]
-    assert json.loads(outcome.out)[0]["tile"].startswith("16x32x")
+    assert [json.loads(outcome.out)[0][f"plan_base_{side}"] for side in "mn"] == [16, 32]
     assert outcome.code == 1
     assert "2 passed, 1 failed, 1 skipped" in outcome.err
 

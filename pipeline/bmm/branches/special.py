@@ -6,7 +6,7 @@ from pipeline.bmm.branches.seeds import outline
 from pipeline.bmm.buffers import even_cut
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import UB_ALIGNMENT
-from pipeline.bmm.plans import SPECIAL, Plan
+from pipeline.bmm.plans import SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Chip
@@ -58,4 +58,4 @@ def as_vector_plan(plan: Plan, group: int, stages: int) -> None:
     plan.b_l1 = plan.b_l0 = group
     plan.k_l1 = plan.base_k = FRACTAL
     plan.l1_stages, plan.l0_stages, plan.l0c_stages = stages, 1, 1
-    plan.fixpipe_unitflag, plan.swizzle_w = False, 0
+    plan.fixpipe_unitflag, plan.swizzle_w, plan.hold_a, plan.hold_b = False, 0, STREAMED, STREAMED

@@ -48,7 +48,7 @@ def merge_batch(chip: Chip, case: Case, problem: Problem, plan: Plan) -> bool:
     k = round_up(problem.k, block)
     if problem.batch < 4 * chip.cube_cores or k < 64 or m > problem.n:
         return False
-    four_m = 4 * padded(m) if problem.trans_a and m > 1 else padded(4 * m)
+    four_m = 4 * padded(m) if problem.trans_a else padded(4 * m)
     least_k = FRACTAL if problem.trans_a or not problem.trans_b else block
     if 2 * max(four_m, 4 * n) * least_k * size > chip.l0a or 8.0 * four_m * 4 * n > chip.l0c:
         return False

@@ -30,6 +30,9 @@ def beyond_stock(cases: Records, plans: Records, timings: Records, is_vendor: np
         "another number of L1 or UB stages": stages_matter
         & (plans.l1_stages != 2)
         & (two_stages_only | (plans.l1_stages != 4)),
+        "a K chunk that is not whole K steps": ~special
+        & (plans.k_l1 < np.minimum(plans.single_core_k, cases.k))
+        & (plans.k_l1 % plans.base_k.clip(1) > 0),
         "another window height": ~special & (timings.n_cnt > 1) & (timings.m_cnt > 4) & (plans.swizzle_w != 4),
         "MergeBatch in true fp32": merges & (cases.dtype_a == FP32),
         "StreamK with a broadcast or a batched bias": slices

@@ -44,7 +44,8 @@ class Problem(NamedTuple):
 
 
 @jitable
-def problem_of(case: Case, fold: bool, trans_a: bool, trans_b: bool) -> Problem:
+def problem_of(case: Case, fold: bool, trans_b: bool) -> Problem:
+    trans_a = case.trans_a
     size = max(DTYPE_BYTES[case.dtype_a], DTYPE_BYTES[case.dtype_b])
     batch, batch_a, m = (1, 1, case.batch * case.m) if fold else (case.batch, case.batch_a, case.m)
     # Past any buffer's size the exact figure no longer matters, and could overflow.

@@ -14,7 +14,7 @@ from pipeline.bmm.stock import problem as strategy
 from pipeline.bmm.stock.problem import Problem, problem_of, set_bypass
 from pipeline.bmm.stock.stream_k import mixed_stream_k, stream_k
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_down
-from pipeline.hardware.dtypes import BF16, FP16, FP32, HF32
+from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, FP16, FP32, HF32
 from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import compiled_if, jitable
 from pipeline.records import Records, zeros
@@ -27,7 +27,7 @@ MAX_SHRINKS = 64
 class StockChoices(NamedTuple):
     plans: Records
     strategies: np.ndarray  # Indices into STRATEGIES.
-    stand_in: np.ndarray  # The operator's rules are not known for this chip or case.
+    stand_in: np.ndarray  # The operator's rules are not known for this chip, or it refuses the case.
 
 
 @jitable
@@ -35,17 +35,17 @@ def _route(chip: Chip, case: Case, plan: Plan, through_api: bool) -> int:
     if case.k == 0:
         vector_plan(chip, case, plan, 1, 2)
         return strategy.K_ZERO
-    trans_a = case.trans_a and not (through_api and case.m == 1)
     trans_b = case.trans_b or (through_api and case.n == 1)
-    problem = problem_of(case, False, trans_a, trans_b)
-    plain_product = case.k == 1 and not case.has_bias and not case.b_nz and case.dtype_a == case.dtype_b
+    problem = problem_of(case, False, trans_b)
+    one_dtype = case.dtype_a == case.dtype_b and (case.dtype_c == case.dtype_a or problem.size != 2)
+    plain_product = case.k == 1 and not case.has_bias and not case.b_nz and one_dtype
     if through_api and plain_product and not batched.suits_to_mul(chip, problem):
         iterates = problem.equal and case.batch > chip.cube_cores and batched.batches_in_half_l0(chip, problem) >= 1
         if not iterates:
             vector_plan(chip, case, plan, 1, 2)
             return strategy.MUL_OPERATOR
     if can_fold(case):
-        problem = problem_of(case, True, trans_a, trans_b)
+        problem = problem_of(case, True, trans_b)
     if through_api and problem.folded and chip.arch != KNOWN_ARCH:
         chosen = stand_ins.older_chip(chip, case, problem, plan)
     elif through_api and problem.folded:
@@ -101,9 +101,17 @@ def _plain_matmul(chip: Chip, case: Case, problem: Problem, plan: Plan) -> int:
     down, across = ceil_div(problem.m, plan.base_m), ceil_div(problem.n, plan.base_n)
     cores, room = chip.cube_cores, 3 * chip.l1 // 4 - problem.bytes_bias
     chosen = strategy.ASW_BASIC
-    if not cube_bound and across > cores and problem.bytes_a <= room and (problem.k > 128 or down == 1):
+    row = problem.n * DTYPE_BYTES[case.dtype_c]
+    through_ub = problem.k <= 256 and problem.m >= 256 and down * across > cores and row > 256 and row % 128 > 0
+    if (
+        not cube_bound
+        and not through_ub
+        and across > cores
+        and problem.bytes_a <= room
+        and (problem.k > 128 or down == 1)
+    ):
         plan.hold_a, chosen = PER_CORE, strategy.A_FULL_LOAD
-    elif not cube_bound and down > cores and problem.bytes_b <= room:
+    elif not cube_bound and not through_ub and down > cores and problem.bytes_b <= room:
         plan.hold_b, chosen = PER_CORE, strategy.B_FULL_LOAD
     if chosen != strategy.ASW_BASIC and plan.l0c_stages == 1:
         # The full-load tile sizes are not public. As in the batched operator, the streamed side leaves two L0C buffers.
@@ -150,6 +158,16 @@ def _shrink(plan: Plan, mask: int) -> bool:
     return True
 
 
+@jitable
+def _is_accepted(case: Case) -> bool:
+    """Whether the operator takes this case at all."""
+    sixteen_bit = case.dtype_a in (FP16, BF16)
+    types = case.dtype_a == case.dtype_b and (sixteen_bit or case.dtype_a in (FP32, HF32))
+    output = case.out_nd and case.dtype_c in (case.dtype_a, FP32)
+    bias = not case.has_bias or (case.k > 0 and not (case.bias_batched and case.batch_a != case.batch_b))
+    return types and output and bias and (sixteen_bit or not case.b_nz)
+
+
 def _choose_all(
     chips: Records, cases: Records, through_api: bool, chosen: Records, strategies: np.ndarray, stand_in: np.ndarray
 ) -> None:
@@ -157,8 +175,7 @@ def _choose_all(
     for row in range(len(cases)):
         case, plan = cases[row], chosen[row]
         strategies[row] = _route(chip, case, plan, through_api)
-        same_inputs = case.dtype_a == case.dtype_b and case.dtype_a in (FP16, BF16, FP32, HF32)
-        stand_in[row] = chip.arch != KNOWN_ARCH or not same_inputs or (case.k == 0 and case.has_bias)
+        stand_in[row] = chip.arch != KNOWN_ARCH or not _is_accepted(case)
         for _ in range(MAX_SHRINKS):
             mask = constraints.check(chip, case, plan, nest_of(case, plan))
             if mask == 0 or not _shrink(plan, mask):
@@ -173,7 +190,7 @@ def _last_resort(chip: Chip, case: Case, plan: Plan) -> int:
     if case.k <= 1:
         vector_plan(chip, case, plan, 1, 2)
         return strategy.MUL_OPERATOR
-    problem = problem_of(case, False, case.trans_a, case.trans_b)
+    problem = problem_of(case, False, case.trans_b)
     strategy.tiled_plan(chip, case, problem, plan, plans.ASW, 64, 64, strategy.elements(problem, 64))
     return strategy.ASW_FALLBACK
 
