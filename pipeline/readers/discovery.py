@@ -13,6 +13,7 @@ from pipeline.errors import InputError
 from pipeline.readers.measurements import holds_timings
 from pipeline.readers.traces.chrome_json import looks_like_trace
 from pipeline.readers.traces.dialects import named_subcore
+from pipeline.readers.traces.summaries import holds_summary
 from pipeline.readers.traces.trace_files import Trace, TraceName, trace_name, traces_from
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
@@ -66,6 +67,7 @@ def find_inputs(paths: Sequence[Path]) -> Inputs:
     launches = [_launch(place, members, named) for place, members in families.pop("npusim", {}).items()]
     _add_records(launches, records)
     _add_merged(launches, merged)
+    launches += [Launch(path, summary=path) for path in families.pop("summary", ())]
     launches += [_launch(place, members, named) for places in families.values() for place, members in places.items()]
     _add_source_maps(launches)
     # A profile's timeline sits beside its kernel table, and is no instruction trace.
@@ -123,12 +125,14 @@ def _role(path: Path, is_named: bool) -> tuple[Path, str] | None:
             raise InputError(f"{path}: this table has no timeline; ingest the folder that it is in")
         is_table = is_named or (name.endswith(_TABLE_SUFFIXES) and holds_timings(path))
         return (path, "table") if is_table else None
-    if stem in _SIDE_FILES:
-        return path.parent, "npusim"
+    if stem in _SIDE_FILES:  # Other programs write a summary.json too. A damaged one may be npusim's, and fails as one.
+        return None if stem == "summary" and not is_named and holds_summary(path) is False else (path.parent, "npusim")
     if _MERGED.fullmatch(stem):
         return path, "merged"
     if parsed := trace_name(path):
         return parsed.folder, parsed.family
+    if (is_named or "summary" in stem) and not looks_like_trace(path) and holds_summary(path):
+        return path, "summary"
     if is_named or (not _NEVER_READ.search(stem) and (stem.startswith("trace") or looks_like_trace(path))):
         return path.with_name(path.name.removesuffix(".gz")), "lone"
     return None

@@ -1,5 +1,6 @@
 """Reduces each trace event to a few numbers, so that all further work is on arrays or on distinct values."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
@@ -127,7 +128,7 @@ class TraceColumns:
             has_operands, args, lambda some: self._text_codes(map(text_of, some), path), np.int32, 0
         )
         if (mnemonic_only := needs & _MNEMONIC > 0).any():  # A scalar instruction's operands differ every time.
-            heads = (" ".join((text_of(item) or "").split(None, 3)[:3]) for item in _chosen(args, mnemonic_only))
+            heads = (" ".join(str(text_of(item) or "").split(None, 3)[:3]) for item in _chosen(args, mnemonic_only))
             columns["text"][mnemonic_only] = self._text_codes(heads, path)
         columns["fields"] = _where(
             has_operands, args, lambda some: self.fields.of(map(_OPERAND_FIELDS, some), len(some), path), np.int32, 0
@@ -169,8 +170,8 @@ class TraceColumns:
                     self.sources[pc_of(args[index])] = source
         return codes
 
-    def _text_codes(self, raw_texts: Iterable[str | None], path: Path) -> np.ndarray:
-        texts = list(raw_texts)
+    def _text_codes(self, raw_texts: Iterable[Any], path: Path) -> np.ndarray:
+        texts = [json.dumps(text) if type(text) is dict else text for text in raw_texts]
         if not any(texts):
             return np.zeros(len(texts), np.int32)
         stable = stable_texts(texts)

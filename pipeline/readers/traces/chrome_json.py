@@ -31,7 +31,7 @@ class Args(msgspec.Struct, frozen=True, gc=False):
     wait_time: float | None = nan
     code: str | None = None
     addr: Scalar = None
-    detail: str | None = None
+    detail: str | dict[str, Any] | None = None
     pc_addr: Scalar = None
     process_bytes: Scalar = None
     processed_bytes: Scalar = None

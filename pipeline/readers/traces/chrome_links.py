@@ -17,7 +17,13 @@ def close_pairs(shapes: list[Shape], columns: dict[str, np.ndarray], outcome: np
     track, ids = _tracks(shapes)[columns["shape"][rows]], columns["id"][rows]
     order = np.lexsort((columns["ts"][rows], ids, track))
     rows, track, ids = rows[order], track[order], ids[order]
-    paired = begins[rows[:-1]] & ends[rows[1:]] & (track[:-1] == track[1:]) & (ids[:-1] == ids[1:])
+    is_same = (track[:-1] == track[1:]) & (ids[:-1] == ids[1:])
+    # A one-tick flag can round to no time at all, and an unsorted file may then have its end first.
+    around = np.pad(is_same, 1)
+    is_only_pair = is_same & ~around[:-2] & ~around[2:]
+    turned = np.flatnonzero(is_only_pair & ends[rows[:-1]] & (np.diff(columns["ts"][rows]) == 0))
+    rows[turned], rows[turned + 1] = rows[turned + 1], rows[turned]
+    paired = begins[rows[:-1]] & ends[rows[1:]] & is_same
     opening, closing = rows[:-1][paired], rows[1:][paired]
     columns["dur"][opening] = columns["ts"][closing] - columns["ts"][opening]
     unpaired = np.setdiff1d(rows, opening, assume_unique=True)

@@ -1,5 +1,6 @@
 """Reads one instruction trace, in any dialect, into events."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +9,7 @@ from pipeline.errors import InputError
 from pipeline.readers.traces import limits
 from pipeline.readers.traces.chrome_columns import FLOW_PHASES, OPERAND_KEYS, Shape, TraceColumns
 from pipeline.readers.traces.chrome_links import attach_flows, close_pairs
-from pipeline.readers.traces.clock import InstructionTables, npusim_scale
+from pipeline.readers.traces.clock import InstructionTables, are_ticks, npusim_scale
 from pipeline.readers.traces.dialects import VECTOR_SIDE, Dialect
 from pipeline.readers.traces.normalize import (
     OUTCOMES,
@@ -27,6 +28,8 @@ from pipeline.readers.traces.options import ReadOptions
 from pipeline.readers.traces.sites import CUBE_SIDE_PIPES, Outcome, Site, classify, vector_track
 from pipeline.readers.traces.source_lines import from_stack
 from pipeline.readers.traces.trace_files import Trace
+
+_UB_LOAD = re.compile("OUT_TO_UB|SRC_TO_DST_ALIGN")
 
 
 def read_trace(trace: Trace, options: ReadOptions, tables: InstructionTables) -> list[Part]:
@@ -63,7 +66,8 @@ def read_trace(trace: Trace, options: ReadOptions, tables: InstructionTables) ->
     duration[is_instant & np.isnan(duration)] = 0
     close_pairs(shapes, columns, outcome)
     stored = outcome == STORED
-    scale, clock_mhz = _scale(dialect, start[stored & np.isfinite(start)], options, tables, trace)
+    usable = stored & (np.abs(start) < limits.MAX_TICK) & np.isfinite(duration)
+    scale, clock_mhz = _scale(dialect, start[usable], duration[usable], options, tables, trace)
     with np.errstate(over="ignore", invalid="ignore"):
         start, duration = np.rint(start * scale), np.rint(duration * scale)
         is_timed = (start >= 0) & (duration >= 0) & (start + duration < limits.MAX_TICK)
@@ -115,6 +119,7 @@ def _site(read: TraceColumns, shape: Shape, op: str, dialect: Dialect, trace: Tr
 def _with_subcores(sites: list[Site], dialect: Dialect, options: ReadOptions) -> list[Site]:
     """Fills in sub-cores that follow from the pipe, and sets aside what has none or is on another core."""
     shared_pipes_on = "AIC" if any(site.pipe in CUBE_SIDE_PIPES for site in sites) else "AIV0"
+    has_vector_work = any(site.pipe == "VECTOR" for site in sites)
 
     def placed(site: Site) -> Site:
         if site.outcome is not Outcome.STORED:
@@ -127,19 +132,25 @@ def _with_subcores(sites: list[Site], dialect: Dialect, options: ReadOptions) ->
             return site._replace(subcore="AIC")
         if dialect.names_subcores:
             return site._replace(outcome=Outcome.NO_SUBCORE)
-        return site._replace(subcore="AIV0" if site.pipe in ("VECTOR", "PUSHQ", "MTE3") else shared_pipes_on)
+        is_vector = site.pipe in ("VECTOR", "PUSHQ", "MTE3") or (has_vector_work and _UB_LOAD.search(site.op or ""))
+        return site._replace(subcore="AIV0" if is_vector else shared_pipes_on)
 
     return [placed(site) for site in sites]
 
 
 def _scale(
-    dialect: Dialect, times: np.ndarray, options: ReadOptions, tables: InstructionTables, trace: Trace
+    dialect: Dialect,
+    times: np.ndarray,
+    durations: np.ndarray,
+    options: ReadOptions,
+    tables: InstructionTables,
+    trace: Trace,
 ) -> tuple[float, float | None]:
     """Ticks in one unit of the file's time, and the clock."""
-    if dialect.time == "ticks":
+    if dialect.time == "ticks" or (dialect.time == "npusim_us" and are_ticks(times, durations)):
         return 1, options.stated_clock_mhz
     if dialect.time == "npusim_us":
-        divisor, clock_mhz = npusim_scale(times[np.abs(times) < limits.MAX_TICK])
+        divisor, clock_mhz = npusim_scale(times)
         return divisor, options.clock_mhz or clock_mhz
     clock = options.clock_mhz or tables.clock_mhz(options.stated_clock_mhz)
     if clock is None:

@@ -13,6 +13,7 @@ from pipeline.readers.traces.limits import MAX_SIDE_FILE_BYTES
 
 NPUSIM_MHZ = 1650
 _UNSCALED_DIVISOR = 1000  # npusim's --no-ticks-to-ns.
+_EARLIEST_LAST_TICK = 500  # A simulated core takes longer than this to start.
 _OTHER_MSPROF_CLOCKS = (1060,)  # The 310P, which is not among our devices.
 _HALF_A_DIGIT_US = 0.00501  # The table's times have two decimals.
 
@@ -50,6 +51,11 @@ def read_instruction_tables(paths: Iterable[Path]) -> InstructionTables:
         except (OSError, csv.Error, KeyError, TypeError, ValueError):
             continue
     return tables
+
+
+def are_ticks(times: np.ndarray, durations: np.ndarray) -> bool:
+    """Old cannsim wrote ticks, under process names that npusim has too. Microseconds are never all whole."""
+    return bool(times.max(initial=0) >= _EARLIEST_LAST_TICK and not (times % 1).any() and not (durations % 1).any())
 
 
 def npusim_scale(times_us: np.ndarray) -> tuple[float, float]:

@@ -139,6 +139,8 @@ def _shared_fields(site: Site, operands: Operands, one_matrix: bool) -> dict[str
     if site.kind == "work":
         return row | _work_fields(site, operands, one_matrix)
     op = (site.op or "").upper()
+    if site.pipe in ("SCALAR", "FLOWCTRL") and ("INTRA_BLOCK" in op or "_BUF" in op):
+        row["pipe"] = operands.producer or site.pipe  # Recorded where it was issued, but it acts on the pipe it names.
     if "INTRA_BLOCK" in op:
         return row | _intra_block_fields(site, operands.sync_id)
     if "_BUF" in op:

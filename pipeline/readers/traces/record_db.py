@@ -140,6 +140,8 @@ class _Record:
 
     def _read_events(self) -> int:
         """Returns how many are on cores that were not selected."""
+        if not self._tables:  # A warm-up launch.
+            return 0
         if not self._has(_INSTRUCTIONS, *_REQUIRED):
             raise InputError(f"{self._path}: not a record of npusim: it needs {_INSTRUCTIONS}({', '.join(_REQUIRED)})")
         optional = [name if self._has(_INSTRUCTIONS, name) else "NULL" for name in _OPTIONAL]

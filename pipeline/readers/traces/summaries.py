@@ -14,9 +14,21 @@ Figure = float | str | None
 _SECTIONS = ("kernel_info", "pipe_utilization", "top_level_diagnosis", "pipeline_overlap")
 
 
+def holds_summary(path: Path) -> bool | None:
+    """None if the file cannot be read."""
+    try:
+        return _is_summary(read_side_file(path))
+    except InputError:
+        return None
+
+
+def _is_summary(document: Any) -> bool:
+    return isinstance(document, dict) and any(section in document for section in _SECTIONS)
+
+
 def read_summary(path: Path) -> dict[str, Figure]:
     summary = read_side_file(path)
-    if not isinstance(summary, dict) or not any(section in summary for section in _SECTIONS):
+    if not _is_summary(summary):
         raise InputError(f"{path}: not a summary of npusim: it has none of {', '.join(_SECTIONS)}")
     return _limited(_leaves(summary, (), path), path)
 

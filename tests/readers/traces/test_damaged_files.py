@@ -81,7 +81,6 @@ def test_a_bad_trace_is_refused_with_its_cause(cause, tmp_path, read):
         ("trace_core0.json.gz", CLEAN.encode(), "damaged gzip"),
         ("trace_core0_1.json", CLEAN.encode(), "chunk 0 of this trace is missing"),
         ("0000_kernel.db", b"text" * 100, "cannot be read as a record"),
-        ("0000_kernel.db", b"", "not a record of npusim"),
         ("summary.json", b'{"kernel_info": ', "not valid JSON"),
         ("summary.json", b'{"loss": 1}', "not a summary"),
         ("summary.json", b'{"kernel_info":' + b"[" * 40 + b"]" * 40 + b"}", "limit of 32 levels"),
@@ -92,7 +91,7 @@ def test_a_bad_trace_is_refused_with_its_cause(cause, tmp_path, read):
 def test_other_bad_files_are_refused_with_their_cause(name, content, cause, tmp_path, read):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=cause):
-        read()
+        read(tmp_path / name)
 
 
 @pytest.mark.parametrize(
