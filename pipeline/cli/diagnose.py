@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +7,7 @@ import typer
 
 from pipeline.cli import options
 from pipeline.cli.analyze import ThresholdsOption
+from pipeline.cli.ingest import ClockOption
 from pipeline.errors import InputError
 
 
@@ -20,6 +22,7 @@ def diagnose(
         str | None, typer.Option(metavar="SKU", help="The chip of a PATH, which tells whether a buffer fits.")
     ] = None,
     cores: Annotated[str, typer.Option(metavar="LIST", help="The cores of a PATH to read, such as 0-2,5.")] = "all",
+    clock_mhz: ClockOption = None,
     thresholds: ThresholdsOption = None,
     lake: options.LakeOption = options.DEFAULT_LAKE,
     format: options.FormatOption = options.Format.table,
@@ -46,15 +49,19 @@ def diagnose(
 
     check_output(output)
     if name is None and os.path.exists(kernel):  # noqa: PTH110 - Path.exists raises on a case id too long for a file
-        reading = ReadOptions(load_device(device) if device else None, parse_cores(cores))
-        digests = diagnose_path(Path(kernel), reading, load_thresholds(thresholds))
+        reading = ReadOptions(load_device(device) if device else None, parse_cores(cores), clock_mhz)
+        digests, failures = diagnose_path(Path(kernel), reading, load_thresholds(thresholds))
     else:
-        if thresholds or device or cores != "all":
+        if thresholds or device or clock_mhz or cores != "all":
             raise InputError(
-                f"{kernel}: no such file or folder, and --thresholds, --device and --cores apply to a PATH"
+                f"{kernel}: no such file or folder, and --thresholds, --device, --clock-mhz and --cores apply to a PATH"
             )
-        digests = [diagnose_stored(lake, kernel, name)]
+        digests, failures = [diagnose_stored(lake, kernel, name)], []
     if output or format != options.Format.table:
         emit(pa.concat_tables([digest.findings for digest in digests]), format, output)
     else:
         print("\n\n".join(map(diagnosis_text, digests)))
+    for failure in failures:
+        logging.getLogger("npupipe").warning("failed: %s", failure)
+    if failures:
+        raise typer.Exit(options.EXIT_SOME_FAILED)

@@ -7,6 +7,10 @@ import typer
 from pipeline.cli import options
 from pipeline.errors import InputError
 
+ClockOption = Annotated[
+    int | None, typer.Option(min=10, max=20_000, metavar="MHZ", help="The simulator's clock, if not the chip's.")
+]
+
 
 def ingest(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders to search.")],
@@ -20,9 +24,7 @@ def ingest(
         Path | None, typer.Option(metavar="FILE", help="Cases and plans, with a folder column that names their runs.")
     ] = None,
     cores: Annotated[str, typer.Option(metavar="LIST", help="Read only these cores, such as 0-2,5.")] = "all",
-    clock_mhz: Annotated[
-        int | None, typer.Option(min=10, max=20_000, metavar="MHZ", help="The simulator's clock, if not the chip's.")
-    ] = None,
+    clock_mhz: ClockOption = None,
     elf: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The kernel built with -g, for source lines.")
     ] = None,

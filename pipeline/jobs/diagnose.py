@@ -23,8 +23,8 @@ MAX_LAUNCHES = 20
 log = logging.getLogger("npupipe")
 
 
-def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds) -> list[Digest]:
-    """One digest for each launch under the path."""
+def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds) -> tuple[list[Digest], list[str]]:
+    """One digest for each launch under the path, and why each of the others could not be read."""
     launches = find_inputs([path]).launches
     if not launches:
         raise InputError(f"{path} holds timings, but no trace or summary.json; `npupipe recommend` reads a profile")
@@ -33,7 +33,7 @@ def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds) -> l
             f"{path} holds {len(launches)} launches, and diagnose takes {MAX_LAUNCHES}; "
             "name one's folder, or ingest them all and read the diagnoses table"
         )
-    digests = []
+    digests, failures = [], []
     for launch in launches:
         try:
             digests += _diagnose_launch(launch, options, thresholds)
@@ -42,10 +42,12 @@ def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds) -> l
                 raise
             log.info("Skipped %s", error)
         except AuditError as error:
-            raise InputError(f"{launch.origin}: {error}") from None
+            failures.append(f"{launch.origin}: {error}")
+        except InputError as error:
+            failures.append(str(error))
     if not digests:
-        raise InputError(f"{path}: no launch holds instructions")
-    return digests
+        raise InputError(failures[0] if failures else f"{path}: no launch holds instructions")
+    return digests, failures
 
 
 def _diagnose_launch(launch: Launch, options: ReadOptions, thresholds: Thresholds) -> list[Digest]:

@@ -2,3 +2,6 @@
 CREATE TEMP MACRO shared(a, b, overlap) AS least(a, b, overlap * (a + b) / (1 + overlap));
 CREATE TEMP MACRO unshared(a, b, overlap) AS a - CASE WHEN overlap IS NULL OR b IS NULL THEN 0 ELSE shared(a, b, overlap) END;
 CREATE TEMP MACRO hidden(a, b, overlap) AS CASE WHEN overlap IS NOT NULL THEN over_shorter(shared(a, b, overlap), a, b) END;
+
+-- A low overlap over the union is a fault only if much of the shorter pipe is left to hide.
+CREATE TEMP MACRO overlap_is_poor(overlap, hidden_share) AS overlap < $partial_overlap AND hidden_share < $good_overlap;

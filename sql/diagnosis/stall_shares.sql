@@ -63,8 +63,16 @@ standstills AS (
     JOIN (SELECT run, count(*) AS subcores, max(finish_ticks) AS finish_ticks FROM core_metrics GROUP BY run) USING (run)
     WHERE quiet_subcores = subcores AND tick > 0 AND next_tick < finish_ticks AND next_tick - tick > $short_gap_ticks
     GROUP BY run
+),
+-- What the mean sub-core of the leading side waits at barriers.
+barriers AS (
+    SELECT run, sum(ticks_per_subcore ORDER BY place) AS mean_sync_stall
+    FROM bubble_summary
+    WHERE is_leading AND subtype = $X_SYNC_BARRIER
+    GROUP BY run
 )
 SELECT run, coalesce(COLUMNS('_stall$$'), 0) / window_ticks
 FROM critical
 LEFT JOIN stalls USING (run)
 LEFT JOIN standstills USING (run)
+LEFT JOIN barriers USING (run)

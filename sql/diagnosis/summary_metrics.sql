@@ -25,7 +25,11 @@ leading_side AS (
         max(main_util) FILTER (main_pipe = $VECTOR) OVER (PARTITION BY run) AS vector_util,
         busiest(main_pipe, main_util, mte2_util, mte1_util, fixp_util, mte3_util, scalar_util) AS busiest_pipe
     FROM utilisations
-    ORDER BY run, main_util > 0 DESC, greatest(main_util, mte1_util, mte2_util, mte3_util, fixp_util) DESC, main_pipe
+    -- A scalar unit that waits for the other side counts as busy, so it decides only where no other pipe is saturated.
+    ORDER BY
+        run, greatest(main_util, mte1_util, mte2_util, mte3_util, fixp_util) > $bound_util IS TRUE DESC,
+        main_util > 0 IS TRUE DESC, scalar_util > $bound_util IS TRUE DESC,
+        greatest(main_util, mte1_util, mte2_util, mte3_util, fixp_util) DESC, main_pipe
 ),
 -- The two vector sub-cores give one mean, and the other side's figures are set apart.
 named AS (

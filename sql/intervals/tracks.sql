@@ -6,6 +6,10 @@ WITH extents AS (
         min(first_tick) FILTER (kind <> $MARK) AS first_tick,
         max(last_tick) FILTER (kind <> $MARK) AS last_tick,
         coalesce(max(last_tick) FILTER (kind = $WORK), 0) AS finish_tick,
+        -- A core that ends by waiting for the others was done before that, whatever scalar work follows the barrier.
+        max(last_tick) FILTER (kind = $WORK AND pipe BETWEEN $MTE1 AND $FIXP) AS last_queued_tick,
+        CASE WHEN max(last_tick) FILTER (condition_lane = $CROSS_CORE_LANE) >= last_queued_tick
+            THEN last_queued_tick ELSE finish_tick END AS done_tick,
         arg_max(pipe, last_tick * 16 + pipe) FILTER (kind = $WORK) AS last_pipe,
         bool_or(kind = $WAIT AND waits_for <> $ALL) IS TRUE AS has_flags,
         bool_or(kind = $WAIT AND waits_for IS NULL AND condition_lane IS NULL) AS has_unnamed_waits,

@@ -47,7 +47,7 @@ with_cube AS (
     JOIN busy ON busy.track = cube_track
 )
 SELECT
-    track, run, core, subcore, main_pipe, computes, has_flags, window_ticks, finish_tick AS finish_ticks,
+    track, run, core, subcore, main_pipe, computes, has_flags, window_ticks, done_tick AS finish_ticks,
     first_tick + origin AS first_tick, last_tick + origin AS last_tick,
     coalesce(COLUMNS('^(swept|busy|mte.|fixp|simt|flow|scalar|contended|cube)_|^(bubble|optimizable|lead_in|tail)'), 0)::BIGINT
 FROM tracks

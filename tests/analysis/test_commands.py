@@ -60,6 +60,14 @@ def test_a_gzipped_trace_in_microseconds_gets_a_short_report(npupipe, tmp_path):
     assert lines["Gain"].startswith("At most 71%")  # Of 5,940 ticks.
 
 
+def test_a_damaged_launch_does_not_hide_the_others(npupipe, tmp_path):
+    mmad = {"ph": "X", "name": "MMAD", "pid": "core0.cubecore0", "tid": "CUBE", "ts": 1.5, "dur": 2.0}
+    writers.write_json(tmp_path / "runs/good/trace.json", [mmad])
+    (tmp_path / "runs/trace_core0.json").write_text('{"traceEvents": [{"name"')
+    outcome = npupipe("diagnose", "runs", "--clock-mhz", "1800")
+    assert (outcome.code, "3,600 ticks" in outcome.out, "truncated" in outcome.err) == (1, True, True)
+
+
 @pytest.fixture
 def lake(npupipe, monkeypatch):
     """A run with nine gaps of 40 ticks that has not been analysed, and a run that was only timed."""

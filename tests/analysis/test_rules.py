@@ -79,6 +79,7 @@ CASES = {
     "short_iterations": (ON_VECTOR | {"mte2_stall": 0.4, "mte2_hidden": 0.4}, "dominant_util", 0.69, 0.7),
     "shallow_queue": (ON_VECTOR | TWO_BUFFERS, "twice_fits_input", True, False),
     "stores_exposed": (ON_VECTOR | {"mte3_stall": 0.4}, "mte3_hidden", 0.29, 0.3),
+    "copies_take_turns": (ON_VECTOR | {"main_util": 0, "mte2_util": 0.4}, "contended_share", 0.01, 0.03),
     "small_stores": (ON_VECTOR | {"mte3_stall": 0.4}, "mean_store_bytes", 16383, 16384),
     "bus_contention": (ON_VECTOR | {"mte2_stall": 0.5}, "contended_share", 0.31, 0.3),
     "bank_conflicts": (ON_VECTOR, "bank_conflict_share", 0.06, 0.05),
@@ -98,6 +99,7 @@ CASES = {
     "fixp_bound": (ON_CUBE | {"fixp_stall": 0.05}, "last_store_stall", 0.04, 0.02),
     "mte3_bound": (ON_VECTOR | {"mte3_stall": 0.4}, "mte3_hidden", 0.3, 0.29),
     "cube_bound": (ON_CUBE, "main_util", 0.81, 0.8),
+    "scalar_back_pressure": (SUMMARY, "scalar_follows", True, False),
     "simt_bound": (ON_VECTOR | {"bound": VECTOR, "main_util": 0.6}, "simt_util", 0.31, 0.3),
     "vector_bound": (ON_VECTOR | {"bound": VECTOR, "main_util": 0.6}, "simt_util", 0.3, 0.31),
     "unexplained": (ON_CUBE, "unattributed_stall", 0.08, 0.07),
@@ -111,6 +113,7 @@ OTHER_FACTS = {
     "does not fit": SERIAL_L0 | {"twice_fits_l0": False},
     "cannot tell": SERIAL_L0,
     "two faults": SERIAL_L0 | {"queue_stall": 0.4, "total_ticks": 1000},
+    "calls and stalls": ON_VECTOR | {"vf_calls_per_subcore": 9, "mte2_stall": 0.8, "mte2_hidden": 0.0},
     "stopped": CASES["too_little_work"][0] | {"main_util": 0.05, "imbalance_ratio": 1.5},
     "copy only": SUMMARY
     | {"on_cube": False, "on_vector": True, "dominant_util": 0.4, "mte2_util": 0.4, "mte3_util": 0.4},
@@ -170,6 +173,10 @@ def test_findings_are_ranked_by_gain(found):
         ("full_queue", 400),
         ("l0_single_buffer", 300),
     ]
+
+
+def test_with_events_the_larger_gain_comes_before_the_shape_of_vector_functions(found):
+    assert names(found["calls and stalls"]) == ["ub_single_buffer", "tiny_vector_calls"]
 
 
 def test_too_little_work_ends_the_procedure_but_spares_a_busy_copy_kernel(found):

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.lake.tables.ingested import VENDOR_SUMMARIES
 from pipeline.lake.tables.recommendations import RUN_PLANS
-from tests.analysis.kernels import analyse, fields, on, work
+from tests.analysis.kernels import analyse, fields, on, wait, work
 
 
 def summary(cores=32, overlaps=(), other=(), **utilisations):
@@ -25,10 +25,21 @@ def serial_l0(k):
     return [event for step in steps for event in step]
 
 
+def uneven_rounds(rounds):
+    """In each round of 1,010 ticks core 0 works for 400 and core 1 for 1,000, and then they meet."""
+    events = []
+    for core, busy in enumerate((400, 1000)):
+        for at in range(0, 1010 * rounds, 1010):
+            barrier = wait("FLOWCTRL", None, at + busy, at + 1009, op="WAIT_FLAG_DEV")
+            events += on("AIC", work("CUBE", at, at + busy), barrier, work("SCALAR", at + 1009, at + 1010), core=core)
+    return events
+
+
 SERIAL_LOADS = {"overlaps": {"AIC_MTE2_vs_AIC_CUBE": 0.02}, "AIC_CUBE": 0.4, "AIC_MTE2": 0.55}
 LOW_RATIO = {"scalar_instructions.AIC.load_store_ratio": 0.1}
 # At the tests' 1 GHz the run lasts 1 µs, so each core moves 40 GiB/s x 1 µs = 42,950 bytes in 10 loads.
 SMALL_LOADS = {"bandwidth.AIC_MTE2_OUT_TO_L1.total_gbps": 40, "bandwidth.AIC_MTE2_OUT_TO_L1.transaction_count": 320}
+SPILLS = {"scalar_instructions.AIV0.load_store_ratio": 0.45}
 SUMS = {"pattern_signals.rv_vadd": 40, "pattern_signals.rv_vcadd": 10, "rvecex_per_vf": 9}
 ROUND_TRIP = {f"bandwidth.{path}.total_gbps": rate for path, rate in
               (("AIC_FIXPIPE_L0C_TO_OUT", 20), ("AIV0_MTE2_OUT_TO_UB", 10), ("AIV1_MTE2_OUT_TO_UB", 10))}  # fmt: skip
@@ -45,12 +56,19 @@ SUMMARIES = {
     "linear sum": summary(other={f"simd_vf_metrics.{key}": value for key, value in SUMS.items()}, AIV0_SIMD=0.6),
     "round trip": summary(other=ROUND_TRIP, AIC_CUBE=0.6, AIC_FIXP=0.2),
     "few cores": summary(cores=4, AIC_CUBE=0.9),
+    "poor overlap": summary(overlaps={"AIC_MTE2_vs_AIC_CUBE": 0.25}, AIC_CUBE=0.55, AIC_MTE2=0.65),
+    "vector side spills": summary(other=SPILLS, AIC_CUBE=0.2, AIC_MTE2=0.3, AIV0_SIMD=0.1, AIV0_SCALAR=0.9),
+    "vector side waits": summary(other=SPILLS, AIC_CUBE=0.85, AIV0_SIMD=0.1, AIV0_SCALAR=0.9),
+    "vector side copies": summary(AIC_CUBE=0.05, AIV0_MTE2=0.9),
     "middling": summary(AIC_CUBE=0.6),
     "with events": summary(**SERIAL_LOADS),
 }
 KERNELS = {name: [] for name in SUMMARIES} | {
     "with events": serial_l0(64),
     "copy only": on("AIV0", work("MTE2", 0, 900, bytes=65536), work("MTE3", 900, 1000, bytes=65536)),
+    "serial copies": on("AIV0", work("MTE2", 0, 600), work("MTE3", 600, 1000)),
+    "final barrier": uneven_rounds(1),
+    "barrier in the loop": uneven_rounds(10),
     "full L0": serial_l0(128),
     "full L0 by its plan": serial_l0(64),
 }
@@ -79,13 +97,20 @@ def found():
         ("cube only", ["cube_bound"]),
         ("hidden compute", ["mte2_bound"]),
         ("small loads", ["small_loads", "mte2_bound"]),
-        ("back-pressure", ["cube_bound"]),
+        ("back-pressure", ["scalar_back_pressure"]),
+        ("poor overlap", ["l1_single_buffer"]),
+        ("vector side spills", ["register_spill"]),
+        ("vector side waits", ["cube_bound"]),
+        ("vector side copies", ["mte2_bound"]),
+        ("serial copies", ["copies_take_turns", "one_core_traced"]),
+        ("final barrier", ["uneven_cores"]),
+        ("barrier in the loop", ["uneven_cores"]),
         ("imbalance", ["severe_imbalance", "l1_single_buffer"]),
         ("linear sum", ["linear_sum", "vector_bound"]),
         ("round trip", ["round_trip_through_gm"]),
         ("few cores", ["few_cores", "cube_bound"]),
         ("middling", ["no_single_cause"]),
-        ("copy only", ["mte2_bound", "one_core_traced"]),
+        ("copy only", ["mte2_bound", "copies_take_turns", "one_core_traced"]),
         ("with events", ["l0_single_buffer", "one_core_traced"]),
     ],
 )
@@ -99,6 +124,11 @@ def test_the_size_of_a_load_is_worked_out_from_the_rates(found):
 
 def test_the_gain_is_the_time_in_the_stalls(found):
     assert fields(found["with events"][:1], "gain_ticks") == [(19 * 100,)]
+
+
+@pytest.mark.parametrize(("run", "ticks"), [("final barrier", 300), ("barrier in the loop", 3000)])
+def test_balance_gains_half_the_difference_between_two_cores_that_meet_at_barriers(found, run, ticks):
+    assert found[run][0]["gain_ticks"] == pytest.approx(ticks, rel=0.02)
 
 
 def test_mmad_shapes_or_the_plan_tell_whether_a_second_buffer_fits(found):
