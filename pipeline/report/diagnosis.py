@@ -69,7 +69,7 @@ def _pattern(row: Row) -> str:
 
 def _key_bubble(row: Row) -> str:
     chain = ", which waits for ".join(dict.fromkeys(filter(None, (row["blocked_by"], row["root_pipe"]))))
-    cause = f", waiting for {chain} (by {row['evidence']})" if chain else ""
+    cause = f", waiting for {chain} (by {row['evidence']})" if chain and row["evidence"] != "none" else ""
     place = "".join(
         text for part, text in ((row["op"], f" before {row['op']}"), (row["source"], f" [{row['source']}]")) if part
     )

@@ -166,7 +166,9 @@ class TraceColumns:
         codes = self.pcs.of(map(pc_of, args), len(args), path)
         if len(self.pcs) > known:
             for index in _first_rows(codes, known):
-                if source := getattr(args[index], dialect.source_key):
+                stack = json.loads(bytes(args[index].stack).decode(errors="replace"))
+                frames = [getattr(args[index], dialect.source_key), *(stack if isinstance(stack, list) else [stack])]
+                if source := "\n".join(frame for frame in frames if isinstance(frame, str)):
                     self.sources[pc_of(args[index])] = source
         return codes
 

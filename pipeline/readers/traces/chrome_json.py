@@ -28,6 +28,7 @@ class Args(msgspec.Struct, frozen=True, gc=False):
     pc: Scalar = None
     arguments: str | None = None
     source: str | None = None
+    stack: msgspec.Raw = msgspec.Raw(b"null")  # Decoded once for each program counter.
     wait_time: float | None = nan
     code: str | None = None
     addr: Scalar = None

@@ -70,3 +70,10 @@ def test_a_summary_is_known_by_its_content(tmp_path, read):
     write_json(tmp_path / "accuracy/summary.json", {"passed": True})
     assert [launch.origin.name for launch in find_inputs([tmp_path]).launches] == ["summary_before.json"]
     assert rows(read(tmp_path / "after.json")["runs"], "total_us") == [(1.0,)]
+
+
+def test_the_stack_gives_the_users_line_where_the_source_is_a_toolkit_header(tmp_path, read):
+    header = "/usr/asc/include/kernel_operator.h:9"
+    mmad = span(1, "MMAD", 2.0, 0.2, pc="0x30", source=header, stack=[header, "matmul.asc:41"])
+    write_json(tmp_path / "trace_core0.json", [process(1, "AIC_CUBE (cube_instr)"), mmad])
+    assert rows(read()["source_lines"], "pc", "file", "line") == [(0x30, "matmul.asc", 41)]
