@@ -107,7 +107,8 @@ def _read_device_file(path: Path) -> Device:
             figures = {"cube_core_count": cores, "vector_core_count": vectors} | figures
         assumed = tuple(dict.fromkeys((*model.assumed, *(name for name in figures if name != "sku"))))
         # It takes a name of its own, so that its results are never pooled with the real chip's.
-        device = replace(model, **({"sku": path.stem} | figures), assumed=assumed, like=model.sku)
+        figures.setdefault("sku", path.stem)
+        device = replace(model, **figures, assumed=assumed, like=model.sku)
     else:
         missing = [name for name in ("sku", *SPEC_FIELDS, "npu_arch") if name not in figures]
         if missing:
