@@ -52,24 +52,32 @@ def connect(
     lake = Path(lake).absolute()
     layout.require_lake(lake)
     wanted = None if sweeps is None else list(sweeps)
+    names = set(TABLES if tables is None else tables)
+    connection = new_connection(threads, memory)
+    if "sweeps" in names:
+        # Copied before the batches are listed: a sweep that ends later must not look complete with a part of its rows.
+        connection.execute(f"CREATE TABLE sweeps AS {_select('sweeps', _files(lake, 'sweeps', wanted, {}))}")
     batches = {
         sweep: set(layout.committed_batches(lake, sweep))
         for sweep in (layout.sweeps_in(lake, "runs") if wanted is None else wanted)
     }
-    connection = new_connection(threads, memory)
-    for table in TABLES if tables is None else tables:
-        files = []
-        for sweep in layout.sweeps_in(lake, table) if wanted is None else wanted:
-            folder, committed = glob.escape(str(layout.sweep_folder(lake, table, sweep))), batches.get(sweep, set())
-            stems = layout.file_stems(lake, table, sweep)
-            files += [f"{folder}/{stem}.parquet" for stem in stems if layout.counts(stem, committed)]
-        connection.execute(f'CREATE VIEW "{table}" AS {_select(table, files)}')
+    for table in names - {"sweeps"}:
+        connection.execute(f'CREATE VIEW "{table}" AS {_select(table, _files(lake, table, wanted, batches))}')
     return connection
 
 
 def sql_text(text: str) -> str:
     """A string literal, for the places where DuckDB takes no parameter."""
     return "'" + text.replace("'", "''") + "'"
+
+
+def _files(lake: Path, table: str, sweeps: list[str] | None, batches: dict[str, set[str]]) -> list[str]:
+    files = []
+    for sweep in layout.sweeps_in(lake, table) if sweeps is None else sweeps:
+        folder, committed = glob.escape(str(layout.sweep_folder(lake, table, sweep))), batches.get(sweep, set())
+        stems = layout.file_stems(lake, table, sweep)
+        files += [f"{folder}/{stem}.parquet" for stem in stems if layout.counts(stem, committed)]
+    return files
 
 
 def _select(table: str, files: list[str]) -> str:

@@ -41,6 +41,15 @@ def test_a_batch_without_its_runs_file_is_unseen_and_the_next_writer_deletes_it(
         assert layout.file_stems(tmp_path, "events", "s") == ["whole"]
 
 
+def test_a_sweep_that_ends_after_connecting_does_not_look_complete(tmp_path):
+    begin_sweep(tmp_path, "s", "sweep")
+    commit_batch(tmp_path, "s", "first", batch("a"))
+    during = connect(tmp_path)
+    commit_batch(tmp_path, "s", "second", batch("b"))
+    finish_sweep(tmp_path, "s")
+    assert during.sql("SELECT complete, run_id FROM sweeps JOIN runs USING (sweep)").fetchall() == [(False, "a")]
+
+
 def test_an_error_while_writing_leaves_no_file(tmp_path):
     with pytest.raises(OSError), BatchWriter(tmp_path, "s", "b") as writer:
         writer.add(batch("a", range(200_000)))
