@@ -80,7 +80,7 @@ def sweep(
     if dry_run:
         sweep_summary.show_forecast(job.name, forecast(job, lake)._asdict(), format, output)
         return
-    ran = run_sweep(job, lake, workers, scheduler, replace)
+    ran = run_sweep(job, lake, workers, scheduler)
     summary = sweep_summary.SweepSummary(lake, job.name, job.listing)
     summary.write_files(folder)
     summary.show(format, output)

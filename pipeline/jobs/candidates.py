@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
@@ -75,28 +76,33 @@ def group_cases(table: pa.Table, machine: Machine, variant: str) -> tuple[CaseGr
     case_of_row = pc.dictionary_encode(table["case_id"].combine_chunks()).indices.to_numpy()
     first_rows = table.take(np.unique(case_of_row, return_index=True)[1])
     user_columns = first_rows.select([name for name in first_rows.column_names if name not in _OUR_NAMES])
-    keys = case_keys(first_rows, variant)
+    planned = has_plan(table)
+    keys = case_keys(first_rows, variant, set(table["case_id"].filter(planned).to_pylist()))
     cases = first_rows.select([*CASES.arrow.names, "family"])
     cases = cases.append_column("case_key", keys).append_column("user_columns", _as_json(user_columns))
     plan_names = [name for name in table.column_names if name.startswith("plan_")]
     own_plans = table.select(CASES.arrow.names + plan_names).append_column("case_key", keys.take(case_of_row))
-    return CaseGroup(machine, variant, cases, own_plans.filter(has_plan(table))), user_columns.append_column(
-        "case_key", keys
-    )
+    return CaseGroup(machine, variant, cases, own_plans.filter(planned)), user_columns.append_column("case_key", keys)
 
 
-def case_keys(cases: pa.Table, variant: str) -> pa.Array:
-    """Values at their default are left out, so that a case column added by a later release changes no key."""
+def case_keys(cases: pa.Table, variant: str, with_plans: Container[str] = ()) -> pa.Array:
+    """Values at their default are left out, so that a case column added by a later release changes no key.
+
+    Copies of a shape are numbered. Those `with_plans` are different kernels, so they go by name, in any order.
+    """
     parts = []
     for column in _SHAPE_COLUMNS:
         values = cases[column.name]
         text = pc.binary_join_element_wise(f"{column.name}=", values.cast(pa.string()), ";", "")
         parts.append(text if column.default is None else pc.if_else(pc.equal(values, column.default), "", text))
+    shapes = pc.binary_join_element_wise(*parts, "").to_pylist()
+    copies, keys = Counter(shapes), []
     seen: Counter[str] = Counter()
-    keys = []
-    for shape in pc.binary_join_element_wise(*parts, "").to_pylist():
-        keys.append(hashlib.sha256(f"{shape}{seen[shape]};{variant}".encode()).hexdigest()[:16])
-        seen[shape] += 1
+    for shape, name in zip(shapes, cases["case_id"].to_pylist(), strict=True):
+        is_named = copies[shape] > 1 and name in with_plans
+        copy = repr(name) if is_named else seen[shape]
+        keys.append(hashlib.sha256(f"{shape}{copy};{variant}".encode()).hexdigest()[:16])
+        seen[shape] += not is_named
     return pa.array(keys, pa.string())
 
 

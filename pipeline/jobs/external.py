@@ -17,7 +17,7 @@ from pipeline.errors import InputError
 from pipeline.hardware.devices import Device
 from pipeline.jobs.external_output import accuracy_verdict, last_words, read_output
 from pipeline.jobs.external_supervisor import run_supervised
-from pipeline.jobs.external_template import checked_template, filled
+from pipeline.jobs.external_template import checked_template, filled, names_plan
 from pipeline.jobs.external_tools import TOOLKIT_VARIABLE, TOOLS
 from pipeline.lake.tables.runs import RUNS
 from pipeline.readers.sweep_schema import ProgramSettings
@@ -37,6 +37,10 @@ class ExternalBackend:
     @property
     def max_jobs(self) -> int:
         return self.settings.max_jobs
+
+    @property
+    def takes_plan(self) -> bool:
+        return names_plan(self.template)
 
     def run(self, fields: Mapping[str, Any], run_id: str, folder: Path, device: Device) -> dict[str, pa.Table]:
         """The tables of one run. A job that fails at every attempt gives only its row of `runs`."""

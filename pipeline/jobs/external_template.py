@@ -31,6 +31,11 @@ def checked_template(arguments: list[str] | str) -> tuple[str, ...]:
     return tuple(words)
 
 
+def names_plan(template: tuple[str, ...]) -> bool:
+    names = (name for word in template for _, name, _, _ in Formatter().parse(word) if name)
+    return any(_COLUMN_BY_NAME[name].startswith("plan_") for name in names)
+
+
 def filled(template: tuple[str, ...], row: Mapping[str, Any]) -> list[str]:
     """Flags become 1 and 0."""
     axes = (parse_shape(row[f"batch_shape_{side}"]) or (row[f"batch_{side}"],) for side in "ab")

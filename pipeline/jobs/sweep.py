@@ -45,9 +45,7 @@ class Forecast(NamedTuple):
 
 
 def forecast(sweep: Sweep, lake: Path) -> Forecast:
-    stored = read_sweep(lake, sweep.name)
-    resumes = stored and stored["fingerprint"] == sweep.row["fingerprint"]
-    groups = _missing_cases(sweep, lake) if resumes else sweep.groups
+    groups = _missing_cases(sweep, lake)
     loads = [estimate(group, sweep.row["top"], sweep.row["max_events"]) for group in groups]
     runs, skipped, timed, kept = (sum(int(load[index].sum()) for load in loads) for index in range(4))
     cases, kept = sum(group.cases.num_rows for group in groups), timed if sweep.external else kept
@@ -55,21 +53,17 @@ def forecast(sweep: Sweep, lake: Path) -> Forecast:
     return Forecast(sweep.row["case_count"], sweep.row["case_count"] - cases, runs, skipped, timed, kept, disk)
 
 
-def run_sweep(sweep: Sweep, lake: Path, workers: int | None, scheduler: str | None, replace: bool) -> int:
+def run_sweep(sweep: Sweep, lake: Path, workers: int | None, scheduler: str | None) -> int:
     """Returns how many cases it ran; the others were in the lake already."""
     with writing(lake, sweep.name) as staging:
-        stored = read_sweep(lake, sweep.name)
-        resumes = stored is not None and not replace
-        if stored and resumes and stored["fingerprint"] != sweep.row["fingerprint"]:
-            raise InputError(
-                f"{sweep.name!r} in {lake} holds a sweep of {changed_inputs(stored, sweep.row)}; "
-                "give another --name, or --replace to delete it"
-            )
-        groups = _missing_cases(sweep, lake) if resumes else sweep.groups
+        groups, stored = _missing_cases(sweep, lake), read_sweep(lake, sweep.name)
         if not groups:
             if stored and not stored["complete"]:
                 finish_sweep(lake, sweep.name)
             return 0
+        if not stored:
+            # At once, so that a night which never gets its cluster is an incomplete night and not an absent one.
+            _begin(sweep, lake, afresh=True)
         count = sum(group.cases.num_rows for group in groups)
         log.info("Sweep %r: %s of %s cases to run.", sweep.name, f"{count:,}", f"{sweep.row['case_count']:,}")
         settings = {name: sweep.row[name] for name in ("origin", "top", "max_events", "backend", "backend_version")}
@@ -79,26 +73,40 @@ def run_sweep(sweep: Sweep, lake: Path, workers: int | None, scheduler: str | No
             batches = _plan_batches(job, groups, _SCHEDULER_WORKERS if scheduler else local_workers(workers))
         limit = job.external.max_jobs if job.external else None
         with open_cluster(workers, scheduler, lake, tasks=min(len(batches), limit or len(batches))) as cluster:
-            # Nothing is deleted until the cluster is known to work.
-            if not resumes:
-                delete_sweep(lake, sweep.name)
-            begin_sweep(lake, sweep.name, "sweep", **sweep.row)
-            write_sweep_tables(lake, sweep.name, {"sweep_parameters": sweep.parameters})
-            earlier = layout.committed_batches(lake, sweep.name)
-            delete_batches(lake, sweep.name, [batch for batch in earlier if batch.startswith(FAILED_PREFIX)])
+            if stored:  # Nothing is deleted until the cluster is known to work.
+                _begin(sweep, lake, afresh=sweep.replace)
             try:
                 _run_batches(cluster, job, batches, limit)
             except BaseException:
                 log.error(
-                    "The sweep is incomplete. The same command, with --name %s, resumes it.", shlex.quote(sweep.name)
+                    "The sweep is incomplete. The same command, with --name %s%s, resumes it.",
+                    shlex.quote(sweep.name),
+                    " and no --replace" * sweep.replace,
                 )
                 raise
         finish_sweep(lake, sweep.name)
         return count
 
 
+def _begin(sweep: Sweep, lake: Path, afresh: bool) -> None:
+    if afresh:
+        delete_sweep(lake, sweep.name)
+    begin_sweep(lake, sweep.name, "sweep", **sweep.row)
+    write_sweep_tables(lake, sweep.name, {"sweep_parameters": sweep.parameters})
+    earlier = layout.committed_batches(lake, sweep.name)
+    delete_batches(lake, sweep.name, [batch for batch in earlier if batch.startswith(FAILED_PREFIX)])
+
+
 def _missing_cases(sweep: Sweep, lake: Path) -> list[CaseGroup]:
     """A case is done when it has its recommendations and none of its runs failed."""
+    stored = read_sweep(lake, sweep.name)
+    if stored is None or sweep.replace:
+        return sweep.groups
+    if stored["fingerprint"] != sweep.row["fingerprint"]:
+        raise InputError(
+            f"{sweep.name!r} in {lake} holds a sweep of {changed_inputs(stored, sweep.row)}; "
+            "give another --name, or --replace to delete it"
+        )
     query = "SELECT case_key FROM recommendations GROUP BY ALL HAVING NOT bool_or(status = 'failed')"
     done = connect(lake, [sweep.name], ["recommendations"]).sql(query).to_arrow_table()["case_key"].combine_chunks()
     missing = (np.flatnonzero(~pc.is_in(group.cases["case_key"], done).to_numpy()) for group in sweep.groups)

@@ -19,7 +19,7 @@ from pipeline.jobs.external import ExternalBackend, prepare_backend
 from pipeline.lake import layout
 from pipeline.lake.sweeps import SweepRow, expand_name, read_sweep
 from pipeline.lake.tables.sweeps import SWEEP_PARAMETERS
-from pipeline.readers.cases import is_profile
+from pipeline.readers.cases import has_plan, is_profile
 from pipeline.readers.sweep_file import SweepSpec, load_sweep
 from pipeline.report.data_formats import csv_chunks
 from pipeline.resources import config_path
@@ -64,6 +64,7 @@ class Sweep:
     row: SweepRow  # What the sweeps table records of the inputs.
     parameters: pa.Table
     listing: pa.Table  # Each case's key, in the order of the source, and the user's own columns.
+    replace: bool
 
 
 def prepare_sweep(request: SweepRequest, lake: Path) -> Sweep:
@@ -83,12 +84,25 @@ def prepare_sweep(request: SweepRequest, lake: Path) -> Sweep:
         "backend": backend,
         "backend_version": external.version if external else version(),
         "model_version": source_digest("hardware", "bmm"),
-        "top": next(top for top in (request.top, spec.top, DEFAULT_TOP) if top is not None),
+        "top": _top(request, spec, external),
         "max_events": request.max_events or spec.max_events or DEFAULT_MAX_EVENTS,
         "case_count": sum(group.cases.num_rows for group in groups),
     }
     row["fingerprint"] = digest(*(row[name] for name in _INPUTS))
-    return Sweep(_choose_name(lake, request, spec, row), groups, external, row, _parameter_table(groups), listing)
+    name = _choose_name(lake, request, spec, row)
+    return Sweep(name, groups, external, row, _parameter_table(groups), listing, request.replace)
+
+
+def _top(request: SweepRequest, spec: SweepSpec, external: ExternalBackend | None) -> int:
+    """A program that is told nothing of the plan runs one kernel, whose time must not go to the model's plans."""
+    top = spec.top if request.top is None else request.top
+    if external is None or external.takes_plan:
+        return DEFAULT_TOP if top is None else top
+    if top or has_plan(spec.cases).any():
+        log.warning("warning: [backend] args has no plan field, so every plan of a case runs the same kernel")
+    elif top is None:
+        log.info("[backend] args has no plan field, so each case runs once and is stored as the stock operator.")
+    return top or 0
 
 
 def _table_digest(table: pa.Table) -> str:
@@ -109,13 +123,14 @@ def _choose_name(lake: Path, request: SweepRequest, spec: SweepSpec, row: SweepR
     base = expand_name(spec.name if request.name is None else request.name)
     if (lake / layout.FORMAT_FILE).exists():
         layout.require_lake(lake)
-    if request.name is not None or request.replace:
+    if request.name is not None:
         return base
     holders = {name: read_sweep(lake, name) for name in layout.sweeps_in(lake, "sweeps") if name.startswith(base)}
     names = [base, *(f"{base}-{number}" for number in range(2, len(holders) + 2))]
     same = [name for name, held in holders.items() if held and held["fingerprint"] == row["fingerprint"]]
     same = [name for name in same if name == base or name.removeprefix(f"{base}-").isdigit()]
-    name = same[0] if same else next(name for name in names if not holders.get(name))
+    # --replace goes to the sweep that this command made, if there is one, and not to another that holds the base name.
+    name = same[0] if same else next(name for name in names if request.replace or not holders.get(name))
     if name != base and (held := holders.get(base)):
         log.info("%r holds a sweep of %s, so this one is %r.", base, changed_inputs(held, row), name)
     return name

@@ -135,6 +135,11 @@ def test_a_killed_worker_leaves_no_job_running(tmp_path):
     wait_for(lambda: not any(map(psutil.pid_exists, stubborn_pids(tmp_path))))
 
 
+def test_a_back_end_knows_whether_its_program_is_given_the_plan(backend):
+    templates = ("{m} {run_id} {{base_m}}", "{m} --tile={base_m}", "{plan_branch}")
+    assert [backend(args=args).takes_plan for args in templates] == [False, True, True]
+
+
 def test_the_version_follows_what_decides_the_result(backend):
     version = backend().version
     assert backend(timeout_s=5, max_jobs=9).version == version
@@ -167,8 +172,9 @@ def test_a_sweep_runs_its_jobs_through_the_tool(backend, npupipe, tmp_path):
     (tmp_path / "mine.toml").write_text(
         '[backend]\nprogram = "my app"\nargs = "{m}"\nretries = 0\n[[family]]\nname = "f"\nm = [2, 3]\nn = 16\nk = 16\n'
     )
-    assert npupipe("sweep", "mine.toml", "--backend", "npusim", "--top", 1, "--workers", 1).code == 1
-    query = "select distinct case_id, status, total_ticks, accuracy from runs order by 1"
+    assert npupipe("sweep", "mine.toml", "--backend", "npusim", "--workers", 1).code == 1
+    # The program is told nothing of the plan, so its time goes to no plan of the model's.
+    query = "select case_id, status, total_ticks, accuracy from runs order by 1"
     assert npupipe("sql", query, "--format", "csv").out.splitlines()[1:] == [
         f"f_1x2x16x16_bf16,ok,{165 * 2 + 330},[PASS]",
         "f_1x3x16x16_bf16,failed,,",

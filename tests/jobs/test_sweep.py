@@ -1,30 +1,25 @@
 import csv
 import json
-from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
 
-from pipeline.jobs import cluster, sweep, sweep_setup, sweep_task
+from pipeline.jobs import sweep, sweep_setup, sweep_task
+from pipeline.lake.analysis import analyze_runs
 from pipeline.lake.connection import connect
 from pipeline.lake.store import BatchWriter
 from pipeline.report.sweep_summary import results_folder
+from tests.jobs.in_process import sweep_in_process
 
 CASES = "case_id,batch,m,n,k,owner\nbig,4,512,512,512,ann\nthin,64,4,64,128,bo\nodd,3,77,130,200,cy\nfill,2,8,8,0,di\n"
 
 
-class InProcess:
-    """Stands in for the cluster, so that a test can plant a fault in a task. test_sweep_faults.py uses the real one."""
-
-    def map(self, function, items, *_):
-        return ((item, cluster.attempt(function, item)) for item in items)
-
-
 @pytest.fixture
 def run(npupipe, tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep, "open_cluster", contextmanager(lambda *_, **__: (yield InProcess())))
-    monkeypatch.setattr(sweep, "meanwhile", nullcontext)
+    """Leaves out the analysis, which is most of a small sweep's time. A test that needs it puts it back."""
+    sweep_in_process(monkeypatch)
+    monkeypatch.setattr(sweep_task, "analyze_runs", lambda *_, **__: {})
     (tmp_path / "mine.csv").write_text(CASES)
     return lambda *options, source="mine.csv": npupipe("sweep", source, *options)
 
@@ -51,6 +46,7 @@ def poison(monkeypatch, where, m):
 
 
 def test_the_pick_is_the_fastest_simulated_plan_and_the_tables_agree(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep_task, "analyze_runs", analyze_runs)
     monkeypatch.setattr(sweep_task, "ANALYSIS_RUNS", 3)  # So that the batch is written in pieces.
     outcome = run()
     assert outcome.code == 0
@@ -90,8 +86,12 @@ def test_the_same_inputs_change_nothing_and_others_never_reuse_or_replace_a_swee
     assert "other device or parameters, so this one is 'mine-2'" in moved.err
     assert "4 of them already in the lake" in run("--set", "t_cmd_ns=500").err
     assert rows("SELECT count(*) = count(DISTINCT run_id), count(DISTINCT case_key) FROM runs") == [(True, 4)]
-    refused = run("--name", "mine", "--top", "1")
-    assert (refused.code, "--replace" in refused.err) == (2, True)
+    assert run("--set", "t_cmd_ns=500", "--replace").code == 0
+    assert files().items() >= before.items()  # It replaced mine-2, which is this command's sweep.
+    for dry in ([], ["--dry-run"]):
+        refused = run("--name", "mine", "--top", "1", *dry)
+        assert (refused.code, "--replace" in refused.err) == (2, True)
+    assert json.loads(run("--replace", "--dry-run", "--format", "json").out)[0]["cases_done"] == 0
     assert run("--name", "mine", "--top", "1", "--replace").code == 0
     assert rows("SELECT sweep, max(plan_rank) FROM runs GROUP BY 1 ORDER BY 1") == [("mine", 1), ("mine-2", 4)]
 
@@ -134,7 +134,7 @@ def test_a_rerun_keeps_the_finished_jobs_of_an_outside_simulator(run, tmp_path, 
         )
         return {"runs": pa.Table.from_pylist([row])}
 
-    backend = SimpleNamespace(version="1", max_jobs=1, run=run_job)
+    backend = SimpleNamespace(version="1", max_jobs=1, takes_plan=True, run=run_job)
     monkeypatch.setattr(sweep_setup, "prepare_backend", lambda *_: backend)
     (tmp_path / "mine.csv").write_text("batch,m,n,k\n4,512,512,512\n")
     assert run("--backend", "npusim", "--top", 2).code == 1
@@ -162,6 +162,17 @@ def test_a_full_disk_leaves_an_incomplete_sweep_that_resumes(run, monkeypatch):
     assert rows("SELECT complete FROM sweeps") == [(True,)]
 
 
+def test_a_night_that_never_gets_its_cluster_is_incomplete_and_replaces_nothing(run, npupipe, monkeypatch):
+    def unreachable(*_, **__):
+        raise ConnectionError("no scheduler")
+
+    run("--name", "monday")
+    monkeypatch.setattr(sweep, "open_cluster", unreachable)
+    assert [run(*options).code for options in (["--name", "tuesday"], ["--name", "monday", "--replace"])] == [2, 2]
+    assert rows("SELECT sweep, complete FROM sweeps ORDER BY 1") == [("monday", True), ("tuesday", False)]
+    assert npupipe("compare").code == 1
+
+
 def test_own_plans_run_beside_the_models(run, tmp_path):
     plans = "".join(f"c,1,1024,1024,1024,ASW_Basic,{tile},{tile},64\n" for tile in (32, 128, 1024))
     (tmp_path / "plans.csv").write_text("case_id,batch,m,n,k,plan_branch,plan_base_m,plan_base_n,plan_base_k\n" + plans)
@@ -173,6 +184,14 @@ def test_own_plans_run_beside_the_models(run, tmp_path):
     assert rows(
         "SELECT count(*), max(sim_us) = (SELECT min(total_us) FROM runs) FROM recommendations WHERE is_pick"
     ) == [(1, True)]
+
+
+def test_own_plans_of_one_shape_are_compared_by_name_in_any_order(run, npupipe, tmp_path):
+    lines = [f"tile{tile},256,256,256,ASW_Basic,{tile},{tile},64\n" for tile in (16, 128)]
+    for order in (lines, lines[::-1]):
+        (tmp_path / "mine.csv").write_text("case_id,m,n,k,branch,base_m,base_n,base_k\n" + "".join(order))
+        assert run("--top", 0).code == 0
+    assert npupipe("compare").out.startswith("mine -> mine-2: 2 cases: 2 unchanged.")
 
 
 def test_a_result_file_swept_again_gives_the_same_runs(run):
@@ -220,7 +239,8 @@ def test_the_results_folder_is_always_inside_results():
 
 
 @pytest.mark.parametrize("name", ["=1+1", "../a'b<script>"])
-def test_names_stay_text_in_paths_sql_and_csv(run, tmp_path, name):
+def test_names_stay_text_in_paths_sql_and_csv(run, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(sweep_task, "analyze_runs", analyze_runs)
     (tmp_path / "mine.csv").write_text(f"case_id,family,m,n,k\n{name},{name},16,16,16\n")
     assert run("--name", name).code == 0
     assert rows("SELECT DISTINCT sweep, case_id, family FROM runs") == [(name, name, name)]

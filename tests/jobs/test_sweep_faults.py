@@ -70,7 +70,7 @@ def expected(tmp_path_factory):
     """The tables of an undisturbed run on one worker."""
     with chdir(tmp_path_factory.mktemp("undisturbed")):
         Path("s.toml").write_text(SWEEP)
-        run_sweep(prepare_sweep(SweepRequest("s.toml"), Path("lake")), Path("lake"), 1, None, False)
+        run_sweep(prepare_sweep(SweepRequest("s.toml"), Path("lake")), Path("lake"), 1, None)
         tables = contents("lake")
     assert set(tables["runs"]["status"].to_pylist()) == {"ok"}
     assert tables["events"].num_rows > 10_000
@@ -112,7 +112,7 @@ def test_a_killed_worker_and_a_killed_driver_change_no_row(npupipe, start, expec
 
     with monkeypatch.context() as patch:
         patch.setattr(cluster, "_code_version", lambda: "0.0.1")
-        refused = npupipe(*command, "--name", "other")
+        refused = npupipe(*command, "--lake", "other")
     assert (refused.code, "this command runs 0.0.1" in refused.err) == (2, True)
 
     workers[0].kill()
