@@ -1,5 +1,6 @@
 """What changed between two sweeps, and whether the new one passes."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,8 @@ _REGRESSIONS = {"slower": "slower", "failed": "newly failed"}
 _LOSSES = {"missing": "missing", "skipped": "no longer simulated"}
 CHANGE_LABELS = _REGRESSIONS | _LOSSES | {"still_failed": "still failing"}
 CHANGE_LABELS |= {"new": "new", "fixed": "fixed", "faster": "faster", "same": "unchanged"}
+
+log = logging.getLogger("npupipe")
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,8 @@ class Comparison:
     @property
     def gaps(self) -> list[str]:
         """Why the absence of a regression would prove nothing."""
-        return self.incomplete + ([] if self.allow_missing else self._counted(_LOSSES))
+        all_failed = ["every case failed"] * (self.counts.keys() == {"still_failed"})
+        return self.incomplete + all_failed + ([] if self.allow_missing else self._counted(_LOSSES))
 
     @property
     def outcome(self) -> str:
@@ -108,7 +112,21 @@ def _resolve_pair(lake: Path, rows: dict[str, SweepRow], old: str, new: str) -> 
     named = [resolve_name(lake, name) for name in (new, old) if name not in RELATIVE_NAMES]
     kinds = [row["kind"] for row in reversed(rows.values())]
     kind = rows[named[0]]["kind"] if named else next((kind for kind in kinds if kinds.count(kind) > 1), None)
-    before, after = (resolve_name(lake, name, kind) for name in (old, new))
+    after = resolve_name(lake, new, kind)
+    before = _night_before(rows, after) if old == "previous" != new else resolve_name(lake, old, kind)
     if before == after and old != new:
         raise InputError(f"{old} and {new} are both {before!r}; name two sweeps")
     return before, after
+
+
+def _night_before(rows: dict[str, SweepRow], name: str) -> str:
+    """A trial between two nights, or a night that was cut short, would hide what changed across it."""
+    new = rows[name]
+    earlier = [row for row in rows.values() if row["kind"] == new["kind"] and row["started_at"] < new["started_at"]]
+    if not earlier:
+        raise InputError(f"no previous sweep: {name!r} is the first of its kind in the lake")
+    chosen = max(earlier, key=lambda row: (row["origin"] == new["origin"], row["complete"], row["started_at"]))
+    if chosen is not earlier[-1]:
+        reason = "is from another source" if earlier[-1]["complete"] else "is incomplete"
+        log.info("previous is %r, since %r %s.", chosen["sweep"], earlier[-1]["sweep"], reason)
+    return str(chosen["sweep"])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.jobs.in_process import sweep_in_process
 from tests.report.nights import HOSTILE_NAMES, run, write_measurements, write_night
 
 LAKE = Path("lake")
@@ -185,6 +186,23 @@ def test_ingested_runs_match_by_their_path_and_in_ticks_if_they_have_no_clock(co
     assert [(row["basis"], row["change_pct"]) for row in rows.values()][:1] == [("ticks", 50)]
 
 
+def test_a_trial_or_a_stopped_night_in_between_hides_no_regression(npupipe):
+    write_night(LAKE, "monday", [run("a", 1.0), run("b", 1.0)], origin="nightly")
+    write_night(LAKE, "tuesday", [run("a", 1.0)], origin="nightly", complete=False)
+    write_night(LAKE, "trial", [run("a", 1.0)], origin="mine.csv")
+    write_night(LAKE, "wednesday", [run("a", 1.0), run("b", 2.0)], origin="nightly")
+    outcome = npupipe("compare", "previous", "latest")
+    assert (outcome.code, outcome.err) == (3, "previous is 'monday', since 'trial' is from another source.\n")
+    assert npupipe("compare", "previous", "tuesday").out.startswith("monday -> tuesday")
+
+
+def test_two_nights_of_nothing_but_failures_do_not_pass(npupipe):
+    for name in ("monday", "tuesday"):
+        write_night(LAKE, name, [run("a", status="failed", error="no licence")])
+    outcome = npupipe("compare")
+    assert (outcome.code, outcome.out.splitlines()[-1]) == (1, "INCOMPLETE: every case failed.")
+
+
 def test_an_ingest_is_not_taken_for_a_night(npupipe):
     write_night(LAKE, "monday", [run("a", 1.0)])
     write_night(LAKE, "tuesday", [run("a", 1.0)])
@@ -220,14 +238,15 @@ def test_names_stay_text(npupipe, compare):
     assert all(line.startswith("    ") for line in markdown if "<" in line)
 
 
-def test_a_plan_that_loses_its_second_buffer_is_found_in_real_sweeps(npupipe, compare):
+def test_a_plan_that_loses_its_second_buffer_is_found_in_real_sweeps(npupipe, compare, monkeypatch):
+    sweep_in_process(monkeypatch)
     plan = "branch,base_m,base_n,base_k,k_l1,l1_stages"
     for name, stages in (("monday", 2), ("tuesday", 1)):
         Path("plans.csv").write_text(
             f"case_id,m,n,k,{plan}\nsteady,256,256,512,ASW_Basic,128,128,64,128,2\n"
             f"planted,256,256,2048,ASW_Basic,128,128,64,128,{stages}\n"
         )
-        assert npupipe("sweep", "plans.csv", "--name", name, "--top", "1", "--workers", "1").code == 0
+        assert npupipe("sweep", "plans.csv", "--name", name, "--top", "1").code == 0
     code, rows = compare("previous", "latest")
     assert (code, kinds(rows)) == (3, {"planted": "slower"})
     cause = [rows["planted"][name] for name in ("plan", "plan_changes", "bubble_category", "root_pipe")]

@@ -182,20 +182,16 @@ def test_an_incomplete_night_says_so_and_its_names_stay_text(tmp_path, open_repo
     assert page.evaluate("[window.hacked, document.images.length, document.scripts.length]") == [None, 0, 3]
 
 
-def test_an_ingest_has_a_page(tmp_path, open_report):
+def test_an_ingest_and_its_calibration_have_a_page(tmp_path, open_report):
     traced = STALLED | {"source": "vendor_sim", "case_key": None}
-    write_night(tmp_path, "traces", [traced], kind="ingest", more=TIMELINE)
+    write_night(tmp_path, "real", [traced], kind="ingest", more=TIMELINE)
+    write_measurements(tmp_path, "real", [{"case_id": "timed", "measured_us": 10.0}], **CALIBRATION)
     page = open_report()
     assert first_cells(page, "ingested_runs").all_inner_texts() == ["stalled"]
-    assert [chart for chart in CHARTS if page.locator(f"#{chart} svg").count()] == ["bubbles", "timeline"]
-
-
-def test_a_calibration_has_a_page(tmp_path, open_report):
-    write_measurements(tmp_path, "timings", [{"case_id": "timed", "measured_us": 10.0}], **CALIBRATION)
-    page = open_report()
+    assert [chart for chart in CHARTS if page.locator(f"#{chart} svg").count()] == ["bubbles", "timeline", "residuals"]
     assert [first_cells(page, name).all_inner_texts() for name in ("measured", "fits")] == [["timed"], ["t_cmd_ns"]]
     expect(page.locator("#residuals")).to_contain_text("silicon: 3.0% mean error")
-    expect(page.locator(".badge.source")).to_have_text("Measured on silicon")
+    assert "Measured on silicon" in page.locator(".badge.source").all_inner_texts()
 
 
 def test_a_long_timeline_is_cut_not_blurred(tmp_path, monkeypatch):
