@@ -18,7 +18,7 @@ from pipeline.jobs.sweep_results import Job
 from pipeline.jobs.sweep_setup import Sweep, changed_inputs
 from pipeline.jobs.sweep_task import failure_tables, run_batch
 from pipeline.lake import layout
-from pipeline.lake.connection import connect
+from pipeline.lake.connection import connect, naming_damage
 from pipeline.lake.store import commit_batch, delete_batches, delete_sweep, write_sweep_tables, writing
 from pipeline.lake.sweeps import begin_sweep, finish_sweep, read_sweep
 from pipeline.sim.simulate import warm_up
@@ -97,6 +97,7 @@ def _begin(sweep: Sweep, lake: Path, afresh: bool) -> None:
     delete_batches(lake, sweep.name, [batch for batch in earlier if batch.startswith(FAILED_PREFIX)])
 
 
+@naming_damage()
 def _missing_cases(sweep: Sweep, lake: Path) -> list[CaseGroup]:
     """A case is done when it has its recommendations and none of its runs failed."""
     stored = read_sweep(lake, sweep.name)

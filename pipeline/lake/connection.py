@@ -2,13 +2,15 @@
 
 import glob
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from multiprocessing.util import get_temp_dir
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
+from pipeline.errors import InputError
 from pipeline.lake import layout
 from pipeline.lake.tables.registry import TABLES
 
@@ -41,6 +43,18 @@ def new_connection(threads: int | None = None, memory: str | None = None) -> duc
     return connection
 
 
+@contextmanager
+def naming_damage() -> Iterator[None]:
+    """A file that was cut short in a copy, or removed meanwhile, is no fault of the query that meets it."""
+    try:
+        yield
+    except (duckdb.InvalidInputException, duckdb.IOException) as error:
+        if ".parquet" not in str(error):
+            raise
+        raise InputError(f"a file of the lake is damaged or gone: {str(error).splitlines()[0]}") from None
+
+
+@naming_damage()
 def connect(
     lake: Path | str,
     sweeps: Iterable[str] | None = None,

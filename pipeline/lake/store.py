@@ -129,7 +129,13 @@ def write_sweep_tables(lake: Path, sweep: str, tables: Tables, part: str = "all"
 def read_batch(lake: Path, sweep: str, batch: str, table: str) -> pa.Table:
     """One table of a batch in today's schema; empty if the batch has none."""
     path, schema = layout.batch_file(lake, table, sweep, batch), TABLES[table]
-    return schema.conform(pq.ParquetFile(path).read()) if path.exists() else schema.arrow.empty_table()
+    if not path.exists():
+        return schema.arrow.empty_table()
+    try:
+        stored = pq.ParquetFile(path).read()
+    except pa.ArrowInvalid as error:
+        raise InputError(f"a file of the lake is damaged: {path}: {error}") from None
+    return schema.conform(stored)
 
 
 def delete_batches(lake: Path, sweep: str, batches: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.errors import InputError
-from pipeline.lake.connection import connect
+from pipeline.lake.connection import connect, naming_damage
 from pipeline.lake.sweeps import RELATIVE_NAMES, SweepRow, list_sweeps, resolve_name
 from pipeline.report.steps import Steps
 
@@ -71,6 +71,7 @@ class Comparison:
         return [f"{self.counts[change]:,} {label}" for change, label in labels.items() if self.counts[change]]
 
 
+@naming_damage()
 def compare_sweeps(
     lake: Path,
     old: str,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.lake.connection import connect
+from pipeline.lake.connection import connect, naming_damage
 from pipeline.lake.sweeps import SweepRow, list_sweeps, resolve_name
 from pipeline.report.comparison import TIMING_STEPS, TIMING_TABLES, Comparison, compare_sweeps, shortfall
 from pipeline.report.steps import Steps
@@ -28,6 +28,7 @@ class PageData:
     tables: dict[str, pa.Table]  # By the name of their file in sql/report/.
 
 
+@naming_damage()
 def read_page_data(lake: Path, name: str, baseline: str | None = None) -> PageData:
     name = resolve_name(lake, name)
     rows = list_sweeps(lake)

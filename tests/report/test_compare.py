@@ -150,6 +150,17 @@ def test_a_sweep_that_lost_its_files_never_passes(npupipe):
     assert outcome.code == 1 and "'new' has lost files" in outcome.out
 
 
+@pytest.mark.parametrize("table", ["runs", "sweeps"])
+def test_a_file_that_was_cut_short_is_named(npupipe, table):
+    for name in ("old", "new"):
+        write_night(LAKE, name, [run("a", 1.0)])
+    [path] = (LAKE / table / "sweep=new").iterdir()
+    path.write_bytes(path.read_bytes()[:100])
+    for command in (["compare"], ["report"], ["sql", "FROM runs"]):
+        outcome = npupipe(*command)
+        assert (outcome.code, str(path) in outcome.err, outcome.err.count("\n")) == (2, True, 1)
+
+
 def test_measurements_have_a_noise_threshold(compare):
     def night(name, *times):
         rows = [{"case_id": f"m{m}", "m": m, "measured_us": us} for m, us in enumerate(times)]
