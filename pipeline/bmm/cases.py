@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from pipeline.columns import Column, TableSchema
 from pipeline.errors import InputError
+from pipeline.hardware.devices import DEFAULT_DEVICE
 from pipeline.hardware.dtypes import DTYPES, FP4
 from pipeline.hardware.machine import Machine
 from pipeline.records import Records, record_dtype, zeros
@@ -95,6 +96,16 @@ def case_records(table: pa.Table) -> Records:
                 axes[row] = ([1] * BATCH_AXES + [int(length) for length in text.split("x")])[-BATCH_AXES:]
     cases["batch"] = math.prod(np.maximum(cases["axes_a"], cases["axes_b"]).T)
     return cases
+
+
+def named_devices(table: pa.Table) -> list[str] | None:
+    """The chip of each row, or None if the table has no column for it."""
+    column = next((name for name in ("device", "plan_npu") if name in table.column_names), None)
+    if column is None:
+        return None
+    # An empty cell, or the bare series name that older result files hold, means the default chip.
+    default = (None, "", DEFAULT_DEVICE.partition("_")[0])
+    return [DEFAULT_DEVICE if cell in default else cell for cell in table[column].cast(pa.string()).to_pylist()]
 
 
 def require_supported(table: pa.Table, machine: Machine) -> None:

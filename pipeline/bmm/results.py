@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.bmm.advice import advise
-from pipeline.bmm.cases import CASES, case_records, case_table, require_supported
+from pipeline.bmm.cases import CASES, case_records, case_table, named_devices, require_supported
 from pipeline.bmm.constraints import MESSAGES
 from pipeline.bmm.plan_columns import PLAN_COLUMNS, branch_name, clipped, named, plan_values
 from pipeline.bmm.plans import BRANCHES, SPECIAL
@@ -20,7 +20,6 @@ from pipeline.bmm.stock.problem import STRATEGIES
 from pipeline.bmm.stock.routing import StockChoices, stock_choices
 from pipeline.bmm.timing import BOTTLENECKS, time_plans
 from pipeline.bmm.user_plans import plan_records
-from pipeline.hardware.devices import DEFAULT_DEVICE
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Machine, load_machine
 from pipeline.records import Records
@@ -101,15 +100,13 @@ def for_each_device(
     score: Callable[[pa.Table, Machine], pa.Table],
 ) -> pa.Table:
     """Scores each row on the chip that it names, unless `device` names one for all."""
-    column = next((name for name in ("device", "plan_npu") if name in table.column_names), None)
-    if device is not None or column is None:
+    chips = named_devices(table) if device is None else None
+    if chips is None:
         return score(table, machine_for(device))
-    skus = table[column].cast(pa.string()).fill_null("").to_numpy()
-    parts = []
-    for sku in dict.fromkeys(skus):
+    skus, parts = np.array(chips), []
+    for sku in dict.fromkeys(chips):
         rows = np.flatnonzero(skus == sku)
-        # An empty cell, or the bare series name that older result files hold, means the default chip.
-        part = score(table.take(rows), machine_for(None if sku in ("", DEFAULT_DEVICE.partition("_")[0]) else sku))
+        part = score(table.take(rows), machine_for(sku))
         parts.append(_replaced(part, {"case_row": rows[part["case_row"].to_numpy()]}))
     return pa.concat_tables(parts).sort_by("case_row")
 

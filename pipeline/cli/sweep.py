@@ -80,6 +80,7 @@ def sweep(
     if dry_run:
         sweep_summary.show_forecast(job.name, forecast(job, lake)._asdict(), format, output)
         return
+    folder.mkdir(parents=True, exist_ok=True)  # Better to fail now than after the night's work.
     ran = run_sweep(job, lake, workers, scheduler)
     summary = sweep_summary.SweepSummary(lake, job.name, job.listing)
     summary.write_files(folder)

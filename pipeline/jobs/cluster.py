@@ -110,7 +110,8 @@ class Cluster:
                 try:
                     future = ended.get(timeout=5)
                 except Empty:
-                    continue  # Workers may have joined.
+                    self._client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)  # All may have gone for good.
+                    continue  # More may have joined.
                 try:
                     result = future.result()
                 except KilledWorker as death:

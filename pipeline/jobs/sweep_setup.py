@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.bmm.cases import require_supported
+from pipeline.bmm.cases import named_devices, require_supported
 from pipeline.errors import InputError
 from pipeline.hardware.devices import DEFAULT_DEVICE, load_device
 from pipeline.hardware.machine import Machine, load_machine
@@ -22,7 +22,7 @@ from pipeline.lake.tables.sweeps import SWEEP_PARAMETERS
 from pipeline.readers.cases import has_plan, is_profile
 from pipeline.readers.sweep_file import SweepSpec, load_sweep
 from pipeline.report.data_formats import csv_chunks
-from pipeline.resources import config_path
+from pipeline.resources import config_path, sql_path
 from pipeline.sim.simulate import version
 
 DEFAULT_TOP = 4
@@ -32,6 +32,7 @@ _INPUTS = {
     "cases_digest": "cases",
     "parameters_digest": "device or parameters",
     "model_version": "model version",
+    "analysis_version": "analysis version",
     "backend": "back end",
     "backend_version": "simulator version or program",
     "top": "--top",
@@ -84,6 +85,7 @@ def prepare_sweep(request: SweepRequest, lake: Path) -> Sweep:
         "backend": backend,
         "backend_version": external.version if external else version(),
         "model_version": source_digest("hardware", "bmm"),
+        "analysis_version": _analysis_version(),
         "top": _top(request, spec, external),
         "max_events": request.max_events or spec.max_events or DEFAULT_MAX_EVENTS,
         "case_count": sum(group.cases.num_rows for group in groups),
@@ -103,6 +105,14 @@ def _top(request: SweepRequest, spec: SweepSpec, external: ExternalBackend | Non
     elif top is None:
         log.info("[backend] args has no plan field, so each case runs once and is stored as the stock operator.")
     return top or 0
+
+
+def _analysis_version() -> str:
+    """A sweep that is resumed under other SQL or thresholds would mix two analyses."""
+    folders = ("intervals", "metrics", "bubbles", "periodicity", "diagnosis")
+    paths = [path for folder in folders for path in sorted(sql_path(folder).glob("*.sql"))]
+    paths += [config_path(f"{name}.toml") for name in ("thresholds", "bubble_subtypes", "diagnosis_rules")]
+    return digest(*(path.read_bytes() for path in paths))
 
 
 def _table_digest(table: pa.Table) -> str:
@@ -172,19 +182,15 @@ def _cases_by_device(spec: SweepSpec, chosen: str | None) -> list[tuple[str, pa.
     devices = (chosen,) if chosen else spec.devices
     if devices:
         return [(device, spec.cases) for device in devices]
-    named = next((name for name in ("device", "plan_npu") if name in spec.cases.column_names), None)
-    if named is None:
+    names = named_devices(spec.cases)
+    if names is None:
         if is_profile(spec.cases):
             raise InputError(f"{spec.origin}: a profile does not name its chip; give --device")
         return [(DEFAULT_DEVICE, spec.cases)]
-    cells = spec.cases[named].cast(pa.string()).fill_null("").to_pylist()
-    # An empty cell, or the bare series name that older result files hold, means the default chip.
-    names = {cell: DEFAULT_DEVICE if DEFAULT_DEVICE.startswith(cell) else cell for cell in cells}
-    skus = {cell: load_device(name).sku for cell, name in names.items()}
-    column = pa.array([skus[cell] for cell in cells])
-    return [
-        (name, spec.cases.filter(pc.equal(column, sku))) for sku, name in {skus[c]: names[c] for c in names}.items()
-    ]
+    skus = {name: load_device(name).sku for name in dict.fromkeys(names)}
+    column = pa.array([skus[name] for name in names], pa.string())
+    spellings = {sku: name for name, sku in skus.items()}
+    return [(name, spec.cases.filter(pc.equal(column, sku))) for sku, name in spellings.items()]
 
 
 def _parameter_table(groups: list[CaseGroup]) -> pa.Table:

@@ -23,6 +23,7 @@ SWEEPS = TableSchema(
         Column("backend", pa.string(), "embedded, npusim or msprof"),
         Column("backend_version", pa.string(), "A hash of the simulator's code, or of the user's program and options"),
         Column("model_version", pa.string(), "A hash of the model's code"),
+        Column("analysis_version", pa.string(), "A hash of the SQL and thresholds that the sweep ran with"),
         Column("npupipe_version", pa.string(), "The release that wrote it"),
         Column("top", pa.int32(), "How many of the model's best plans were timed for each case"),
         Column("max_events", pa.int64(), "A run with more events than this was skipped"),
