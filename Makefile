@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 MEASUREMENTS ?= ../shared/data/measurements
 
-.PHONY: install demo test lint bench check-wheel docs defaults clean
+.PHONY: install demo test lint bench check-wheel docs parameters clean
 
 install: $(READY)
 
@@ -38,6 +38,9 @@ check-wheel: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m pipeline.report.catalog > docs/tables.md
+
+parameters: $(READY)
+	$(BIN)/python -m pipeline.calibration.shipped $(MEASUREMENTS)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis

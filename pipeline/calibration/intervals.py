@@ -7,6 +7,7 @@ from scipy.special import stdtrit
 
 from pipeline.calibration.solver import Problem, Trust, misfit, refine, trust_in
 from pipeline.calibration.unknowns import Estimate, Unknown
+from pipeline.hardware.parameters import METHOD_PARAMETERS
 
 # An unknown is determined if the data leaves at most this share of its prior spread,
 MAX_SPREAD_LEFT = 0.6
@@ -81,7 +82,12 @@ def _within(estimate: Estimate, value: float, below: float, above: float, caveat
 
 
 def _ends(found: list[Estimate]) -> tuple[np.ndarray, np.ndarray]:
-    ends = np.array([(e.low, e.high) if e.determined else (e.value, e.value) for e in found], float)
+    def is_free(estimate: Estimate) -> bool:
+        # A state that can only slow a kernel, or only speed it, would bias the bandwidths by fitting noise.
+        absent = estimate.unknown.name in METHOD_PARAMETERS[1:] and estimate.low == estimate.unknown.assumed == 0
+        return estimate.determined and not absent
+
+    ends = np.array([(e.low, e.high) if is_free(e) else (e.unknown.assumed,) * 2 for e in found], float)
     return ends[:, 0], ends[:, 1]
 
 

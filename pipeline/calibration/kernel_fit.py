@@ -34,9 +34,10 @@ _L2_STATES = ((0.0, 0.0, 0.0), (0.8, 0.0, 0.0), (0.0, 0.2, 0.0), (0.0, 0.7, 4.0)
 class KernelFit:
     """`machine` holds the assumed values, of which `fixed` are known already."""
 
-    def __init__(self, steps: Steps, machine: Machine, fixed: Iterable[str] = (), simulated: bool = False) -> None:
-        self._steps, self._fixed, self._simulated = steps, set(fixed), simulated
-        self._machine = machine
+    def __init__(self, steps: Steps, machine: Machine, fixed: Iterable[str], simulated: bool) -> None:
+        self._steps, self._machine, self._fixed = steps, machine, set(fixed)
+        # A simulator starts with an empty L2, so its methods have only a launch cost.
+        self._method_parameters = METHOD_PARAMETERS[:1] if simulated else METHOD_PARAMETERS
 
     def fit(self, kernels: Kernels, most: int = FITTED) -> list[Estimate]:
         unknowns = self._unknowns(kernels)
@@ -66,25 +67,15 @@ class KernelFit:
             if name not in self._fixed and group_of(name) not in METHOD_PARAMETERS
             if name in rates or not name.startswith("cube_")
         ]
-        # A simulator starts at the first instruction with an empty L2, so its floor is the kernel's own start-up.
-        timed = [method for method in kernels.methods if not (self._simulated or kernels.is_traced(method))]
-        if len(timed) == len(kernels.methods):
-            names = [name for name in names if name != "launch_us"]
-        unknowns = [unknown(machine, name) for name in names]
-        for method, rows in kernels.methods.items():
-            # Of a simulator's methods, all but the quickest may add to that floor.
-            own = METHOD_PARAMETERS if method in timed else METHOD_PARAMETERS[: method != self._quickest(kernels)]
-            typed = {name: f"{name}.{kernels.dtypes[rows.start]}" for name in own}
-            unknowns += [
-                unknown(machine, typed[name], method)._replace(name=name)
-                for name in own
-                if typed[name] not in self._fixed
-            ]
+        # A trace starts at the first instruction with an empty L2. Any other timing has a method's share in it.
+        timed = [method for method in kernels.methods if not kernels.is_traced(method)]
+        traced = len(timed) < len(kernels.methods)
+        unknowns = [unknown(machine, name) for name in names if traced or name != "launch_us"]
+        for method, name in product(timed, self._method_parameters):
+            typed = f"{name}.{kernels.dtypes[kernels.methods[method].start]}"
+            if typed not in self._fixed:
+                unknowns.append(unknown(machine, typed, method)._replace(name=name))
         return unknowns
-
-    @staticmethod
-    def _quickest(kernels: Kernels) -> str:
-        return min(kernels.methods, key=lambda method: kernels.measured_us[kernels.methods[method]].min())
 
     def _problem(self, kernels: Kernels, unknowns: list[Unknown]) -> solver.Problem:
         machine, log_ticks = self._machine, np.log(kernels.measured_us * self._machine.clock_mhz)

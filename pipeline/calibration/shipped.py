@@ -9,7 +9,7 @@ from pipeline.calibration.calibrate import calibrate
 from pipeline.calibration.datasets import Dataset
 from pipeline.calibration.parameter_file import chip_entries, write_entries
 from pipeline.hardware.machine import Machine, load_machine
-from pipeline.hardware.parameters import Parameter, datasheet_parameters
+from pipeline.hardware.parameters import datasheet_parameters
 from pipeline.lake.store import write_sweep_tables
 from pipeline.readers.measurements import read_measurements
 from pipeline.resources import config_path
@@ -23,7 +23,6 @@ class Step(NamedTuple):
     series: str
     measurements: str
     starts_from: str = ""  # The series whose fit gives the assumptions, but for GM's bandwidth.
-    borrowed: tuple[str, ...] = ()  # Only these of them, where the architecture differs.
 
 
 # Simulator times show the fixed costs, which a wall clock hides; silicon shows the memory system.
@@ -32,7 +31,7 @@ STEPS = (
     Step("950PR", "950pr_silicon_wallclock", "950PR_957b"),
     Step("950PR_957b", "950pr_vendor_sim", "950PR"),
     Step("950DT", "950dt_vendor_sim", "950PR_957b"),
-    Step("910B", "910b_silicon", "950PR", borrowed=("launch_us",)),
+    Step("910B", "910b_silicon"),
 )
 
 
@@ -53,8 +52,6 @@ def _assumptions(step: Step, device: str, out: Path) -> Machine:
         return load_machine(device, "datasheet")
     earlier = load_machine(device, str(out / f"fitted_{step.starts_from}.toml"))
     kept = {name: value for name, value in earlier.parameters.items() if name != "gm_bandwidth_gbps"}
-    if step.borrowed:
-        kept = {name: Parameter(earlier[name], "assumed", f"as on the {step.starts_from}") for name in step.borrowed}
     return Machine(earlier.device, datasheet_parameters(earlier.device) | kept, earlier.parameter_set)
 
 

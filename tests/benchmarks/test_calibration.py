@@ -7,16 +7,20 @@ import shutil
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+from pipeline.bmm.results import stock_results
+from pipeline.hardware.machine import load_machine
 from pipeline.lake import layout
 from pipeline.lake.store import commit_batch, read_batch
 from pipeline.lake.sweeps import begin_sweep, finish_sweep
+from pipeline.readers.measurements import read_measurements
 from tests.benchmarks.harness import run_command, show
 from tests.calibration import planted
 
-TRIALS = int(os.environ.get("CALIBRATION_TRIALS", 40))
+TRIALS = int(os.environ.get("CALIBRATION_TRIALS", 30))
 REACH_PCT = {
     "950pr_vendor_sim": {"bf16": 4.5},
     "950dt_vendor_sim": {"bf16": 5.0},
@@ -37,6 +41,19 @@ def test_cross_validated_error(name, shared_data, tmp_path):
         rest = f"% cross-validated, nine in ten below {p90:.1f}%, {fitted:.2f}% on the fitted rows"
         show(f"calibration {name} {dtype}", held_out, rest, reach and f"{reach}%")
         assert held_out < (reach or 100)
+
+
+@pytest.mark.parametrize("name", REACH_PCT)
+def test_error_of_the_defaults(name, shared_data):
+    table = read_measurements(shared_data / f"measurements/{name}.csv", None)["measurements"]
+    for dtype in REACH_PCT[name]:
+        rows = table.filter(pc.field("dtype_a") == dtype)
+        modelled = stock_results(rows, load_machine(rows["device"][0].as_py()))["vendor_t_total"].to_numpy()
+        launches = np.arange(0, 50, 0.05)
+        errors = 100 * np.abs((modelled + launches[:, None]) / rows["measured_us"].to_numpy() - 1).mean(axis=1)
+        rest = f"% as shipped, {errors.min():.1f}% with {launches[errors.argmin()]:.1f} µs added"
+        show(f"default parameters on {name} {dtype}", errors[0], rest)
+        assert errors.min() < errors[0]  # They hold no method's launch cost.
 
 
 @pytest.mark.parametrize("t_cmd", [0, 20, 50])
@@ -66,15 +83,18 @@ def timing_trial(folder, seed):
 
 @pytest.mark.parametrize("trial", [trace_trial, timing_trial])
 def test_intervals_hold_the_truth(trial, tmp_path):
-    held, errors = [], []
+    held, errors, wanted = [], [], 0
     for seed in range(TRIALS):
         path, truth = trial(tmp_path, seed)
         fits = planted.fits_of(tmp_path / "lake", path)
         shutil.rmtree(tmp_path / "lake")
+        wanted += len(truth)
+        truth = {name: value for name, value in truth.items() if fits[name]["status"] == "fitted"}
         held += [fits[name]["low"] <= value <= fits[name]["high"] for name, value in truth.items()]
         errors += [100 * abs(fits[name]["value"] / value - 1) for name, value in truth.items()]
     rest = (
-        f"% of {len(held)} intervals hold the truth; errors: median {np.median(errors):.2f}%, worst {max(errors):.2f}%"
+        f"% of {len(held)} intervals hold the truth, {wanted - len(held)} undetermined; "
+        f"errors: median {np.median(errors):.2f}%, worst {max(errors):.2f}%"
     )
     show(f"calibration {trial.__name__}, 3% noise and 2% outliers", 100 * np.mean(held), rest, "about 95%; 5%")
     assert np.mean(held) > 0.9

@@ -126,7 +126,7 @@ def shipped(folder):
 def test_the_defaults_hold_nothing_of_a_timing_method():
     names = [name for parameters in shipped(config_path("parameters")).values() for name in parameters]
     assert "gm_bandwidth_gbps" in names
-    assert not [name for name in names if name.startswith(METHOD_PARAMETERS)]
+    assert not [name for name in names if name.startswith((*METHOD_PARAMETERS, "launch_us"))]
 
 
 def test_the_defaults_are_what_the_data_gives_today(shared_data, tmp_path):

@@ -20,11 +20,11 @@ def test_noisy_timings_give_back_the_chip_and_each_method(tmp_path):
     assert fits["cube_factor.int8"]["status"] == fits["launch_us"]["status"] == "undetermined"
 
 
-def test_a_simulators_floor_is_the_kernels_own(tmp_path):
-    path = write_timings(tmp_path / "sim.csv", SHAPES[::2], {"launch_us": 3}, source="vendor_sim", spread=0.01)
+def test_a_warm_l2_is_the_methods_and_not_a_faster_chip(tmp_path):
+    path = write_timings(tmp_path / "loop.csv", SHAPES[::2], {"l2_warm_share.bf16": 0.5}, spread=0.01)
     fits = fits_of(tmp_path / "lake", path)
-    assert fits["launch_us"]["value"] == pytest.approx(3, abs=0.15)
-    assert not any(fit["method"] for fit in fits.values())
+    assert fits["l2_warm_share", "loop:bf16"]["value"] == pytest.approx(0.5, abs=0.1)
+    assert fits["gm_bandwidth_gbps"]["value"] == pytest.approx(1600, rel=0.05)
 
 
 @pytest.mark.parametrize("shapes", [[{"m": 4096, "n": 4096, "k": 4096}] * 50, SHAPES[:2]], ids=["repeats", "two"])
