@@ -8,9 +8,10 @@ from pipeline.cli import options
 
 def trace(
     run_id: Annotated[str, typer.Argument(help="A run id or its start; or a case id, for that case's fastest run.")],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .json or .json.gz file.")] = Path(
-        "trace.json"
-    ),
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="A .json or .json.gz file. Default: npupipe_RUN_ID.json."),
+    ] = None,
     name: Annotated[
         str | None, typer.Option(metavar="N", help="The sweep to look in. Default: the newest that has the run.")
     ] = None,

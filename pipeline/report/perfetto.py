@@ -30,10 +30,11 @@ _BATCH_ROWS = 65_536
 log = logging.getLogger("npupipe")
 
 
-def export_trace(lake: Path, name: str, sweep: str | None, cores: Collection[int] | None, output: Path) -> None:
-    if not output.name.lower().endswith((".json", ".json.gz")) or output.is_dir():
+def export_trace(lake: Path, name: str, sweep: str | None, cores: Collection[int] | None, output: Path | None) -> None:
+    if output and (not output.name.lower().endswith((".json", ".json.gz")) or output.is_dir()):
         raise InputError(f"-o {output}: give a file whose name ends in .json or .json.gz")
     run = find_run(lake, name, sweep)
+    output = output or Path(f"npupipe_{run['run_id']}.json")  # trace.json would be msprof's own file.
     if not run["events_stored"]:
         raise InputError(f"run {run['run_id']} has no events: {_why_no_events(run)}")
     if not run["clock_mhz"]:

@@ -87,7 +87,7 @@ def test_trace(batch, tmp_path):
     tables = {"events": run.events.append_column("run_id", pa.repeat("a", run.event_count))}
     with writing(tmp_path / "lake", "bench") as staging:
         commit_batch(tmp_path / "lake", "bench", "batch", tables | {"runs": pa.Table.from_pylist([row])}, staging)
-    show(f"trace, {run.event_count:,} events", run_command("trace", "a", cwd=tmp_path))
+    show(f"trace, {run.event_count:,} events", run_command("trace", "a", "-o", "trace.json", cwd=tmp_path))
     if batch == 160:
         trace = json.loads((tmp_path / "trace.json").read_bytes())
         show("json.dumps of that trace alone", best_seconds(lambda: json.dumps(trace), 1), "s")

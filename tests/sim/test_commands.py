@@ -103,8 +103,9 @@ def test_trace_puts_overlaps_on_lanes_and_bubbles_on_a_track(npupipe):
         bubbles=pa.Table.from_pylist([bubble | {"subtype": "D_MTE2_WAIT", "root_pipe": "MTE2"}]),
         source_lines=pa.Table.from_pylist([{"run_id": "abc1", "pc": 0xAB, "file": "k.cpp", "line": 7}]),
     )
-    assert npupipe("trace", "abc").code == 0
-    threads = slices(Path("trace.json").read_text())
+    Path("trace.json").write_text("msprof's")
+    assert (npupipe("trace", "abc").code, Path("trace.json").read_text()) == (0, "msprof's")
+    threads = slices(Path("npupipe_abc1.json").read_text())
     assert {name: [(e["ts"], e["dur"]) for e in found] for (_, name), found in threads.items()} == {
         "Bubbles": [(0, 0.05)],
         "MTE2": [(0, 0.05), (0.05, 0.15)],
@@ -128,7 +129,7 @@ def test_trace_of_a_simulated_run_has_every_event_and_no_overlap(npupipe):
         assert all(round(a["ts"] + a["dur"], 3) <= b["ts"] for a, b in itertools.pairwise(found))
     assert {e["args"]["source"] for e in threads["core 3 AIC", "CUBE"]} == {"K step: multiply"}
     assert npupipe("trace", "abc1", "--cores", "1-2").code == 0
-    assert {process for process, _ in slices(Path("trace.json").read_text())} == {"core 1 AIC", "core 2 AIC"}
+    assert {process for process, _ in slices(Path("npupipe_abc1.json").read_text())} == {"core 1 AIC", "core 2 AIC"}
 
 
 def test_trace_takes_the_newest_copy_of_a_run_or_the_fastest_run_of_a_case(npupipe):
@@ -137,7 +138,7 @@ def test_trace_takes_the_newest_copy_of_a_run_or_the_fastest_run_of_a_case(npupi
         store(sweep, runs, events=pa.concat_tables([events("abc1", (0, 2)), events("abc2", (0, 1))]))
     for arguments, expected in ((["qk"], ("new", "abc2")), (["abc1", "--name", "old"], ("old", "abc1"))):
         assert npupipe("trace", *arguments).code == 0
-        trace = Path("trace.json").read_text()
+        trace = Path(f"npupipe_{expected[1]}.json").read_text()
         assert (json.loads(trace)["otherData"]["sweep"], json.loads(trace)["otherData"]["run_id"]) == expected
         assert len(slices(trace)["core 0 AIC", "MTE2"]) == 1
 
@@ -158,6 +159,6 @@ def test_trace_says_why_not_and_leaves_an_older_file_alone(npupipe, arguments, c
     skipped = unstored | {"run_id": "abc3", "status": "skipped", "error": "too large"}
     store("night", [{"run_id": "abc1"}, unstored | {"run_id": "abc2"}, skipped], events=events("abc1", (0, 1)))
     Path("trace.json").write_text("older")
-    outcome = npupipe("trace", *arguments)
+    outcome = npupipe("trace", "-o", "trace.json", *arguments)
     assert (outcome.code, Path("trace.json").read_text()) == (2, "older")
     assert cause in outcome.err
