@@ -34,6 +34,8 @@ _CORE_STEPS = (
     ("metrics/busy_patterns",),
     ("metrics/pipe_metrics",),
     ("metrics/cube_vector_overlap", "metrics/core_metrics"),
+    ("periodicity/stalls",),
+    ("periodicity/instruction_loops",),
     ("periodicity/loop_levels", "periodicity/periodicity"),
 )
 _OF_ALL_CORES = (

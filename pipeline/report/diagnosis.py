@@ -7,6 +7,7 @@ _FURTHER_FINDINGS = 2
 _PATTERNS = {
     "periodic": "periodic",
     "sporadic": "stalls come at irregular times",
+    "stall_free": "the loop never stalls",
     "cold_start_dominant": "the lead-in dominates the idle time",
     "tail_dominant": "the tail dominates the idle time",
     "too_few_repeats": "too few stalls to tell a rhythm",
@@ -59,9 +60,9 @@ def _bubbles(metrics: Row) -> str:
 def _pattern(row: Row) -> str:
     parts = [_PATTERNS[row["pattern"]]]
     if row["period_ticks"] is not None:
-        parts.append(
-            "a stall every {period_ticks:,.0f} ticks, {repeats:,} times, spread {phase_spread:.0%}".format_map(row)
-        )
+        what = "a stall" if row["pattern"] == "periodic" else "a repeat"
+        spread = "" if row["phase_spread"] is None else f", spread {row['phase_spread']:.0%}"
+        parts.append(f"{what} every {row['period_ticks']:,.0f} ticks, {row['repeats']:,} times{spread}")
     if row["outer_period_ticks"] is not None:
         parts.append(f"an outer loop of {row['outer_period_ticks']:,.0f} ticks")
     return f"Core {row['core']} {row['subcore']}: {'; '.join(parts)}."

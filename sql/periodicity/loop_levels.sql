@@ -1,11 +1,6 @@
 -- One row is a level of a sub-core's loop nest. Level 1 is the stalls, and each further one the breaks of the level
 -- below. No PC is used, so unrolling changes nothing.
-WITH stalls AS (
-    SELECT track, end_tick AS tick, ordinal
-    FROM labelled_bubbles
-    WHERE phase = $AT_BODY AND end_tick - start_tick > $short_gap_ticks
-),
-first_level AS MATERIALIZED (FROM intervals_between(stalls)),
+WITH first_level AS MATERIALIZED (FROM intervals_between(stalls)),
 first_breaks AS (SELECT track, tick, ordinal FROM first_level WHERE opens_break ORDER BY ordinal),
 second_level AS MATERIALIZED (FROM intervals_between(first_breaks)),
 second_breaks AS (SELECT track, tick, ordinal FROM second_level WHERE opens_break ORDER BY ordinal),

@@ -1,4 +1,5 @@
--- One row is a sub-core, with the shortest repeat of its stalls and the next longer one.
+-- One row is a sub-core, with the shortest repeat of its stalls and the next longer one; or, where it has too few
+-- stalls, with the shortest repeat of its instructions.
 WITH judged AS (
     SELECT
         *,
@@ -19,18 +20,23 @@ periods AS (
         arg_min(instructions, level) AS period_instructions,
         arg_min(repeats, level) AS repeats,
         arg_min(phase_spread, level) AS phase_spread,
-        arg_min(period_ticks, level, 2)[2] AS outer_period_ticks
+        arg_min(period_ticks, level, 2)[2] AS outer_period_ticks,
+        true AS stalls_repeat
     FROM repeating
     GROUP BY track
+    UNION ALL BY NAME
+    FROM instruction_loops
 )
 SELECT
     run, core, subcore,
     CASE
         WHEN greatest(lead_in_ticks, tail_ticks) > CASE
-            WHEN period_ticks IS NULL THEN $edge_share * bubble_ticks
-            ELSE bubble_ticks - lead_in_ticks - tail_ticks END
+            WHEN stalls_repeat THEN bubble_ticks - lead_in_ticks - tail_ticks
+            WHEN stall_count = 0 THEN $edge_share * window_ticks
+            ELSE $edge_share * bubble_ticks END
         THEN CASE WHEN lead_in_ticks >= tail_ticks THEN 'cold_start_dominant' ELSE 'tail_dominant' END
-        WHEN period_ticks IS NOT NULL THEN 'periodic'
+        WHEN stalls_repeat THEN 'periodic'
+        WHEN stall_count = 0 THEN 'stall_free'
         WHEN intervals >= $min_repeats THEN 'sporadic'
         ELSE 'too_few_repeats'
     END AS pattern,

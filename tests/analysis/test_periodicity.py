@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.analysis.kernels import analyse, fields, work
+from tests.analysis.kernels import analyse, fields, on, work
 
 SEEDS = range(40)
 
@@ -31,6 +31,11 @@ def scattered(seed):
     return loop([0] + [generator.randint(50, 2000) if generator.random() < share else 0 for _ in range(200)])
 
 
+def vector_loop(ops):
+    """One instruction every five ticks."""
+    return on("AIV0", *(work("VECTOR", 5 * at, 5 * at + 5, op=op) for at, op in enumerate(ops)))
+
+
 KERNELS = {
     "every step": loop([0] + [500] * 20),
     "every fourth step": loop([0, 0, 0, 300] * 10),
@@ -40,7 +45,12 @@ KERNELS = {
     "three levels": loop([0] + [200, 900, 200, 2000] * 12),
     "five stalls": loop([0] + [500] * 5),
     "four stalls": loop([0] + [500] * 4),
-    "no stalls": loop([0] * 20),
+    "no stalls": loop([0] * 1000, lead_in=500),
+    "no stalls, long lead-in": loop([0] * 10, lead_in=500),
+    "one stall": loop([0] * 10 + [700] + [0] * 9),
+    "three steps": loop([0] * 3),
+    "vector loop": vector_loop(["LD", "LD", "ADD", "ST"] * 500),
+    "no loop": vector_loop(random.Random(1).choices(["LD", "MUL", "ADD", "ST"], k=500)),
     "long lead-in": loop([0, 500, 900], lead_in=700),
     "short lead-in": loop([0, 500, 900], lead_in=500),
     "long tail": loop([0, 500, 900], tail=700),
@@ -66,7 +76,12 @@ def rows():
         ("three levels", ("periodic", 3700, 4, None)),
         ("five stalls", ("periodic", 600, 1, None)),
         ("four stalls", ("too_few_repeats", None, None, None)),
-        ("no stalls", ("too_few_repeats", None, None, None)),
+        ("no stalls", ("stall_free", 100, 1, None)),
+        ("no stalls, long lead-in", ("cold_start_dominant", 100, 1, None)),
+        ("one stall", ("too_few_repeats", 100, 1, None)),
+        ("three steps", ("too_few_repeats", None, None, None)),
+        ("vector loop", ("stall_free", 20, 4, None)),
+        ("no loop", ("too_few_repeats", None, None, None)),
         ("long lead-in", ("cold_start_dominant", None, None, None)),
         ("short lead-in", ("too_few_repeats", None, None, None)),
         ("long tail", ("tail_dominant", None, None, None)),
@@ -79,6 +94,7 @@ def test_pattern(rows, kernel, expected):
 
 def test_an_exact_loop_has_no_spread(rows):
     assert fields([rows["every step"]], "repeats", "phase_spread") == [(19, 0)]
+    assert fields([rows["no stalls"], rows["vector loop"]], "repeats", "phase_spread") == [(1000, 0), (500, 0)]
 
 
 def test_planted_periods_are_found_within_one_percent_under_jitter(rows):

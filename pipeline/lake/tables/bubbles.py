@@ -56,7 +56,9 @@ PERIODICITY = TableSchema(
         _RUN,
         _CORE,
         Column("subcore", _NAME, "AIC, AIV0 or AIV1"),
-        Column("pattern", _NAME, "periodic, sporadic, cold_start_dominant, tail_dominant or too_few_repeats"),
+        Column(
+            "pattern", _NAME, "periodic, sporadic, stall_free, cold_start_dominant, tail_dominant or too_few_repeats"
+        ),
         Column("period_ticks", _NUMBER, "The shortest repeat of its instructions and stalls", "ticks"),
         Column("period_instructions", _COUNT, "Main-pipe instructions in one repeat"),
         Column("repeats", _COUNT, "Intervals that match the period"),
