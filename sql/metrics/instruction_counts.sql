@@ -19,7 +19,7 @@ WITH totals AS (
     GROUP BY ALL
 )
 SELECT
-    run, core, track_of(slot, subcore) AS track, name, is_vector_function,
+    run, core, track_of(slot, subcore) AS track, name, is_vector_function, simt_unit,
     coalesce(lane, CASE WHEN kind = $WAIT AND waits_for = $ALL THEN $CROSS_CORE_LANE END) AS condition_lane,
     totals.* EXCLUDE (slot) REPLACE (first_tick - origin AS first_tick, last_tick - origin AS last_tick)
 FROM totals

@@ -11,5 +11,12 @@ SELECT
     END AS lane,
     name LIKE 'GET_BUF%' AS is_lock,
     name LIKE '%VNCHWCONV%' AS drains,
+    -- A trace files SIMT instructions by warp, so only the mnemonic tells their unit.
+    CASE
+        WHEN name LIKE 'SIMT_LD%' THEN 'RVECLD'
+        WHEN name LIKE 'SIMT_ST%' THEN 'RVECST'
+        WHEN regexp_matches(name, '^SIMT_(BRA|JUMP|JMP)') THEN 'BRANCH'
+        WHEN name LIKE 'SIMT%' THEN 'RVECEX'
+    END AS simt_unit,
     name IN ('VF', 'VFI', 'VF_SIMT') AS is_vector_function
 FROM op_names

@@ -5,6 +5,7 @@ SELECT
     sum(bytes)::BIGINT AS bytes,
     sum(bytes) / sum(sized_events) AS mean_bytes,
     sum(bytes) / any_value(window_ticks) / count(DISTINCT core) AS bytes_per_core_tick,
+    bytes_per_core_tick / CASE WHEN pipe = $MTE1 THEN $l0_path_bytes ELSE $path_bytes END AS bandwidth_utilization,
     sum(bytes) / any_value(window_ticks) * any_value(clock_mhz) / 1000 AS gbps
 FROM instruction_counts
 JOIN run_windows USING (run)

@@ -101,5 +101,6 @@ FROM with_busiest
 JOIN both_sides USING (run)
 JOIN spans USING (run)
 JOIN run_counts USING (run)
+LEFT JOIN vector_counts USING (run)
 JOIN (SELECT run, clock_mhz FROM run_settings) USING (run)
 ORDER BY run

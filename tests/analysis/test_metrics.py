@@ -41,6 +41,13 @@ KERNELS = {
         vector("RVECEX", 1, bank_conflicts=0),
         vector("RVECST", 10, "RV_VSTI", bank_conflicts=0),
     ),
+    "SIMD and SIMT": on(
+        "AIV0",
+        *(work("PUSHQ", start, end, kind="sync", op="VF", pc=8) for start, end in ((0, 10), (10, 30))),
+        *(vector("RVECEX", start, "RV_VMUL") for start in (0, 10)),
+        work("PUSHQ", 30, 50, kind="sync", op="VF_SIMT", pc=16),
+        *(vector("SIMT", 30, f"SIMT_{op}") for op in ("LDG", "STG", "FADD", "FADD", "FMUL", "FMUL", "BRANCH")),
+    ),
 }
 
 
@@ -110,3 +117,15 @@ def test_vector_function_figures(results):
         "bank_conflict_share",
     )
     assert run_figures(results, "vector function", *names) == (1, 0.1, 0.1, 1, 17 / 20, 2, 0.25)
+
+
+def test_simt_counts_as_rvec_but_has_its_own_ipc(results):
+    expected = {"rvecex_count": 6, "rvecld_count": 1, "simt_exec_ipc": 0.2, "simt_ldst_ipc": 0.1}
+    expected |= {"simt_branch_ipc": 0.05, "exec_ipc": 0.075, "vf_min_exec_ipc": 0.05, "vf_calls": 2, "rv_vmul": 2}
+    expected |= {"vf_max_calls_per_site": 2, "vf_mean_ticks": 15, "vf_stall_ticks": 28, "rvecex_ticks_per_call": 5}
+    expected |= {"pushq_count": 3, "pushq_ticks": 50}
+    assert dict(zip(expected, run_figures(results, "SIMD and SIMT", *expected), strict=True)) == expected
+
+
+def test_bandwidth_utilization_is_over_128_bytes_a_tick(results):
+    assert fields(results["hidden compute"]["path_metrics"], "bandwidth_utilization") == [(4 / 128,)]
