@@ -56,7 +56,7 @@ def _diagnose_launch(launch: Launch, options: ReadOptions, thresholds: Threshold
         tables |= analyze_runs(connection, tables, thresholds, [options.device] if options.device else [])
         for name in DIGEST_TABLES:
             connection.register(name, tables[name])
-        return [digest(connection, run) for run in tables["runs"].to_pylist()]
+        return [digest(connection, run, thresholds) for run in tables["runs"].to_pylist()]
 
 
 def diagnose_stored(lake: Path, text: str, sweep: str | None) -> Digest:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import duckdb
 import pyarrow as pa
 
-from pipeline.columns import TableSchema
 from pipeline.events import EVENTS, MEMORIES, PIPES, SUBCORES
 from pipeline.hardware.devices import Device
 from pipeline.lake import analysis_settings as settings
@@ -17,6 +16,7 @@ from pipeline.lake.tables.metrics import CORE_METRICS, PATH_METRICS, PIPE_METRIC
 from pipeline.lake.tables.runs import RUNS
 
 DERIVED = (CORE_METRICS, PIPE_METRICS, PATH_METRICS, RUN_METRICS, BUBBLES, BUBBLE_SUMMARY, PERIODICITY, DIAGNOSES)
+_BOUND = pa.schema(RUN_METRICS.arrow.field(name) for name in ("bound", "bound_util", "dominant_pipe", "dominant_util"))
 
 # Steps in one tuple run as one statement. These take a few cores at a time.
 _CORE_STEPS = (
@@ -84,7 +84,20 @@ def analyze_runs(
             schema.name: steps.select(f"FROM {schema.name}") for schema in DERIVED if schema.name not in results
         }
     vocabularies = _vocabularies(run_ids, events.ops)
-    return {schema.name: _with_names(results[schema.name], schema, vocabularies) for schema in DERIVED}
+    return {schema.name: _with_names(results[schema.name], schema.arrow, vocabularies) for schema in DERIVED}
+
+
+def summary_bound(
+    connection: duckdb.DuckDBPyConnection, tables: Mapping[str, pa.Table], thresholds: settings.Thresholds | None
+) -> pa.Table:
+    """The columns of run_metrics that name the bound, from `runs` and `vendor_summaries` alone."""
+    runs = RUNS.conform(tables["runs"])
+    run_ids = runs["run_id"].combine_chunks()
+    with Steps(connection, thresholds or settings.load_thresholds()) as steps:
+        steps.provide(run_context({**tables, "runs": runs}, run_ids, ()))
+        steps.run("diagnosis/summary_metrics")
+        found = steps.select("SELECT *, dominant_util AS bound_util FROM summary_metrics WHERE bound IS NOT NULL")
+    return _with_names(found, _BOUND, _vocabularies(run_ids, pa.array([])))
 
 
 def _analyze_cores(steps: Steps, events: CodedEvents) -> pa.Table:
@@ -120,13 +133,13 @@ def _vocabularies(run_ids: pa.Array, ops: pa.Array) -> dict[str, pa.Array]:
     }
 
 
-def _with_names(table: pa.Table, schema: TableSchema, vocabularies: dict[str, pa.Array]) -> pa.Table:
+def _with_names(table: pa.Table, schema: pa.Schema, vocabularies: dict[str, pa.Array]) -> pa.Table:
     table = table.rename_columns({"run": "run_id"})
     columns = []
-    for field in schema.arrow:
+    for field in schema:
         column = table[field.name]
         if field.name in vocabularies and column.type != pa.string():
             index_type = field.type.index_type if pa.types.is_dictionary(field.type) else pa.int32()
             column = pa.DictionaryArray.from_arrays(column.cast(index_type).combine_chunks(), vocabularies[field.name])
         columns.append(column.cast(field.type))
-    return pa.Table.from_arrays(columns, schema=schema.arrow)
+    return pa.Table.from_arrays(columns, schema=schema)

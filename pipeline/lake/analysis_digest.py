@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 import duckdb
 import pyarrow as pa
 
+from pipeline.lake.analysis import summary_bound
+from pipeline.lake.analysis_settings import Thresholds
+from pipeline.lake.tables.runs import RUNS
 from pipeline.resources import read_sql
 
 Row = dict[str, Any]
@@ -16,6 +19,7 @@ class Digest(NamedTuple):
     run: Row
     findings: pa.Table
     metrics: Row | None  # None for a run without events.
+    bound: Row | None  # From the metrics, or else from the vendor's summary.
     periodicity: Row | None  # Of the critical sub-core.
     key_bubbles: list[Row]
     utilizations: list[Row]  # From the vendor's summary, the busiest pipe first.
@@ -32,16 +36,22 @@ ORDER BY value DESC, pipe
 """
 
 
-def digest(connection: duckdb.DuckDBPyConnection, run: Row) -> Digest:
+def digest(connection: duckdb.DuckDBPyConnection, run: Row, thresholds: Thresholds | None = None) -> Digest:
     """`connection` has the DIGEST_TABLES, of one sweep at most."""
 
     def select(query: str) -> pa.Table:
         return connection.sql(query, params={"run_id": run["run_id"]}).to_arrow_table()
 
+    bound = metrics = next(iter(select("FROM run_metrics WHERE run_id = $run_id").to_pylist()), None)
+    if metrics is None:
+        summary = select("FROM vendor_summaries WHERE run_id = $run_id")
+        tables = {"runs": pa.Table.from_pylist([run], RUNS.arrow), "vendor_summaries": summary}
+        bound = next(iter(summary_bound(connection, tables, thresholds).to_pylist()), None)
     return Digest(
         run,
         select("FROM diagnoses WHERE run_id = $run_id ORDER BY rank"),
-        next(iter(select("FROM run_metrics WHERE run_id = $run_id").to_pylist()), None),
+        metrics,
+        bound,
         next(iter(select(_PERIODICITY).to_pylist()), None),
         select(read_sql("diagnosis/key_bubbles.sql")).to_pylist(),
         select(_UTILIZATIONS).to_pylist(),

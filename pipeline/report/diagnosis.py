@@ -17,8 +17,10 @@ _PATTERNS = {
 def diagnosis_text(digest: Digest) -> str:
     findings = digest.findings.to_pylist()
     lines = [("Kernel", _kernel(digest.run))]
+    if digest.bound:
+        lines.append(("Verdict", _verdict(digest.bound, findings)))
     if digest.metrics:
-        lines += [("Verdict", _verdict(digest.metrics)), ("Bubbles", _bubbles(digest.metrics))]
+        lines.append(("Bubbles", _bubbles(digest.metrics)))
     elif digest.utilizations:
         busiest = ", ".join(f"{row['pipe']} {row['value']:.0%}" for row in digest.utilizations[:4])
         lines.append(("Busiest", f"{busiest}. From the summary alone; a trace would show the bubbles."))
@@ -43,8 +45,10 @@ def _kernel(run: Row) -> str:
     return f"{name}{ticks}" + ("" if run["total_us"] is None else f", {run['total_us']:,.2f} µs")
 
 
-def _verdict(metrics: Row) -> str:
+def _verdict(metrics: Row, findings: list[Row]) -> str:
     pipe, share = metrics["dominant_pipe"], metrics["dominant_util"]
+    if any(finding["rule"] == "scalar_back_pressure" for finding in findings):
+        return f"Bound by CUBE; {pipe} shows {share:.0%}, but waits for room in its queue."
     if metrics["bound"] == "none":
         return f"No one pipe bounds it; the busiest is {pipe}, which works {share:.0%} of the time."
     return f"Bound by {metrics['bound']}, which works {metrics['bound_util']:.0%} of the time."

@@ -3,13 +3,13 @@
 WITH measured AS (
     SELECT *, true AS has_events FROM run_metrics
     UNION ALL BY NAME
-    SELECT *, false AS has_events FROM summary_metrics ANTI JOIN run_metrics USING (run)
+    SELECT * EXCLUDE (load_path_util, gm_share), false AS has_events FROM summary_metrics ANTI JOIN run_metrics USING (run)
 ),
 -- A trace often covers only some of the cores that ran; the summary and the plan count them all.
 with_context AS (
     SELECT
         measured.*, run_settings.* EXCLUDE (run), run_plans.* EXCLUDE (run), stall_shares.* EXCLUDE (run),
-        batch_a * m * k * element_bytes AS a_bytes,
+        batch_a * m * k * element_bytes AS a_bytes, load_path_util, gm_share,
         coalesce(
             plan_used_core_num,
             nullif(summary.active_cores, 1),
@@ -23,7 +23,7 @@ with_context AS (
     LEFT JOIN run_plans USING (run)
     LEFT JOIN element_sizes ON dtype_name = dtype_a
     LEFT JOIN stall_shares USING (run)
-    LEFT JOIN (SELECT run, active_cores, imbalance_ratio FROM summary_metrics) AS summary USING (run)
+    LEFT JOIN (SELECT run, active_cores, imbalance_ratio, load_path_util, gm_share FROM summary_metrics) AS summary USING (run)
 ),
 -- Without events, a pipe can stall the main one for at most the time in which it works and the main pipe does not.
 estimated AS (

@@ -75,6 +75,9 @@ SELECT
     bytes_per_gbps * coalesce(figure['MTE2_OUT_TO_UB.total_gbps'], figure['other MTE2_OUT_TO_UB.total_gbps'])
         * (SELECT count(*) FROM entries WHERE entries.run = figures.run AND path[2] LIKE '%OUT_TO_UB' AND path[3] = 'total_gbps')
         AS gm_to_vector_bytes,
+    figure['MTE2_OUT_TO_L1.bandwidth_utilization'] AS load_path_util,
+    2 ** 30 * figure['MTE2_OUT_TO_L1.total_gbps'] * active_cores / coalesce(chip_gm_bytes_per_s, 1e9 * $summary_gm_gbps)
+        AS gm_share,
     figure['icache_refill_count'] AS icache_refills,
     figure['icache_refill_ticks'] AS icache_refill_ticks,
     figure['ub_traffic_ratio'] AS ub_traffic_ratio,

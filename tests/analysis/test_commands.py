@@ -60,6 +60,18 @@ def test_a_gzipped_trace_in_microseconds_gets_a_short_report(npupipe, tmp_path):
     assert lines["Gain"].startswith("At most 71%")  # Of 5,940 ticks.
 
 
+@pytest.mark.parametrize(
+    ("share", "verdict"), [(0.9, "Bound by MTE2, which works 90%"), (0.45, "No one pipe bounds it")]
+)
+def test_a_summary_alone_gets_a_verdict(npupipe, tmp_path, share, verdict):
+    pipes = {"AIC_MTE2": {"mean": share}, "AIC_CUBE": {"mean": 0.2}}
+    summary = {"kernel_info": {"kernel_total_clocks": 1650}, "pipe_utilization": {"pipeline_util_summary": pipes}}
+    writers.write_json(tmp_path / "summary.json", summary)
+    lines = lines_of(npupipe("diagnose", "summary.json"))
+    assert lines["Verdict"].startswith(verdict)
+    assert lines["Finding"].startswith("Compute waits for MTE2")
+
+
 def test_a_damaged_launch_does_not_hide_the_others(npupipe, tmp_path):
     mmad = {"ph": "X", "name": "MMAD", "pid": "core0.cubecore0", "tid": "CUBE", "ts": 1.5, "dur": 2.0}
     writers.write_json(tmp_path / "runs/good/trace.json", [mmad])

@@ -66,6 +66,7 @@ CASES = {
     "pipe_barriers": (ON_VECTOR, "barrier_stall", 0.08, 0.07),
     "l1_single_buffer": (ON_CUBE | {"mte2_stall": 0.4, "mte2_hidden": 0.4}, "mte2_mte1_hidden", 0.49, 0.5),
     "small_loads": (ON_CUBE | LOADING, "mean_load_bytes", 16383, 16384),
+    "slow_loads": (SUMMARY | LOADING | {"mte2_util": 1.0, "gm_share": 0.5}, "load_path_util", 0.69, 0.7),
     "reloaded_operand": (ON_CUBE | RELOADING, "a_bytes", 200, 201),
     "poor_tile_order": (ON_CUBE | LOADING | {"main_util": 0.5}, "mte2_overlap", 0.6, 0.61),
     "l0_single_buffer": (ON_CUBE | {"mte1_stall": 0.3, "mte1_hidden": 0}, "plan_l0_stages", 1, 2),

@@ -35,6 +35,13 @@ def uneven_rounds(rounds):
     return events
 
 
+def loading(cores):
+    """Each core loads at half of its path's peak. Twenty of them take all that GM gives."""
+    rates = {"total_gbps": 98, "bandwidth_utilization": 0.5}
+    other = {f"bandwidth.AIC_MTE2_OUT_TO_L1.{name}": value for name, value in rates.items()}
+    return summary(cores, other=other, AIC_CUBE=0.1, AIC_MTE2=0.95)
+
+
 SERIAL_LOADS = {"overlaps": {"AIC_MTE2_vs_AIC_CUBE": 0.02}, "AIC_CUBE": 0.4, "AIC_MTE2": 0.55}
 LOW_RATIO = {"scalar_instructions.AIC.load_store_ratio": 0.1}
 # At the tests' 1 GHz the run lasts 1 µs, so each core moves 40 GiB/s x 1 µs = 42,950 bytes in 10 loads.
@@ -60,6 +67,8 @@ SUMMARIES = {
     "vector side spills": summary(other=SPILLS, AIC_CUBE=0.2, AIC_MTE2=0.3, AIV0_SIMD=0.1, AIV0_SCALAR=0.9),
     "vector side waits": summary(other=SPILLS, AIC_CUBE=0.85, AIV0_SIMD=0.1, AIV0_SCALAR=0.9),
     "vector side copies": summary(AIC_CUBE=0.05, AIV0_MTE2=0.9),
+    "slow loads": loading(4),
+    "GM at its limit": loading(20),
     "middling": summary(AIC_CUBE=0.6),
     "with events": summary(**SERIAL_LOADS),
 }
@@ -109,6 +118,8 @@ def found():
         ("linear sum", ["linear_sum", "vector_bound"]),
         ("round trip", ["round_trip_through_gm"]),
         ("few cores", ["few_cores", "cube_bound"]),
+        ("slow loads", ["mte2_bound", "few_cores", "slow_loads"]),
+        ("GM at its limit", ["mte2_bound"]),
         ("middling", ["no_single_cause"]),
         ("copy only", ["mte2_bound", "copies_take_turns", "one_core_traced"]),
         ("with events", ["l0_single_buffer", "one_core_traced"]),

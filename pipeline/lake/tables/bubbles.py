@@ -74,7 +74,11 @@ DIAGNOSES = TableSchema(
         _RUN,
         Column("rank", pa.int32(), "1 is what to look at first"),
         Column("rule", _NAME, "The rule's name"),
-        Column("severity", _NAME, "fault: something to fix; limit: a saturated pipe; note: what the data cannot say"),
+        Column(
+            "severity",
+            _NAME,
+            "fault: something to fix; limit: a pipe that sets the pace; note: what the data cannot say",
+        ),
         Column("title", _NAME, "The finding in a few words"),
         Column("subtype", _NAME, "The bubble subtype that it stands for, if any"),
         Column("guide", _NAME, "The same issue in the performance guides of CANN's ops-simulator skill"),
