@@ -12,6 +12,13 @@ PIPES = ("SCALAR", "MTE1", "MTE2", "MTE3", "CUBE", "VECTOR", "FIXP", "SCALARLDST
 KINDS = ("work", "wait", "sync", "mark")
 MEMORIES = ("GM", "L1", "L0A", "L0B", "L0C", "BT", "UB")
 
+# Regular expressions for whole mnemonics in capitals, by which both the readers and the analysis know them.
+MNEMONICS = {
+    "PIPE_BARRIER_OPS": "BAR|BARRIER|PIPE_?BARRIER",
+    "CORE_BARRIER_OPS": "SYNC_ALL",
+    "VECTOR_FUNCTION_OPS": "VFI?(?:_SIMT)?",
+}
+
 CODED = pa.dictionary(pa.int8(), pa.string())
 TEXT = pa.dictionary(pa.int32(), pa.string())
 

@@ -6,6 +6,7 @@ from string import Template
 import duckdb
 import pyarrow as pa
 
+from pipeline.events import MNEMONICS
 from pipeline.lake.analysis_settings import Thresholds, codes
 from pipeline.resources import read_sql
 
@@ -25,9 +26,11 @@ class Steps:
     def __init__(self, connection: duckdb.DuckDBPyConnection, thresholds: Thresholds) -> None:
         self._session = connection.cursor()
         # A bare 0.3 would be a DECIMAL, which overflows beside a tick count.
-        self._values = codes() | {
-            name: f"{value!r}::DOUBLE" if isinstance(value, float) else value for name, value in thresholds.items()
-        }
+        self._values = (
+            codes()
+            | MNEMONICS
+            | {name: f"{value!r}::DOUBLE" if isinstance(value, float) else value for name, value in thresholds.items()}
+        )
         self._set_aside: set[str] = set()
         # DuckDB expects far too few rows from the streaming steps. It would then hash the large side of a join, and
         # make a nested loop of an ASOF join. So joins run as they are written, with the small side on the right.

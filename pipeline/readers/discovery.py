@@ -65,6 +65,7 @@ def find_inputs(paths: Sequence[Path]) -> Inputs:
             families[family].setdefault(place, []).append(path)
     tables, records, merged = (list(families.pop(family, ())) for family in ("table", "record", "merged"))
     launches = [_launch(place, members, named) for place, members in families.pop("npusim", {}).items()]
+    _adopt_report_summaries(launches)
     _add_records(launches, records)
     _add_merged(launches, merged)
     launches += [Launch(path, summary=path) for path in families.pop("summary", ())]
@@ -175,6 +176,21 @@ def _position(path: Path) -> _Position:
     chip = next((int(match[1]) for part in parts[:top] if (match := _CHIP.fullmatch(part.stem))), 0)
     number = _LAUNCH_NUMBER.fullmatch(path.stem if path.suffix == ".db" else path.name)
     return _Position(run.parent if run.name == "record" else run, chip, int(number[1]) if number else None)
+
+
+def _adopt_report_summaries(launches: list[Launch]) -> None:
+    """A summary.json beside results/ is no launch. It is read only for a single launch that has none of its own."""
+    by_report: defaultdict[Path, list[Launch]] = defaultdict(list)
+    for launch in launches:
+        if launch.origin.parent.name == "results":
+            by_report[launch.origin.parent.parent].append(launch)
+    for launch in list(launches):
+        if launch.summary and not launch.traces and (below := by_report[launch.summary.parent]):
+            launches.remove(launch)
+            if len(below) == 1:
+                below[0].summary = below[0].summary or launch.summary
+                below[0].utilization = below[0].utilization or launch.utilization
+            below[0].copies += [file for file in launch.files if file not in below[0].files]
 
 
 def _add_records(launches: list[Launch], records: list[Path]) -> None:

@@ -3,8 +3,8 @@ SELECT
     op,
     name,
     CASE
-        WHEN regexp_full_match(name, '(?i)BAR|PIPE_?BARRIER') THEN $ALL
-        WHEN regexp_matches(name, '^(WAIT_FLAG_DEV|SYNC_ALL)') THEN $CROSS_CORE_LANE
+        WHEN regexp_full_match(upper(name), '$PIPE_BARRIER_OPS') THEN $ALL
+        WHEN regexp_matches(upper(name), '^(WAIT_FLAG_DEV|$CORE_BARRIER_OPS)') THEN $CROSS_CORE_LANE
         WHEN name IN ('ICACHE_MISS', 'ICACHE_REFILL') THEN $CACHE
         WHEN name = 'QUEUE_FULL' THEN $QUEUE
         WHEN name LIKE 'SIMT%' THEN $SIMT
@@ -18,5 +18,5 @@ SELECT
         WHEN regexp_matches(name, '^SIMT_(BRA|JUMP|JMP)') THEN 'BRANCH'
         WHEN name LIKE 'SIMT%' THEN 'RVECEX'
     END AS simt_unit,
-    name IN ('VF', 'VFI', 'VF_SIMT') AS is_vector_function
+    regexp_full_match(upper(name), '$VECTOR_FUNCTION_OPS') AS is_vector_function
 FROM op_names

@@ -21,7 +21,7 @@ CASES = {
     "N_ISSUE_GAP": (gap(30), gap(31), "UNATTRIBUTED"),
     "S_DRAIN": (drained_by("RV_VNCHWCONV_B16", 20), drained_by("RV_VADD", 20), "N_ISSUE_GAP"),
     "S_BARRIER": (
-        gap(200, wait("ALL", "ALL", 1000, 1200, op="BAR")),
+        gap(200, wait("ALL", "ALL", 1000, 1200, op="BARRIER")),
         gap(200, wait("ALL", "ALL", 700, 900, op="BAR")),
         "UNATTRIBUTED",
     ),

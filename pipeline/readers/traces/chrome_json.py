@@ -69,6 +69,7 @@ _OPENING = b'{"traceEvents":['
 _ARRAY_START = re.compile(rb'\s*\[|\s*(\{).*?"traceEvents"\s*:\s*\[', re.DOTALL)
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*(?=\{)")
 _NOT_FINITE = re.compile(rb'(?<=":)( ?)(?:NaN|-?Infinity)(?=\s*[,}])')
+_NULL_ARGS = re.compile(rb'("args"\s*:\s*)null')
 _FAILURES = (OSError, EOFError, zlib.error)
 
 
@@ -176,8 +177,8 @@ def _decode(path: Path, text: bytes | memoryview, closing: bytes, offset: int) -
     try:
         try:
             return _DECODER.decode(document).events
-        except msgspec.DecodeError:  # Python's json module, which npusim uses, writes NaN.
-            return _DECODER.decode(_NOT_FINITE.sub(rb"\1null", document)).events
+        except msgspec.DecodeError:  # Python's json module, which npusim uses, writes NaN; other tools null args.
+            return _DECODER.decode(_NULL_ARGS.sub(rb"\1{  }", _NOT_FINITE.sub(rb"\1null", document))).events
     except msgspec.ValidationError as error:
         cause = re.sub(r"\$\.traceEvents\[\d+\]\.?", "", str(error)).replace(" - at ``", "")
         raise InputError(f"{path}: an event after byte {offset:,} has the wrong form: {cause}") from None

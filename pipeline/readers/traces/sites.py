@@ -5,6 +5,8 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+from pipeline.events import MNEMONICS
+
 
 class Outcome(StrEnum):
     """What became of an event in a file."""
@@ -73,10 +75,10 @@ _MARKS = {"ICACHE_MISS", "ICACHE_REFILL", "DCACHE_MISS", "DCACHE_REFILL", "QUEUE
 _MISS_TRACKS = ("CACHEMISS", "ICACHELOAD")
 _ANNOTATIONS = re.compile(r"TICK_START_EVENT|CACHE_TIME|CCU_TIME|DFX_REGION.*|[ID]CACHE_HIT|BUBBLE")
 _ANNOTATION_TRACKS = re.compile(r"DISPATCH|_TRACE|UTILIZATION|BUBBLES|USERMARK|_EVENTS")
-_BARRIER = re.compile(r"BAR|BARRIER|PIPE_?BARRIER|SYNC_ALL")
+_BARRIER = re.compile("{PIPE_BARRIER_OPS}|{CORE_BARRIER_OPS}".format_map(MNEMONICS))
 _WAIT = re.compile(r"H?WAIT_\w+|GET_BUFI?")
 _SIGNAL = re.compile(r"H?SET_(?:FLAG|EVENT|INTRA_BLOCK|CROSS_CORE)\w*|RLS_BUFI?|NOP_PIPE")
-_VECTOR_FUNCTION = re.compile(r"VFI?(?:_SIMT)?")
+_VECTOR_FUNCTION = re.compile(MNEMONICS["VECTOR_FUNCTION_OPS"])
 _AWAITED = re.compile(r"awaiting (Cube|Vector [01]|\w+)")
 _AWAITED_SUBCORES = {"Cube": "AIC", "Vector 0": "AIV0", "Vector 1": "AIV1"}
 _REGISTER_MOVE = re.compile(r"MOVE?_?(?:SPR|MASK)\w*|NOP|END_LABEL")

@@ -77,3 +77,22 @@ def test_the_stack_gives_the_users_line_where_the_source_is_a_toolkit_header(tmp
     mmad = span(1, "MMAD", 2.0, 0.2, pc="0x30", source=header, stack=[header, "matmul.asc:41"])
     write_json(tmp_path / "trace_core0.json", [process(1, "AIC_CUBE (cube_instr)"), mmad])
     assert rows(read()["source_lines"], "pc", "file", "line") == [(0x30, "matmul.asc", 41)]
+
+
+def test_null_args_are_no_args(tmp_path, read):
+    events = [process(1, "AIC_CUBE (cube_instr)"), span(1, "MMAD", 2.0, 0.2) | {"args": None}]
+    write_json(tmp_path / "trace_core0.json", events)
+    assert rows(read()["events"], "op", "pc") == [("MMAD", None)]
+
+
+@pytest.mark.parametrize(("kernels", "has_own", "is_read"), [(1, False, True), (1, True, False), (2, False, False)])
+def test_a_summary_beside_the_results_is_no_launch(tmp_path, kernels, has_own, is_read):
+    outer = tmp_path / "report/summary.json"
+    write_json(outer, SUMMARY)
+    for number in range(kernels):
+        folder = tmp_path / f"report/results/000{number}_matmul_reports"
+        write_json(folder / "core_0/trace_core0.json", [])
+        if has_own:
+            write_json(folder / "summary.json", SUMMARY)
+    launches = find_inputs([tmp_path]).launches
+    assert (len(launches), launches[0].summary == outer, outer in launches[0].copies) == (kernels, is_read, not is_read)
