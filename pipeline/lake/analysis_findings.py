@@ -38,7 +38,8 @@ def findings(steps: Steps) -> pa.Table:
         f"{{rule: {code}, holds: {rule['when']}, gain: ({rule['gain']})::DOUBLE, fits: {rule['fits']}}}"
         for code, rule in enumerate(catalogue)
     )
-    found = steps.result("diagnosis/findings", RULES=steps.fill(tests))
+    steps.run("diagnosis/findings", RULES=steps.fill(tests))  # `result` would plan this long query twice.
+    found = steps.select("FROM findings")
     quoted = {name for rule in catalogue for _, name, _, _ in Formatter().parse(rule["evidence"]) if name}
     facts = {
         row["run"]: {name: _Unknown() if value is None else value for name, value in row.items()}

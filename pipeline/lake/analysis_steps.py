@@ -56,8 +56,8 @@ class Steps:
         """Keeps the last step's result as a table. The steps before it only stream into it."""
         self._execute(f"CREATE OR REPLACE TEMP TABLE {_name(steps[-1])} AS {self._query(steps, fragments)}")
 
-    def result(self, *steps: str, **fragments: str) -> pa.Table:
-        return self.select(self._query(steps, fragments))
+    def result(self, *steps: str) -> pa.Table:
+        return self.select(self._query(steps, {}))
 
     def select(self, query: str) -> pa.Table:
         return self._session.sql(query).to_arrow_table()

@@ -1,7 +1,9 @@
 -- One row is a gap of a main pipe, with the root that holds most of it; none if too little of the gap is explained.
 -- `seen` has a bit for each lane that was busy at some time in the gap.
 WITH ticks_by_root AS (
-    SELECT bubble, root * 2 + by_chain::TINYINT AS cause, sum(ticks)::BIGINT AS ticks, bit_or(busy) AS seen
+    SELECT
+        bubble, root * 2 + by_chain::TINYINT AS cause, sum(ticks)::BIGINT AS ticks, bit_or(busy) AS seen,
+        min(releaser) AS releaser
     FROM segments
     JOIN state_roots USING (state)
     WHERE bubble > 0
@@ -12,7 +14,8 @@ largest AS (
         bubble AS gap,
         max(ticks * 64 + cause) AS best,
         sum(CASE WHEN cause IS NOT NULL THEN ticks END)::BIGINT AS explained_ticks,
-        bit_or(seen) AS seen
+        bit_or(seen) AS seen,
+        min(releaser) AS releaser
     FROM ticks_by_root
     GROUP BY bubble
 ),
@@ -22,7 +25,7 @@ weighed AS (
         CASE WHEN by_chain THEN explained_ticks WHEN ticks > $short_gap_ticks THEN best >> 6 END
             > ticks * CASE WHEN ticks > $long_gap_ticks THEN $long_gap_coverage ELSE $gap_coverage END AS is_explained
     FROM largest
-    JOIN (FROM released_gaps WHERE is_main) USING (gap)
+    JOIN (SELECT * EXCLUDE (releaser) FROM flagged_gaps WHERE is_main) USING (gap)
 )
 SELECT
     gap, track, start_tick, end_tick, ordinal, closes_lane, wait, releaser, pc, op, op_before, wait_op, seen,

@@ -1,55 +1,46 @@
--- One row is a gap on a lane, with what released it. A wait names its producer. Where a sub-core has flags, a gap with
--- no wait was held by instruction issue. Where it has none, the releaser is the instruction that ended just before.
-WITH by_flags AS MATERIALIZED (
-    SELECT
-        gaps.* EXCLUDE (lane), track, lanes, lane & 15 AS pipe, lane & 15 = main_pipe AS is_main,
-        CASE
-            WHEN lane & 15 > $FIXP THEN $ON_UNKNOWN
-            WHEN closes_lane AND (lane & 15 <> main_pipe OR start_tick >= finish_tick) THEN $ON_UNKNOWN
-            WHEN closes_lane THEN CASE WHEN last_pipe <= $FIXP THEN last_pipe ELSE $ON_ISSUE END
-            WHEN wait IS NOT NULL THEN nullif(wait >> 4, $ON_UNKNOWN)
-            WHEN has_flags OR lane & 15 = $SCALAR THEN $ON_ISSUE
-        END::TINYINT AS releaser
-    FROM gaps
-    JOIN tracks ON track = lane >> 4
-),
-ends_in_order AS (
-    SELECT key_of(track, end_tick - origin) * 32 + pipe AS place, 0 AS gap, 0 AS reach, 0 AS producers
+-- One row is a gap on a lane, with what released it. Where no flag says, that is the instruction that ended just before.
+-- `bubble` is the gap's number on a main pipe, and else 0.
+WITH ends_in_order AS (
+    SELECT (key_of(track, -origin) + end_tick) * 32 + pipe AS place, 0::BIGINT AS ticks, 0 AS bubble
     FROM events
     JOIN (FROM tracks WHERE has_unnamed_waits OR NOT has_flags) ON track = track_of(slot, events.subcore)
     WHERE kind = $WORK AND pipe BETWEEN $MTE1 AND $FIXP
     UNION ALL
-    -- Any other pipe may be the releaser, except that the cube's operands come through MTE1.
-    SELECT
-        key_of(track, end_tick) * 32 + 16 + pipe, gap, least(end_tick - start_tick - 1, $release_ticks)::INTEGER,
-        65535 & ~(1 << pipe) & ~CASE WHEN pipe = $CUBE AND holds(lanes, $MTE1) THEN 1 << $MTE2 ELSE 0 END
-    FROM by_flags
+    SELECT key_of(track, end_tick) * 32 + 16 + pipe, end_tick - start_tick, gap * is_main::INTEGER
+    FROM flagged_gaps
     WHERE releaser IS NULL
     ORDER BY place
 ),
 -- A sub-core has four pipes that can end or start together, so four neighbours are enough.
 with_neighbours AS (
     SELECT
-        gap, producers, place >> 5 AS key, (place >> 5) - reach AS earliest_key,
+        bubble, ticks, place & 15 AS pipe, place >> 5 AS key,
         lag(place, 1) OVER () AS first, lag(place, 2) OVER () AS second, lag(place, 3) OVER () AS third,
         lag(place, 4) OVER () AS fourth, lead(place) OVER () AS next
     FROM ends_in_order
-    QUALIFY gap > 0
+    QUALIFY ticks > 0
 ),
-by_timing AS (
+-- Any other pipe may be the releaser, except that the cube's operands come through MTE1.
+with_producers AS (
     SELECT
-        gap,
-        coalesce(
-            producer_at(first, producers, earliest_key, key),
-            producer_at(second, producers, earliest_key, key),
-            producer_at(third, producers, earliest_key, key),
-            producer_at(fourth, producers, earliest_key, key),
-            -- Rounded timestamps can put the releaser's end just after the start that it allowed.
-            producer_at(next, producers, key, key + $tick_slack),
-            $ON_UNKNOWN
-        )::TINYINT AS timed_releaser
+        with_neighbours.*, key - least(ticks - 1, $release_ticks) AS earliest_key,
+        65535 & ~(1 << pipe) & ~CASE WHEN pipe = $CUBE AND holds(lanes, $MTE1) THEN 1 << $MTE2 ELSE 0 END AS producers
     FROM with_neighbours
+    JOIN tracks ON track = owner_of(key)
 )
-SELECT by_flags.* EXCLUDE (lanes) REPLACE (coalesce(releaser, timed_releaser) AS releaser)
-FROM by_flags
-LEFT JOIN by_timing USING (gap)
+SELECT
+    key - ticks AS start_key, key AS end_key, pipe, bubble,
+    coalesce(
+        producer_at(first, producers, earliest_key, key),
+        producer_at(second, producers, earliest_key, key),
+        producer_at(third, producers, earliest_key, key),
+        producer_at(fourth, producers, earliest_key, key),
+        -- Rounded timestamps can put the releaser's end just after the start that it allowed.
+        producer_at(next, producers, key, key + $tick_slack),
+        $ON_UNKNOWN
+    ) AS releaser
+FROM with_producers
+UNION ALL
+SELECT key_of(track, start_tick), key_of(track, end_tick), pipe, gap * is_main::INTEGER, releaser
+FROM flagged_gaps
+WHERE releaser IS NOT NULL

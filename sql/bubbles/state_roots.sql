@@ -1,17 +1,19 @@
 -- One row is a state, with the lanes that are busy in it and the root: what the main pipe is really waiting for.
+-- `releaser` is the first link of the chain that leads there.
 --
 -- The chain runs from the main pipe to its releaser, and on, until it meets a pipe that is working. Where it breaks
 -- off, the root is whatever is busy (coverage). Scalar work normally runs ahead, so there it ranks below transfers.
 WITH chained AS (
     SELECT
         state,
+        CASE WHEN holds(state, $VECTOR_MAIN_BIT) THEN $VECTOR ELSE $CUBE END::BIGINT AS main_pipe,
         list_reduce(
             range($FIXP),
             lambda pipe, hop: CASE
                 WHEN pipe > $FIXP THEN pipe
                 WHEN releaser_in(state, pipe) IN (-1, $ON_NOTHING) THEN pipe
                 ELSE releaser_in(state, pipe) END,
-            CASE WHEN holds(state, $VECTOR_MAIN_BIT) THEN $VECTOR ELSE $CUBE END::BIGINT
+            main_pipe
         ) AS chain_end,
         list_filter(range($LANE_COUNT), lambda pipe: is_busy_in(state, pipe)) AS busy_lanes
     FROM (SELECT DISTINCT state FROM state_ticks)
@@ -26,6 +28,7 @@ candidates AS (
 )
 SELECT
     state,
+    releaser_in(state, main_pipe)::TINYINT AS releaser,
     coalesce(list_sum(list_transform(busy_lanes, lambda pipe: 1 << pipe)), 0)::INTEGER AS busy,
     CASE
         -- An idle pipe here is a ring of pipes that are handing over to each other.

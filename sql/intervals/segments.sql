@@ -8,10 +8,7 @@ WITH absent_lanes AS (
     GROUP BY track, window_ticks, main_pipe
 ),
 spans AS MATERIALIZED (
-    SELECT
-        key_of(track, start_tick) AS start_key, key_of(track, end_tick) AS end_key,
-        idle_bits(pipe, releaser) + CASE WHEN is_main THEN gap * $STATE_VALUES ELSE 0 END AS bits
-    FROM released_gaps
+    SELECT start_key, end_key, idle_bits(pipe, releaser) + bubble * $STATE_VALUES AS bits FROM released_gaps
     UNION ALL
     SELECT key_of(track, 0), key_of(track, window_ticks), bits FROM absent_lanes
 )
