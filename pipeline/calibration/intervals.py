@@ -6,13 +6,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from pipeline.calibration.solver import Problem, Trust, misfit, refine, trust_in
-from pipeline.calibration.unknowns import Estimate, Unknown
+from pipeline.calibration.unknowns import MAX_RESOLUTIONS, Estimate, Unknown
 from pipeline.hardware.parameters import METHOD_PARAMETERS
 
-# An unknown is determined if the data leaves at most this share of its prior spread,
-MAX_SPREAD_LEFT = 0.6
-# and its interval reaches no further than half its value, or this many times its resolution.
-MAX_RESOLUTIONS = 10
+MAX_SPREAD_LEFT = 0.6  # The most of its prior spread that the data may leave to a determined unknown.
 LEAST_SHAPES = 3  # Two always lie on a line.
 NO_EVIDENCE = "nothing in the data depends on it"
 _INSEPARABLE = "the data cannot tell it from other parameters or from noise"
@@ -47,7 +44,10 @@ def estimates(problem: Problem, start: np.ndarray) -> list[Estimate]:
             if found[index].reason.startswith(_INSEPARABLE):
                 held = [np.where(np.arange(len(joint)) == index, unknown.assumed, limit) for limit in (low, high)]
                 if _rules_out(problem, refine(problem, joint, held[0], held[1], _TEST_STEPS, trust), joint):
-                    found[index] = _within(found[index], joint[index], below[index].reach, above[index].reach, _ROUGH)
+                    down, up = below[index].reach, above[index].reach
+                    gap = max(abs(joint[index] - unknown.assumed) - unknown.resolution, 0.0)
+                    down, up = (min(down, gap), up) if unknown.assumed < joint[index] else (down, min(up, gap))
+                    found[index] = _within(found[index], joint[index], down, up, _ROUGH)
         values = refine(problem, joint, *_ends(found), trust=trust)
     found = [_settled(estimate, value) for estimate, value in zip(found, values.tolist(), strict=True)]
     return [_with_ceiling(problem, values, index, estimate) for index, estimate in enumerate(found)]
@@ -66,7 +66,7 @@ def _judged(problem: Problem, unknown: Unknown, value: float, down: Doubt, up: D
         reason = "the model does not describe these times (check their unit, the device and the operator)"
     elif len(np.unique(problem.shapes[bearing])) < least_shapes:
         reason = f"fewer than {least_shapes} sizes depend on it"
-    elif is_informed(down) and is_informed(up) and reach <= max(value / 2, MAX_RESOLUTIONS * unknown.resolution):
+    elif is_informed(down) and is_informed(up) and unknown.is_near(value, reach):
         return _within(estimate, value, reach, reach, "")
     elif is_informed(towards_assumed) and abs(unknown.assumed - value) > towards_assumed.reach:
         # Going back to a value that the data rules out would be the worse claim.
@@ -126,12 +126,17 @@ def _doubts(problem: Problem, values: np.ndarray, trust: Trust, direction: int) 
     residuals, spread, noise = problem.residuals(values), problem.limits[3], problem.noise
     scales, weights = trust
     slopes = np.empty((len(values), len(residuals)))
+    bearing = np.empty(slopes.shape, bool)
     for index, unknown in enumerate(problem.unknowns):
         step = direction * unknown.resolution / 4
         step = step if unknown.low <= values[index] + step <= unknown.high else -step
         moved = values.copy()
         moved[index] += step
         slopes[index] = (problem.residuals(moved) - residuals) * weights / scales / step * unknown.spread
+        # A kernel that fits a warm L2 with room to spare has no slope, and yet depends on it.
+        moved[index] = unknown.assumed
+        changed = np.abs(problem.residuals(moved) - residuals) > scales
+        bearing[index] = changed | (np.abs(slopes[index]) > 0.01 * weights)
     information, prior = slopes @ slopes.T, np.eye(len(values)) * problem.prior_weight**2
     freedom = max(len(residuals) - np.trace(np.linalg.solve(information + prior, information)), 0) + noise.weight
     # Huber's variance of a robust estimate.
@@ -141,4 +146,4 @@ def _doubts(problem: Problem, values: np.ndarray, trust: Trust, direction: int) 
     covariance = np.linalg.inv(information / variance + prior)
     deviations = (np.sqrt(np.abs(np.diag(covariance))) * spread).tolist()
     quantile = float(stdtrit(freedom, 0.975))
-    return [Doubt(sd, quantile * sd, np.abs(row) > 0.01 * weights) for sd, row in zip(deviations, slopes, strict=True)]
+    return [Doubt(sd, quantile * sd, rows) for sd, rows in zip(deviations, bearing, strict=True)]

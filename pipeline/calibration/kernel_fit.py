@@ -28,7 +28,8 @@ from pipeline.report.steps import Steps
 SEARCHED, FITTED, FITTED_IN_A_FOLD = 400, 20_000, 1500
 # Residuals are logarithms of the model's time over the measured one.
 _NOISE = solver.Noise(expected=0.04, weight=2, least=0.002, unexplained=0.25)
-_L2_STATES = ((0.0, 0.0, 0.0), (0.8, 0.0, 0.0), (0.0, 0.2, 0.0), (0.0, 0.7, 4.0))  # As METHOD_PARAMETERS[1:].
+# In the order of METHOD_PARAMETERS[1:]: clean, dirty, and three kinds of warm.
+_L2_STATES = ((0.0, 0.0, 0.0), (0.8, 0.0, 0.0), (0.0, 0.2, 0.0), (0.0, 0.7, 0.0), (0.0, 0.7, 4.0))
 
 
 class KernelFit:
@@ -111,11 +112,12 @@ class KernelFit:
     def _starts(self, kernels: Kernels, unknowns: list[Unknown]) -> Iterator[np.ndarray]:
         """First estimates under each L2 state, since a state that is not there has no slope that leads to it.
 
-        An assumed cost that is too high can pass for another stage's limit, so each is also tried with halved ones.
+        An assumed cost that is too high can pass for another stage's limit, so the cold ones also get halved costs.
         """
         has_state = any(u.name == "l2_warm_share" for u in unknowns)
         halved = {u.name: u.assumed / 2 for u in unknowns if u.name in ("row_cost_ns", "t_cmd_ns")}
-        for shares, costs in product(_L2_STATES if has_state else _L2_STATES[:1], ({}, halved)):
+        states = _L2_STATES if has_state else _L2_STATES[:1]
+        for shares, costs in (*product(states, [{}]), *product(states[:2], [halved])):
             given = dict(zip(METHOD_PARAMETERS[1:], shares, strict=True)) | costs
             first = self._first_estimates(kernels, unknowns, given)
             yield np.array([given.get(u.name, value) for u, value in zip(unknowns, first, strict=True)])

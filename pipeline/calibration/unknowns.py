@@ -9,6 +9,7 @@ from pipeline.hardware.machine import Machine
 from pipeline.hardware.parameters import datasheet_parameters
 from pipeline.resources import read_config
 
+MAX_RESOLUTIONS = 10
 # The rate that each unit's dtype factors multiply, and the types that may stand for it, best first.
 _BASE_RATES = {"cube": ("cube_tflops", ("bf16", "fp16")), "vector": ("vector_gelems", ("fp32",))}
 
@@ -22,6 +23,9 @@ class Unknown(NamedTuple):
     spread: float
     resolution: float
     settle: str
+
+    def is_near(self, value: float, distance: float) -> bool:
+        return distance <= max(value / 2, MAX_RESOLUTIONS * self.resolution)
 
 
 class Estimate(NamedTuple):
@@ -41,7 +45,9 @@ class Estimate(NamedTuple):
         if self.low is None or self.high is None:
             return "untested"
         slack = max(self.unknown.resolution - (self.high - self.low) / 2, 0)
-        return "confirmed" if self.low - slack <= value <= self.high + slack else "refuted"
+        if not self.low - slack <= value <= self.high + slack:
+            return "refuted"
+        return "confirmed" if self.unknown.is_near(self.value, abs(value - self.value)) else "untested"
 
 
 def group_of(name: str) -> str:

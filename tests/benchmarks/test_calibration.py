@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import shutil
 
 import numpy as np
@@ -20,7 +19,6 @@ from pipeline.readers.measurements import read_measurements
 from tests.benchmarks.harness import run_command, show
 from tests.calibration import planted
 
-TRIALS = int(os.environ.get("CALIBRATION_TRIALS", 30))
 REACH_PCT = {
     "950pr_vendor_sim": {"bf16": 4.5},
     "950dt_vendor_sim": {"bf16": 5.0},
@@ -81,10 +79,10 @@ def timing_trial(folder, seed):
     return planted.write_timings(folder / "bench.csv", planted.random_shapes(200, seed), truth, seed), planted.TIMED
 
 
-@pytest.mark.parametrize("trial", [trace_trial, timing_trial])
-def test_intervals_hold_the_truth(trial, tmp_path):
+@pytest.mark.parametrize(("trial", "count"), [(trace_trial, 120), (timing_trial, 30)])
+def test_intervals_hold_the_truth(trial, count, tmp_path):
     held, errors, wanted = [], [], 0
-    for seed in range(TRIALS):
+    for seed in range(count):
         path, truth = trial(tmp_path, seed)
         fits = planted.fits_of(tmp_path / "lake", path)
         shutil.rmtree(tmp_path / "lake")
