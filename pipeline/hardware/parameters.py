@@ -144,7 +144,7 @@ def _shipped_fit(device: Device) -> Path | None:
     The longest such series counts.
     """
     for path in sorted(config_path("parameters").glob("fitted_*.toml"), reverse=True):
-        if device.sku.startswith("Ascend" + path.stem.removeprefix("fitted_")):
+        if (device.like or device.sku).startswith("Ascend" + path.stem.removeprefix("fitted_")):
             return path
     return None
 
