@@ -1,6 +1,7 @@
 """Calibrates one data set: fits its events, then its timed kernels, and validates the result."""
 
 import hashlib
+import logging
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,7 @@ _READS = ("runs", "events", "run_plans", "pipe_metrics", "measurements")
 _WRITES = tuple(f"calibration_{name}" for name in ("fits", "residuals", "errors", "stages", "flips"))
 _MEMORY = "2GB"
 _FLIP_SAMPLE = 200  # Random cases, where the data has none of its own.
+_POOR_FIT_PCT = 25
 
 
 @dataclass
@@ -74,6 +76,7 @@ def calibrate(
             residuals = validation.residual_table(kernels, before, after, held_out, machine.clock_mhz)
             tables["calibration_residuals"] = residuals
             tables["calibration_errors"] = validation.error_table(steps, residuals)
+            _warn_of_poor_fits(dataset, tables["calibration_errors"])
             tables["calibration_stages"] = validation.stage_table(steps, kernels, before, after, machine.clock_mhz)
             cases = kernels.table.take(np.unique(kernels.shapes, return_index=True)[1])
         else:
@@ -92,6 +95,16 @@ def store(lake: Path, result: Calibration) -> None:
     """Replaces what an earlier calibration of this data set stored."""
     part = hashlib.sha256(result.dataset.title.encode()).hexdigest()[:16]
     write_sweep_tables(lake, result.dataset.sweeps[-1], result.tables, part)
+
+
+def _warn_of_poor_fits(dataset: Dataset, errors: pa.Table) -> None:
+    for row in errors.to_pylist():
+        error = row["held_out_pct"] or row["fitted_pct"]
+        if row["grouping"] == "method" and error > _POOR_FIT_PCT:
+            logging.getLogger("npupipe").warning(
+                "%s: after the fit the model still misses %s by %.0f%% on average; do not rely on its times there.",
+                *(dataset.title, row["name"], error),
+            )
 
 
 def _merged(

@@ -105,7 +105,7 @@ class KernelFit:
             noise=_NOISE,
             evidence="kernels",
             uses_prior=True,
-            shapes=kernels.shapes,
+            shapes=kernels.sizes,
             least_shapes=lambda _: intervals.LEAST_SHAPES,
         )
 

@@ -1,5 +1,6 @@
 """Timed kernels: cases with the plan that ran and the time that it took."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,8 @@ from pipeline.report.steps import Steps
 PIPE_COLUMNS = ("mte2_us", "mte1_us", "mac_us", "fixp_us")
 _COLUMNS = (*CASES.arrow.names, "family", "method", "measured_us", *PIPE_COLUMNS)
 _RATED = np.array([rated_as(name) for name in DTYPES])
+_SIZES_PER_DOUBLING = 4
+_UNSTEADY = 0.2  # Of a measurement, as the spread of its repeats.
 
 ValuesOf = Callable[[str], Mapping[str, float]]  # The parameter values that hold under a method.
 
@@ -69,6 +72,13 @@ class Kernels:
         fields = [self.cases[name] for name in ("batch_a", "batch_b", "m", "n", "k", "dtype_a", "trans_a", "trans_b")]
         return np.unique(np.column_stack(fields), axis=0, return_inverse=True)[1]
 
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """A number that kernels of nearly one shape share: K = 2048, 2049 and 2050 are no three points on a line."""
+        lengths = [self.cases[name] for name in ("batch_a", "batch_b", "m", "n", "k")]
+        steps = np.round(_SIZES_PER_DOUBLING * np.log2(np.maximum(lengths, 1)))
+        return np.unique(np.column_stack([*steps, self.cases.dtype_a]), axis=0, return_inverse=True)[1]
+
     def is_traced(self, method: str) -> bool:
         return bool(self.table["traced"][self.methods[method].start].as_py())
 
@@ -92,6 +102,8 @@ def load_kernels(steps: Steps, machine: Machine) -> Kernels:
     for traced in (False, True):
         table = steps.rows("calibration/traced_kernels" if traced else "calibration/measured_kernels")
         require_supported(table, machine)
+        if not traced:
+            _warn_of_unsteady_repeats(table)
         cases = case_records(table)
         plans.append(plan_records(table, cases, machine) if traced else stock_plans(cases, machine))
         tables.append(table.select(_COLUMNS).append_column("traced", pa.repeat(traced, len(table))))
@@ -99,3 +111,12 @@ def load_kernels(steps: Steps, machine: Machine) -> Kernels:
     order = pc.sort_indices(table["method"]).to_numpy()
     table = table.take(order).combine_chunks()
     return Kernels(table, case_records(table), np.concatenate(plans).view(np.recarray)[order])
+
+
+def _warn_of_unsteady_repeats(measurements: pa.Table) -> None:
+    if unsteady := len(measurements.filter(pc.field("spread_us") > pc.field("measured_us") * _UNSTEADY)):
+        logging.getLogger("npupipe").warning(
+            "The repeats of %d of %d measurements scatter by over %d%%, which the intervals do not show. "
+            "If they were timed in different ways, tell them apart with a `method` column.",
+            *(unsteady, len(measurements), 100 * _UNSTEADY),
+        )

@@ -47,7 +47,8 @@ class Estimate(NamedTuple):
         slack = max(self.unknown.resolution - (self.high - self.low) / 2, 0)
         if not self.low - slack <= value <= self.high + slack:
             return "refuted"
-        return "confirmed" if self.unknown.is_near(self.value, abs(value - self.value)) else "untested"
+        furthest = max(value - self.low, self.high - value)
+        return "confirmed" if self.unknown.is_near(value, furthest) else "untested"
 
 
 def group_of(name: str) -> str:
@@ -64,10 +65,13 @@ def unknown(machine: Machine, name: str, method: str = "") -> Unknown:
 
 def fittable(machine: Machine, by_kernels: bool = False) -> list[str]:
     """Parameter names, in the order in which they are reported."""
+    datasheet = datasheet_parameters(machine.device)
     groups = [
         group for group, entry in read_config("calibration.toml").items() if entry.get("kernels") or not by_kernels
     ]
-    return [name for group in groups for name in machine.parameters if group_of(name) == group]
+    # A parameter set may hold factors of types that this chip lacks.
+    names = [name for name in machine.parameters if name in datasheet]
+    return [name for group in groups for name in names if group_of(name) == group]
 
 
 def rate_names(unit: str, dtypes: Iterable[str]) -> list[str]:

@@ -51,12 +51,15 @@ def calibrate(
     from pipeline.calibration import calibrate as fitting
     from pipeline.calibration.datasets import find_datasets, the_one_to_write
     from pipeline.calibration.parameter_file import check_destination, write_calibration
+    from pipeline.errors import InputError
     from pipeline.hardware.parameters import checked_values
     from pipeline.report import calibration as report
     from pipeline.report.sweep_summary import results_folder
 
     log = logging.getLogger("npupipe")
     check_destination(output)
+    if method and not output:
+        raise InputError("--method picks what goes into the parameter file; add -o params.toml")
     fixed = checked_values(dict.fromkeys(fix or [], 1), "--fix")
     datasets = find_datasets(lake, name or [], device, source and source.value, variant)
     written = the_one_to_write(datasets) if output else None

@@ -53,7 +53,8 @@ def emit_calibration(title: str, tables: Tables, assumptions: str, compared_case
 
     fits = tables["calibration_fits"]
     print(f"{'## ' * (format == 'markdown')}{title}")
-    if fits["source"][0].as_py() == "embedded":
+    embedded = fits["source"][0].as_py() == "embedded"
+    if embedded:
         print(_EMBEDDED)
     fitted = fits.filter(pc.field("status") == "fitted")
     section(
@@ -61,7 +62,8 @@ def emit_calibration(title: str, tables: Tables, assumptions: str, compared_case
     )
     if not len(fitted):
         print("\nThe data determines no parameter.")
-    for line in _verdicts_on_theory(fitted.to_pylist()):
+    # Our own simulator cannot refute or confirm a claim about a chip.
+    for line in [] if embedded else _verdicts_on_theory(fitted.to_pylist()):
         print(f"\n{line}")
 
     undetermined = fits.filter(pc.field("status") == "undetermined")

@@ -66,6 +66,29 @@ def test_sources_are_fitted_apart_and_the_most_real_is_written(npupipe):
     assert load_machine(params="p.toml")["gm_bandwidth_gbps"] == pytest.approx(found["silicon"], rel=1e-3)
 
 
+def test_embedded_data_passes_no_judgement_on_theory(npupipe):
+    timed("sim", 5, source="embedded")
+    out = npupipe("calibrate", *QUICK).out
+    assert ("only tests the method" in out, "The data refutes" in out) == (True, False)
+
+
+def test_theory_suits_a_chip_that_lacks_some_of_its_types(npupipe):
+    Path("old.csv").write_text("device,source,m,n,k,dtype,measured_us\nAscend910B2,silicon,512,512,512,bf16,9\n")
+    add(LAKE, Path("old.csv"))
+    outcome = npupipe("calibrate", "--params", "theory", "-o", "p.toml", "--format", "json")
+    assert outcome.code == 0
+    assert "cube_factor.fp8" not in {fit["parameter"] for fit in json.loads(outcome.out)}
+
+
+def test_contradictory_repeats_and_a_poor_fit_are_said(npupipe):
+    lines = [f"Ascend950PR_9589,silicon,{m},8192,8192,bf16,{us}" for m in (16, 2048, 16384) for us in (900, 1800)]
+    Path("odd.csv").write_text("\n".join(["device,source,m,n,k,dtype,measured_us", *lines]))
+    add(LAKE, Path("odd.csv"))
+    messages = npupipe("calibrate", *QUICK).err
+    assert "repeats of 3 of 3 measurements scatter" in messages
+    assert "still misses odd:bf16" in messages
+
+
 def test_a_fixed_parameter_keeps_its_value(npupipe):
     timed("bench", 5)
     assert npupipe("calibrate", "-o", "p.toml", "--set", "cube_tflops=410", "--fix", "cube_tflops", *QUICK).code == 0
@@ -89,6 +112,7 @@ def test_a_trace_that_names_no_chip_needs_one(npupipe):
         (["--source", "vendor_sim"], "no measurements or runs for vendor_sim"),
         (["--fix", "tcmd_ns"], "did you mean t_cmd_ns"),
         (["--method", "other", "-o", "p.toml"], "the data has only bench:bf16"),
+        (["--method", "bench:bf16"], "add -o"),
         (["--lake", "nowhere"], "no lake"),
     ],
 )

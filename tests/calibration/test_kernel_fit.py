@@ -1,5 +1,6 @@
 import pytest
 
+from pipeline.calibration.unknowns import Estimate, Unknown
 from tests.calibration.planted import TIMED, fits_of, random_shapes, write_timings
 
 SHAPES = random_shapes(200, seed=1)
@@ -50,3 +51,15 @@ def test_a_bandwidth_stops_at_its_plausible_limit(tmp_path):
     path = write_timings(tmp_path / "bench.csv", SHAPES[::2], {"gm_bandwidth_gbps": 2400})
     fit = fits_of(tmp_path / "lake", path)["gm_bandwidth_gbps"]
     assert (fit["value"], fit["reason"]) == (pytest.approx(1.2 * 1600, rel=0.002), "held at its plausible limit")
+
+
+def test_shapes_that_barely_differ_count_as_one(tmp_path):
+    shapes = [{"m": 2048, "n": 2048, "k": 2048 + step} for step in range(20)]
+    path = write_timings(tmp_path / "bench.csv", shapes, {"method_launch_us.bf16": 26}, spread=0.005, outliers=0)
+    assert fitted(fits_of(tmp_path / "lake", path)) == set()
+
+
+@pytest.mark.parametrize(("high", "verdict"), [(0.05, "confirmed"), (0.43, "untested")])
+def test_only_a_narrow_interval_confirms(high, verdict):
+    share = Unknown("shared_miss_share", "", 0.0, low=0, high=1, spread=0.4, resolution=0.02, settle="")
+    assert Estimate(share, 0.02, 0.0, high, 7, "kernels", "").verdict_on(0.0) == verdict
