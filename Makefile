@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 MEASUREMENTS ?= ../shared/data/measurements
+PRECOMPILE := from pipeline.jobs.sweep import precompile_all; precompile_all()
 
 .PHONY: install demo test lint bench check-wheel docs parameters clean
 
@@ -13,6 +14,7 @@ $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	$(BIN)/python -m compileall -q pipeline
+	$(BIN)/python -c "$(PRECOMPILE)"
 	touch $@
 
 demo: $(READY)

@@ -7,9 +7,12 @@ until `compiled` is called.
 import hashlib
 import logging
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
+from subprocess import DEVNULL, Popen
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,6 +23,8 @@ _PACKAGE = Path(__file__).parent
 # A division by zero cannot happen in checked plans, and testing for one slows every formula.
 # Compiled code allocates nothing, so it needs no reference counting either, which costs the engine most of its speed.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+# This is branchy scalar code, which a higher level only takes longer to compile.
+_QUICK_COMPILE = {"NUMBA_OPT": "1", "NUMBA_LOOP_VECTORIZE": "0", "NUMBA_LLVM_REFPRUNE_PASS": "0"}
 
 
 def jitable(function: Function) -> Function:
@@ -38,29 +43,67 @@ def source_digest(*folders: str) -> str:
     return digest.hexdigest()[:16]
 
 
+def _layer(function: Callable[..., Any]) -> str:
+    return function.__module__.split(".")[1]
+
+
+def _cache_folder(layer: str) -> Path:
+    """numba's cache sees edits only in the entry point's own file, so each state of the source gets its own folder."""
+    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or cache_home / "npupipe")
+    return root / f"{layer}-{source_digest('hardware', layer)}"
+
+
+def _announce(layer: str) -> None:
+    if not _cache_folder(layer).exists():
+        logging.getLogger("npupipe").info(
+            "Compiling the %s; only the first run after an install does this.",
+            "simulator" if layer == "sim" else "model",
+        )
+
+
 def _compile(function: Callable[..., Any]) -> Any:
     import numba
     from numba.extending import register_jitable
 
     while _unregistered:
         register_jitable(**_OPTIONS)(_unregistered.pop())
-    # numba's cache sees edits only in the entry point's own file, so each state of the source gets its own folder.
-    layer = function.__module__.split(".")[1]
-    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(os.environ.get("NUMBA_CACHE_DIR") or cache_home / "npupipe")
-    folder = root / f"{layer}-{source_digest('hardware', layer)}"
-    if not folder.exists():
-        logging.getLogger("npupipe").info(
-            "Compiling the %s; only the first run after an install does this.",
-            "simulator" if layer == "sim" else "model",
-        )
+    layer = _layer(function)
+    _announce(layer)
     config: Any = numba.config
-    previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+    previous, config.CACHE_DIR = config.CACHE_DIR, str(_cache_folder(layer))
     try:
         # Inlining speeds the engine by a third; in the model it costs more compile time than it is worth.
         return numba.njit(cache=True, nogil=True, forceinline=layer == "sim", **_OPTIONS)(function)
     finally:
         config.CACHE_DIR = previous
+
+
+@contextmanager
+def precompiling(*warm_ups: Callable[[], None]) -> Iterator[None]:
+    """Fills a cold cache during the block: each function, all of one layer, runs in a process of its own."""
+    layer = _layer(warm_ups[0])
+    done = _cache_folder(layer) / "precompiled"
+    if done.exists():
+        yield
+        return
+    _announce(layer)
+    environment = os.environ | _QUICK_COMPILE | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    programs = [f"import gc; gc.disable(); from {f.__module__} import {f.__name__} as run; run()" for f in warm_ups]
+    with ExitStack() as stack:
+        # If one fails, this process compiles that part itself and meets the error then.
+        children = [
+            stack.enter_context(Popen([sys.executable, "-P", "-c", program], env=environment, stderr=DEVNULL))
+            for program in programs
+        ]
+        try:
+            yield
+        except BaseException:
+            for child in children:
+                child.kill()
+            raise
+    if done.parent.exists() and not any(child.returncode for child in children):
+        done.touch()
 
 
 def compiled(function: Function) -> Function:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from pipeline.bmm.advice import advise
 from pipeline.bmm.cases import CASES, case_records, case_table, named_devices, require_supported
+from pipeline.bmm.compiling import SAMPLE, precompile
 from pipeline.bmm.constraints import MESSAGES
 from pipeline.bmm.plan_columns import PLAN_COLUMNS, branch_name, clipped, named, plan_values
 from pipeline.bmm.plans import BRANCHES, SPECIAL
@@ -17,7 +18,7 @@ from pipeline.bmm.result_columns import FOOTPRINT_COLUMNS, RESULT_COLUMNS, TIMIN
 from pipeline.bmm.search import ANY_BRANCH, best_plans
 from pipeline.bmm.stock.limits import beyond_stock
 from pipeline.bmm.stock.problem import STRATEGIES
-from pipeline.bmm.stock.routing import StockChoices, stock_choices
+from pipeline.bmm.stock.routing import MANY_CASES, StockChoices, stock_choices
 from pipeline.bmm.timing import BOTTLENECKS, time_plans
 from pipeline.bmm.user_plans import plan_records
 from pipeline.hardware.dtypes import DTYPE_BYTES
@@ -124,12 +125,14 @@ def by_time_saved(result: pa.Table) -> pa.Table:
 
 def warm_up() -> None:
     """Compiles the model, or loads it from the cache, so that processes started later only load it."""
-    recommend(case_table([{"m": 16, "n": 16, "k": 16}] * 256), load_machine(params="datasheet"))
+    recommend(case_table(SAMPLE), load_machine(params="datasheet"))
 
 
 def _prepare(table: pa.Table, machine: Machine, through_api: bool = True) -> tuple[Records, StockChoices]:
     require_supported(table, machine)
     cases = case_records(table)
+    if len(cases) > MANY_CASES:
+        precompile()
     return cases, stock_choices(cases, machine, through_api)
 
 

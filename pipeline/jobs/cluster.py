@@ -6,7 +6,6 @@ import multiprocessing.resource_tracker
 import os
 import signal
 import tempfile
-import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -160,20 +159,6 @@ def start_early(*preload: str) -> None:
         multiprocessing.forkserver.ensure_running()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-@contextmanager
-def meanwhile(function: Callable[[], object]) -> Iterator[None]:
-    """Runs `function` in another process during the block, and waits for it."""
-    start_early()
-    process = multiprocessing.get_context("forkserver").Process(target=function, daemon=True)
-    starter = threading.Thread(target=process.start)  # Starting waits for the preloaded imports.
-    starter.start()
-    try:
-        yield
-    finally:
-        starter.join()
-    process.join()
 
 
 def check_options(workers: int | None, scheduler: str | None) -> None:

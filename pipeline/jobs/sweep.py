@@ -2,7 +2,6 @@
 
 import logging
 import shlex
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from pipeline.bmm.compiling import precompile
 from pipeline.errors import InputError
+from pipeline.jit import precompiling
 from pipeline.jobs.batches import Batch, cut_batches, estimate
 from pipeline.jobs.candidates import CaseGroup
-from pipeline.jobs.cluster import Cluster, TaskFailure, local_workers, meanwhile, open_cluster
+from pipeline.jobs.cluster import Cluster, TaskFailure, local_workers, open_cluster
 from pipeline.jobs.sweep_results import Job
 from pipeline.jobs.sweep_setup import Sweep, changed_inputs
 from pipeline.jobs.sweep_task import failure_tables, run_batch
@@ -53,6 +54,12 @@ def forecast(sweep: Sweep, lake: Path) -> Forecast:
     return Forecast(sweep.row["case_count"], sweep.row["case_count"] - cases, runs, skipped, timed, kept, disk)
 
 
+def precompile_all() -> None:
+    """After an install, compiles the simulator beside the model, once for all workers."""
+    with precompiling(warm_up):
+        precompile()
+
+
 def run_sweep(sweep: Sweep, lake: Path, workers: int | None, scheduler: str | None) -> int:
     """Returns how many cases it ran; the others were in the lake already."""
     with writing(lake, sweep.name) as staging:
@@ -68,9 +75,9 @@ def run_sweep(sweep: Sweep, lake: Path, workers: int | None, scheduler: str | No
         log.info("Sweep %r: %s of %s cases to run.", sweep.name, f"{count:,}", f"{sweep.row['case_count']:,}")
         settings = {name: sweep.row[name] for name in ("origin", "top", "max_events", "backend", "backend_version")}
         job = Job(lake.absolute(), sweep.name, staging, external=sweep.external, **settings)
-        # After an install, planning compiles the model; the simulator is compiled beside it, once for all workers.
-        with nullcontext() if scheduler or job.external else meanwhile(warm_up):
-            batches = _plan_batches(job, groups, _SCHEDULER_WORKERS if scheduler else local_workers(workers))
+        if not scheduler and not job.external:
+            precompile_all()
+        batches = _plan_batches(job, groups, _SCHEDULER_WORKERS if scheduler else local_workers(workers))
         limit = job.external.max_jobs if job.external else None
         with open_cluster(workers, scheduler, lake, tasks=min(len(batches), limit or len(batches))) as cluster:
             if stored:  # Nothing is deleted until the cluster is known to work.

@@ -12,5 +12,4 @@ class InProcess:
 
 def sweep_in_process(monkeypatch):
     monkeypatch.setattr(sweep, "open_cluster", lambda *_, **__: nullcontext(InProcess()))
-    monkeypatch.setattr(sweep, "meanwhile", nullcontext)
     monkeypatch.setattr(cluster, "start_early", lambda *_: None)

@@ -1,0 +1,29 @@
+"""Compiles the model after an install, in two halves that run side by side."""
+
+from pipeline.bmm.cases import case_records, case_table
+from pipeline.bmm.constraints import MANY_PLANS
+from pipeline.bmm.search import best_plans
+from pipeline.bmm.stock.routing import stock_choices
+from pipeline.bmm.timing import time_plans
+from pipeline.bmm.user_plans import plan_records
+from pipeline.hardware.machine import load_machine
+from pipeline.jit import precompiling
+
+SAMPLE: list[dict[str, object]] = [{"m": 16, "n": 16, "k": 16}] * (MANY_PLANS + 1)  # Enough to run compiled.
+
+
+def compile_stock_rules() -> None:
+    stock_choices(case_records(case_table(SAMPLE)), load_machine(params="datasheet"))
+
+
+def compile_search() -> None:
+    cases, machine = case_records(case_table(SAMPLE)), load_machine(params="datasheet")
+    stock = stock_choices(cases[:1], machine).plans.repeat(len(cases))
+    best_plans(cases, machine, stock=stock)
+    time_plans(cases, stock, machine)
+    plan_records(case_table(SAMPLE), cases, machine)
+
+
+def precompile() -> None:
+    with precompiling(compile_search, compile_stock_rules):
+        pass
