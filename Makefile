@@ -21,7 +21,7 @@ demo: $(READY)
 	$(BIN)/npupipe sweep demo
 
 test: lint
-	$(BIN)/pytest --quiet
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .
