@@ -21,7 +21,7 @@ demo: $(READY)
 	$(BIN)/npupipe sweep demo
 
 test: lint
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -34,11 +34,11 @@ def jitable(function: Function) -> Function:
 
 
 @cache
-def source_digest(*folders: str) -> str:
-    """Identifies the code in these folders of the package."""
+def source_digest(*parts: str) -> str:
+    """Identifies the code in these folders and files of the package."""
     digest = hashlib.sha256()
-    for folder in folders:
-        for path in sorted((_PACKAGE / folder).rglob("*.py")):
+    for part in parts:
+        for path in [_PACKAGE / part] if part.endswith(".py") else sorted((_PACKAGE / part).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -48,10 +48,37 @@ def _layer(function: Callable[..., Any]) -> str:
 
 
 def _cache_folder(layer: str) -> Path:
-    """numba's cache sees edits only in the entry point's own file, so each state of the source gets its own folder."""
     cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or cache_home / "npupipe")
-    return root / f"{layer}-{source_digest('hardware', layer)}"
+    return root / f"{layer}-{source_digest('jit.py', 'events.py', 'hardware', 'bmm', layer)}"
+
+
+def _can_cache(layer: str) -> bool:
+    folder = _cache_folder(layer)
+    return os.access(next(path for path in (folder, *folder.absolute().parents) if path.exists()), os.W_OK)
+
+
+class CacheLocator:
+    """Tells numba to cache by the content of all our source. Its own locators see only the entry point's file."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._folder = _cache_folder(_layer(function))
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], _file: str) -> "CacheLocator":
+        return cls(function)
+
+    def ensure_cache_path(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def get_cache_path(self) -> str:
+        return str(self._folder)
+
+    def get_source_stamp(self) -> str:
+        return self._folder.name
+
+    def get_disambiguator(self) -> str:
+        return "0"
 
 
 def _announce(layer: str) -> None:
@@ -71,12 +98,12 @@ def _compile(function: Callable[..., Any]) -> Any:
     layer = _layer(function)
     _announce(layer)
     config: Any = numba.config
-    previous, config.CACHE_DIR = config.CACHE_DIR, str(_cache_folder(layer))
+    previous, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, f"{__name__}.CacheLocator"
     try:
         # Inlining speeds the engine by a third; in the model it costs more compile time than it is worth.
-        return numba.njit(cache=True, nogil=True, forceinline=layer == "sim", **_OPTIONS)(function)
+        return numba.njit(cache=_can_cache(layer), nogil=True, forceinline=layer == "sim", **_OPTIONS)(function)
     finally:
-        config.CACHE_DIR = previous
+        config.CACHE_LOCATOR_CLASSES = previous
 
 
 @contextmanager
@@ -84,7 +111,7 @@ def precompiling(*warm_ups: Callable[[], None]) -> Iterator[None]:
     """Fills a cold cache during the block: each function, all of one layer, runs in a process of its own."""
     layer = _layer(warm_ups[0])
     done = _cache_folder(layer) / "precompiled"
-    if done.exists():
+    if done.exists() or not _can_cache(layer):
         yield
         return
     _announce(layer)

@@ -28,7 +28,6 @@ def demo_folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.xdist_group("manual")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, demo_folder, npupipe, tmp_path):
     """In order, after `npupipe sweep demo`. A comment such as `# exits 3` gives another code than 0."""

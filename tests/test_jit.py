@@ -1,0 +1,19 @@
+from pipeline import jit
+from pipeline.bmm.results import warm_up
+
+
+def test_the_cache_is_found_by_content_and_holds_every_entry_point():
+    warm_up()
+    cached = {path.name.split("-")[0] for path in jit._cache_folder("bmm").glob("*.nbi")}
+    assert cached >= {"search._search_all", "routing._choose_all", "timing._time_all", "user_plans._complete_all"}
+
+
+def test_an_edit_in_another_file_changes_the_cache_folder(tmp_path, monkeypatch):
+    for name in ("jit.py", "events.py", "hardware/costs.py", "sim/engine.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("")
+    monkeypatch.setattr(jit, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(jit, "source_digest", jit.source_digest.__wrapped__)
+    before = jit._cache_folder("sim")
+    (tmp_path / "hardware/costs.py").write_text("FASTER = True")
+    assert jit._cache_folder("sim") != before
