@@ -40,8 +40,8 @@ MESSAGES = (
     "and two vector cores a cube core",
     "K slices must be single tiles of one batch that fit in one round on {plan_used_core_num} cores",
     "an operand can stay in L1 for the whole kernel only if it has one matrix",
-    "the last round can be cut only if items are single tiles of one batch, spread only if they are whole matrices "
-    "with no partial broadcast, and changed in one way only",
+    "the last round can be cut only if items are single tiles of one batch and a full round comes first, spread only "
+    "if they are whole matrices with no partial broadcast, and changed in one way only",
 )
 (
     L1, L0A, L0B, L0C, BIAS_TABLE, UB, CORES, SIZES, FRACTALS, REGION, VECTOR_ONLY, FOLD, MERGE, SUBGROUP, SLICING,
@@ -174,7 +174,8 @@ def check(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
         mask |= RESIDENT
     partial_broadcast = 1 < case.batch_a < case.batch or 1 < case.batch_b < case.batch
     if (
-        (cut and (not single_tile or plan.b_l1 > 1 or sliced or plan.spread_tail or plan.merge_b0 > 1))
+        (cut and nest.full_rounds == 0)
+        or (cut and (not single_tile or plan.b_l1 > 1 or sliced or plan.spread_tail or plan.merge_b0 > 1))
         or (sliced_tail and nest.grid_k > 1)
         or (plan.spread_tail and (not whole_matrices or partial_broadcast or sliced))
     ):

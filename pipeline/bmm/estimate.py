@@ -1,5 +1,6 @@
 """A rough time for a seed, some twenty times cheaper than the timing formula. It only decides what gets timed."""
 
+from pipeline.bmm.buffers import LONG_ROW_BYTES
 from pipeline.bmm.cases import Case
 from pipeline.bmm.nest import stacked_rows
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_CORE, SPECIAL, STREAMED, Plan
@@ -52,9 +53,10 @@ def estimate(chip: Chip, case: Case, plan: Plan) -> float:
         (plan.hold_b, columns, case.n, size_b, down, case.trans_b, gm_b),
     ):
         if hold == PER_CORE:
-            preload += max(gm, costs.load_ticks(chip, 1.0, float(whole if k_contiguous else k), whole * size * k, rate))
+            preload += max(gm, costs.load_ticks(chip, 1.0, 1.0, whole * size * k, rate))
         else:
-            runs = float(group * (extent if k_contiguous else k if extent < whole else 1))
+            whole_rows = case.k * size <= LONG_ROW_BYTES and slices == 1 if k_contiguous else extent == whole
+            runs = float(group * (1 if whole_rows else extent if k_contiguous else k))
             one = costs.load_ticks(chip, 1.0, runs, group * extent * size * k, rate)
             loads += max(gm, one * (rounds * passes if hold == STREAMED else rounds))
 

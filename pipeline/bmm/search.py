@@ -31,7 +31,7 @@ from pipeline.jit import compiled_if, jitable
 from pipeline.records import Records, zeros
 
 ANY_BRANCH = -1
-MAX_SEEDS = 640  # More than all branches together can propose.
+MAX_SEEDS = 1280  # The branches propose at most 57, and 336 more for each of three core counts.
 TIMED_SEEDS = 20
 IMPROVED_SEEDS = 4
 MAX_TOP = TIMED_SEEDS + 1  # With the stock plan.
@@ -52,15 +52,20 @@ def _propose(chip: Chip, case: Case, only: int, seeds: Records) -> int:
         count = propose_special(chip, case, seeds, count)
     if case.k == 0:
         return count
-    if every or only == ITER_BATCH:
-        count = propose_iter_batch(chip, case, seeds, count)
-    if every or only == MERGE_BATCH:
-        count = propose_merge_batch(chip, case, seeds, count)
     # Folded tiles can do all that unfolded ones can. StreamK may slice the last round of either.
     fold = can_fold(case) and only != ASW and only != ASW_REDUCED
-    if (fold and only == TO_MATMUL) or every or only >= STREAM_K:
-        cores = max(chip.cube_cores - (only == ASW_REDUCED), 1)
-        count = propose_tiles(chip, case, TO_MATMUL if fold else ASW, cores, seeds, count)
+    most = max(chip.cube_cores - (only == ASW_REDUCED), 1)
+    elements = float(case.batch) * ((case.m + case.n) * float(case.k) + float(case.m) * case.n)
+    for turn, cores in enumerate((most, 2, 1)):
+        # Cores do not start together, so a kernel that is over in about that time is quicker on few.
+        if turn and (cores >= most or elements / chip.core_read_rate > chip.core_start * cores):
+            continue
+        if every or only == ITER_BATCH:
+            count = propose_iter_batch(chip, case, cores, seeds, count)
+        if every or only == MERGE_BATCH:
+            count = propose_merge_batch(chip, case, cores, seeds, count)
+        if (fold and only == TO_MATMUL) or every or only >= STREAM_K:
+            count = propose_tiles(chip, case, TO_MATMUL if fold else ASW, cores, seeds, count)
     if every or only == STREAM_K:
         count = propose_stream_k(chip, case, seeds, count)
     return count

@@ -26,7 +26,7 @@ from pipeline.bmm.plans import (
     Plan,
 )
 from pipeline.errors import InputError
-from pipeline.hardware.arithmetic import FRACTAL, ceil_div, round_up
+from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
 from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import compiled_if, jitable
 from pipeline.records import Records, record_dtype, zeros
@@ -205,6 +205,10 @@ def _complete_last_round(case: Case, plan: Plan, hints: Hints) -> None:
     piece_n = _piece(nest.region_n, plan.tail_n_main, hints.tail_n_cnt)
     uncut = piece_m >= nest.region_m and piece_n >= nest.region_n
     if uncut or plan.spread_tail or strategy == plan_columns.A0 or strategy == plan_columns.RETILED:
+        piece_m = piece_n = 0
+    elif nest.full_rounds == 0 and not whole_batches:  # Cutting every tile is choosing a smaller one.
+        plan.single_core_m = plan.base_m = min(plan.base_m, padded(piece_m))
+        plan.single_core_n = plan.base_n = min(plan.base_n, padded(piece_n))
         piece_m = piece_n = 0
     plan.tail_m_main, plan.tail_n_main = piece_m, piece_n
 

@@ -16,12 +16,12 @@ GROUP_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128)
 
 
 @jitable
-def propose_iter_batch(chip: Chip, case: Case, seeds: Records, count: int) -> int:
+def propose_iter_batch(chip: Chip, case: Case, cores: int, seeds: Records, count: int) -> int:
     """Forms a and b for each group size; forms c and d with one batch an item."""
     if case.batch == 1:
         return count
     size_a, size_b = operand_bytes(case.dtype_a, case.m, case.k), operand_bytes(case.dtype_b, case.n, case.k)
-    per_core = ceil_div(case.batch, chip.cube_cores)
+    per_core = ceil_div(case.batch, cores)
     stages = 1 if per_core == 1 else 2
     previous_m = previous_n = 0
     # The squarest tile loads the least into L0. A tall or a flat one streams its other operand only once.
@@ -40,7 +40,7 @@ def propose_iter_batch(chip: Chip, case: Case, seeds: Records, count: int) -> in
             if group > per_core or stages * in_l1 > chip.l1:
                 break
             plan = seeds[count]
-            _whole_batches(chip, case, plan, ITER_BATCH, group, tile_m, tile_n)
+            _whole_batches(case, plan, cores, ITER_BATCH, group, tile_m, tile_n)
             plan.b_l0 = min(in_l0, group)
             plan.hold_a = PER_CORE if case.batch_a == 1 and per_core > group else PER_ITEM
             plan.hold_b = PER_CORE if case.batch_b == 1 and per_core > group else PER_ITEM
@@ -52,17 +52,17 @@ def propose_iter_batch(chip: Chip, case: Case, seeds: Records, count: int) -> in
         ):
             if useful:
                 plan = seeds[count]
-                _whole_batches(chip, case, plan, ITER_BATCH, 1, tile_m, tile_n)
+                _whole_batches(case, plan, cores, ITER_BATCH, 1, tile_m, tile_n)
                 plan.hold_a, plan.hold_b, plan.fixpipe_unitflag = hold_a, hold_b, True
                 count += 1
     return count
 
 
 @jitable
-def propose_merge_batch(chip: Chip, case: Case, seeds: Records, count: int) -> int:
+def propose_merge_batch(chip: Chip, case: Case, cores: int, seeds: Records, count: int) -> int:
     if case.has_bias or not case.batch_a == case.batch_b == case.batch:
         return count
-    per_core = ceil_div(case.batch, chip.cube_cores)
+    per_core = ceil_div(case.batch, cores)
     for group in GROUP_SIZES[1:]:
         rows = padded(stacked_rows(case, group))
         too_tall = rows > longest_side(chip.l0a, case.dtype_a)
@@ -71,15 +71,15 @@ def propose_merge_batch(chip: Chip, case: Case, seeds: Records, count: int) -> i
         if per_core % group == 1 and per_core > 3 and per_core % 2 == 0:
             continue  # Every core would end on a batch that is merged with nothing.
         plan = seeds[count]
-        _whole_batches(chip, case, plan, MERGE_BATCH, group, case.m, case.n)
+        _whole_batches(case, plan, cores, MERGE_BATCH, group, case.m, case.n)
         plan.merge_b0 = plan.b_l0 = group
         count += 1
     return count
 
 
 @jitable
-def _whole_batches(chip: Chip, case: Case, plan: Plan, branch: int, group: int, tile_m: int, tile_n: int) -> None:
-    outline(plan, case, branch, min(chip.cube_cores, ceil_div(case.batch, group)), tile_m, tile_n)
+def _whole_batches(case: Case, plan: Plan, cores: int, branch: int, group: int, tile_m: int, tile_n: int) -> None:
+    outline(plan, case, branch, min(cores, ceil_div(case.batch, group)), tile_m, tile_n)
     plan.single_core_m, plan.single_core_n, plan.b_l1 = case.m, case.n, group
     plan.fixpipe_unitflag, plan.swizzle_w = False, 0
     partial_broadcast = 1 < case.batch_a < case.batch or 1 < case.batch_b < case.batch
