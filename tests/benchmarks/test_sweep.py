@@ -41,10 +41,12 @@ def run_sweep(folder, *arguments):
     return Usage(time.perf_counter() - started, sum(cpu.values()), peak / 2**20, "")
 
 
-def every_nth_case(folder, step):
+def night_source(folder):
+    if STEP == 1:
+        return "nightly"
     cases = load_sweep("nightly").cases
-    pq.write_table(cases.take(list(range(0, cases.num_rows, step))), folder / f"every{step}.parquet")
-    return f"every{step}.parquet"
+    pq.write_table(cases.take(list(range(0, cases.num_rows, STEP))), folder / "part.parquet")
+    return "part.parquet"
 
 
 @pytest.fixture(scope="module")
@@ -57,9 +59,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def night(folder):
-    return run_sweep(
-        folder, "nightly" if STEP == 1 else every_nth_case(folder, STEP), "--name", "night", "--workers", 2
-    )
+    return run_sweep(folder, night_source(folder), "--name", "night", "--workers", 2)
 
 
 def test_small_sweeps(folder):
@@ -87,11 +87,9 @@ def test_nightly(folder, night):
 
 
 def test_two_workers_against_one(folder, night):
-    cases = every_nth_case(folder, STEP if STEP > 1 else 4)
-    one = run_sweep(folder, cases, "--lake", "by-one", "--workers", 1)
-    two = night if STEP > 1 else run_sweep(folder, cases, "--lake", "by-two", "--workers", 2)
-    show(f"{cases} on 1 worker", one)
-    show("two workers against one", one.wall_s / two.wall_s, "times", "1.8")
+    one = run_sweep(folder, night_source(folder), "--lake", "by-one", "--workers", 1)
+    show("the same on 1 worker", one)
+    show("two workers against one", one.wall_s / night.wall_s, "times", "1.8")
 
 
 def test_summary_over_30_nights(folder, night):
