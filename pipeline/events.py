@@ -18,6 +18,16 @@ MNEMONICS = {
     "CORE_BARRIER_OPS": "SYNC_ALL",
     "VECTOR_FUNCTION_OPS": "VFI?(?:_SIMT)?",
 }
+# The vocabulary of each CODED column.
+VOCABULARIES = {
+    "subcore": SUBCORES,
+    "pipe": PIPES,
+    "kind": KINDS,
+    "waits_for": PIPES,
+    "waits_for_subcore": SUBCORES,
+    "src_mem": MEMORIES,
+    "dst_mem": MEMORIES,
+}
 
 CODED = pa.dictionary(pa.int8(), pa.string())
 TEXT = pa.dictionary(pa.int32(), pa.string())

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.nest import Nest, can_fold, group_shares, stacked_rows
+from pipeline.bmm.nest import Nest, can_fold, group_shares, is_partly_broadcast, stacked_rows
 from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, PER_ITEM, SPECIAL, STREAM_K, STREAMED, TO_MATMUL, Plan
 from pipeline.hardware.arithmetic import padded, round_up
 from pipeline.hardware.costs import operand_bytes
@@ -172,12 +172,11 @@ def check(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
         plan.hold_b == PER_CORE and case.batch_b > 1
     ):
         mask |= RESIDENT
-    partial_broadcast = 1 < case.batch_a < case.batch or 1 < case.batch_b < case.batch
     if (
         (cut and nest.full_rounds == 0)
         or (cut and (not single_tile or plan.b_l1 > 1 or sliced or plan.spread_tail or plan.merge_b0 > 1))
         or (sliced_tail and nest.grid_k > 1)
-        or (plan.spread_tail and (not whole_matrices or partial_broadcast or sliced))
+        or (plan.spread_tail and (not whole_matrices or is_partly_broadcast(case) or sliced))
     ):
         mask |= LAST_ROUND
     return mask

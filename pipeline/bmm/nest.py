@@ -43,6 +43,12 @@ def can_fold(case: Case) -> bool:
 
 
 @jitable
+def is_partly_broadcast(case: Case) -> bool:
+    """An operand has more than one matrix, but fewer than the output."""
+    return 1 < case.batch_a < case.batch or 1 < case.batch_b < case.batch
+
+
+@jitable
 def k_is_contiguous(case: Case) -> bool:
     """In at least one operand, so that a longer K chunk gives longer rows."""
     return not case.trans_a or case.trans_b

@@ -1,6 +1,6 @@
 """Recommendation tables: the best plans for cases, and scores for given plans."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -104,12 +104,15 @@ def for_each_device(
     chips = named_devices(table) if device is None else None
     if chips is None:
         return score(table, machine_for(device))
-    skus, parts = np.array(chips), []
-    for sku in dict.fromkeys(chips):
-        rows = np.flatnonzero(skus == sku)
-        part = score(table.take(rows), machine_for(sku))
-        parts.append(_replaced(part, {"case_row": rows[part["case_row"].to_numpy()]}))
-    return pa.concat_tables(parts).sort_by("case_row")
+    skus = np.array(chips)
+    rows_by_sku = {sku: np.flatnonzero(skus == sku) for sku in dict.fromkeys(chips)}
+    return in_case_order((rows, score(table.take(rows), machine_for(sku))) for sku, rows in rows_by_sku.items())
+
+
+def in_case_order(parts: Iterable[tuple[np.ndarray, pa.Table]]) -> pa.Table:
+    """Joins the results for parts of one case table. Each comes with the rows of that table that it was given."""
+    tables = [_replaced(part, {"case_row": rows[part["case_row"].to_numpy()]}) for rows, part in parts]
+    return pa.concat_tables(tables, promote_options="default").sort_by("case_row")
 
 
 def by_time_saved(result: pa.Table) -> pa.Table:

@@ -6,23 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.events import KINDS, MEMORIES, PIPES, SUBCORES
+from pipeline.events import VOCABULARIES
 from pipeline.hardware.devices import Device, bundled_devices
 from pipeline.hardware.dtypes import DTYPE_BYTES, DTYPES
 
 SLICE_EVENTS = 1 << 21  # Bounds the memory of the timeline steps. A slice holds whole cores.
 _SLICE_CORES = 1 << 14  # Keeps a slice's lanes within a packed key.
 
-_FIXED_VOCABULARIES = {
-    "subcore": SUBCORES,
-    "pipe": PIPES,
-    "kind": KINDS,
-    "waits_for": PIPES,
-    "waits_for_subcore": SUBCORES,
-    "src_mem": MEMORIES,
-    "dst_mem": MEMORIES,
-    "dtype": DTYPES,
-}
+_FIXED_VOCABULARIES = VOCABULARIES | {"dtype": DTYPES}
 _NUMBERS = ("start_tick", "end_tick", "pc", "bytes", "m", "n", "k", "bank_conflicts")
 _DEVICE_FIGURES = {
     "chip_cube_cores": "cube_core_count",

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pyarrow as pa
 
-from pipeline.events import CODED, EVENTS, KINDS, MEMORIES, PIPES, SUBCORES
+from pipeline.events import CODED, EVENTS, VOCABULARIES
 from pipeline.hardware.costs import operand_bytes
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPES
 from pipeline.jit import compiled
@@ -21,18 +21,7 @@ SCHEMA = EVENTS.arrow.remove(EVENTS.arrow.get_field_index("run_id"))
 _WAIT_OPS = {places.SLICE_WRITTEN: "WAIT_INTRA_BLOCK", places.BARRIER: "WAIT_FLAG_DEV"}
 _OPS = tuple(dict.fromkeys([*(place.op for place in PLACES), "WAIT_FLAG", *_WAIT_OPS.values()]))
 _UNITS = ("RVECEX",)
-_VOCABULARIES = {
-    "subcore": SUBCORES,
-    "pipe": PIPES,
-    "unit": _UNITS,
-    "op": _OPS,
-    "kind": KINDS,
-    "waits_for": PIPES,
-    "waits_for_subcore": SUBCORES,
-    "src_mem": MEMORIES,
-    "dst_mem": MEMORIES,
-    "dtype": DTYPES,
-}
+_VOCABULARIES = VOCABULARIES | {"unit": _UNITS, "op": _OPS, "dtype": DTYPES}
 _DICTIONARIES = {name: pa.array(words, pa.string()) for name, words in _VOCABULARIES.items()}
 
 

@@ -35,13 +35,7 @@ def plans_to_verify(
         (own if with_stock else own[:0], lambda rows: results.stock_results(rows, machine)),
         (planless, lambda rows: results.recommend(rows, machine, top, branch, with_stock)),
     ]
-    parts = []
-    for rows, plans_for in jobs:
-        if len(rows):
-            part = plans_for(table.take(rows))
-            column = part.column_names.index("case_row")
-            parts.append(part.set_column(column, "case_row", pa.array(rows[part["case_row"].to_numpy()])))
-    return pa.concat_tables(parts, promote_options="default").sort_by("case_row")
+    return results.in_case_order((rows, plans_for(table.take(rows))) for rows, plans_for in jobs if len(rows))
 
 
 def with_verdicts(plans: pa.Table, machine: Machine, seed: int, advance: Callable[[float], None]) -> pa.Table:

@@ -1,9 +1,9 @@
 """Branches that deal whole batches to the cores: IterBatch and MergeBatch."""
 
-from pipeline.bmm.branches.seeds import longest_side, outline, widest_tile
+from pipeline.bmm.branches.seeds import longest_side, outline_batches, widest_tile
 from pipeline.bmm.buffers import even_cut
 from pipeline.bmm.cases import Case
-from pipeline.bmm.nest import stacked_rows
+from pipeline.bmm.nest import is_partly_broadcast, stacked_rows
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_CORE, PER_ITEM, STREAMED, Plan
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
 from pipeline.hardware.costs import operand_bytes
@@ -79,8 +79,5 @@ def propose_merge_batch(chip: Chip, case: Case, cores: int, seeds: Records, coun
 
 @jitable
 def _whole_batches(case: Case, plan: Plan, cores: int, branch: int, group: int, tile_m: int, tile_n: int) -> None:
-    outline(plan, case, branch, min(cores, ceil_div(case.batch, group)), tile_m, tile_n)
-    plan.single_core_m, plan.single_core_n, plan.b_l1 = case.m, case.n, group
-    plan.fixpipe_unitflag, plan.swizzle_w = False, 0
-    partial_broadcast = 1 < case.batch_a < case.batch or 1 < case.batch_b < case.batch
-    plan.spread_tail = group > 1 and not partial_broadcast and case.batch % (group * plan.used_core_num) > 0
+    outline_batches(plan, case, branch, cores, group, tile_m, tile_n)
+    plan.spread_tail = group > 1 and not is_partly_broadcast(case) and case.batch % (group * plan.used_core_num) > 0

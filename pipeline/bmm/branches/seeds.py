@@ -2,7 +2,7 @@
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.plans import STREAMED, Plan
-from pipeline.hardware.arithmetic import FRACTAL, padded
+from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
 from pipeline.hardware.costs import stored_k
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
 from pipeline.hardware.machine import Chip
@@ -24,6 +24,14 @@ def outline(plan: Plan, case: Case, branch: int, cores: int, tile_m: int, tile_n
     plan.swizzle_w = DEFAULT_SWIZZLE
     plan.fold_batch = plan.bypass_a = plan.bypass_b = plan.direct_out = plan.spread_tail = False
     plan.tail_m_main = plan.tail_n_main = 0
+
+
+@jitable
+def outline_batches(plan: Plan, case: Case, branch: int, cores: int, group: int, tile_m: int, tile_n: int) -> None:
+    """`group` whole matrices an item, on at most `cores` cores."""
+    outline(plan, case, branch, min(cores, ceil_div(case.batch, group)), tile_m, tile_n)
+    plan.single_core_m, plan.single_core_n, plan.b_l1 = case.m, case.n, group
+    plan.fixpipe_unitflag, plan.swizzle_w = False, 0
 
 
 @jitable

@@ -2,7 +2,7 @@
 
 import math
 
-from pipeline.bmm.branches.seeds import outline
+from pipeline.bmm.branches.seeds import outline, outline_batches
 from pipeline.bmm.branches.special import as_vector_plan
 from pipeline.bmm.cases import BATCH_AXES, Case
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_ITEM, SPECIAL, Plan
@@ -152,8 +152,6 @@ def _hold_both(chip: Chip, case: Case, problem: Problem, plan: Plan, group: int,
 def _whole_batches(
     chip: Chip, case: Case, plan: Plan, branch: int, group: int, in_l0: int, tile_m: int, tile_n: int, tile_k: int
 ) -> None:
-    outline(plan, case, branch, min(chip.cube_cores, ceil_div(case.batch, group)), tile_m, tile_n)
-    plan.single_core_m, plan.single_core_n, plan.base_k = case.m, case.n, tile_k
-    plan.b_l1, plan.b_l0 = group, in_l0
+    outline_batches(plan, case, branch, chip.cube_cores, group, tile_m, tile_n)
+    plan.base_k, plan.b_l0 = tile_k, in_l0
     plan.l1_stages = plan.l0_stages = plan.l0c_stages = 2
-    plan.fixpipe_unitflag, plan.swizzle_w = False, 0
