@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 MEASUREMENTS ?= ../shared/data/measurements
-PRECOMPILE := from pipeline.jobs.sweep import precompile_all; precompile_all()
+PRECOMPILE := from pipeline.jobs.sweep.run import precompile_all; precompile_all()
 
 .PHONY: install demo test lint bench check-wheel docs parameters clean
 
@@ -39,7 +39,7 @@ check-wheel: $(READY)
 	$(BIN)/python tests/check_wheel.py $$scratch/npupipe-*.whl
 
 docs: $(READY)
-	$(BIN)/python -m pipeline.report.catalog > docs/tables.md
+	$(BIN)/python -m pipeline.report.text.catalog > docs/tables.md
 
 parameters: $(READY)
 	$(BIN)/python -m pipeline.calibration.shipped $(MEASUREMENTS)

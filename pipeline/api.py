@@ -50,10 +50,10 @@ def recommend(
     >>> recommend(shape=(128, 8, 128, 512), dtype="fp16", trans_b=True, top=3)
     >>> recommend("cases.csv", device="Ascend910B4", overrides={"t_cmd_ns": 50})
     """
-    from pipeline.bmm import results
+    from pipeline.bmm.tables import results
     from pipeline.hardware.devices import DEFAULT_DEVICE
     from pipeline.hardware.machine import load_machine
-    from pipeline.readers.cases import is_profile
+    from pipeline.readers.cases.read import is_profile
 
     if (cases is None) == (shape is None) or (cases is not None and columns):
         raise InputError("give either cases, or shape=(B, M, N, K) with keywords such as dtype")
@@ -75,7 +75,7 @@ def recommend(
 
 def _shape_table(shape: str | Sequence[int], columns: dict[str, Any]) -> pa.Table:
     from pipeline.bmm.cases import CASES
-    from pipeline.readers.cases import shape_cases
+    from pipeline.readers.cases.read import shape_cases
 
     known = ["dtype", *CASES.arrow.names]
     for name in columns.keys() - known:  # A file's unknown column is carried along; a keyword is a slip.
@@ -85,8 +85,8 @@ def _shape_table(shape: str | Sequence[int], columns: dict[str, Any]) -> pa.Tabl
 
 
 def _case_table(cases: Any) -> pa.Table:
-    from pipeline.readers.cases import read_cases, sheet_cases
-    from pipeline.readers.table_file import memory_sheet
+    from pipeline.readers.cases.read import read_cases, sheet_cases
+    from pipeline.readers.sheets.table_file import memory_sheet
 
     if isinstance(cases, str | PathLike):
         return read_cases(Path(cases).expanduser())

@@ -6,8 +6,9 @@ from pathlib import Path
 import pipeline
 
 PACKAGE = Path(pipeline.__file__).parent
-LEVELS = {"hardware": 1, "bmm": 2, "lake": 3, "readers": 3, "sim": 3, "calibration": 4, "jobs": 4, "report": 4}
-LEVELS |= {"api": 5, "__init__": 6, "cli": 6, "__main__": 7}  # Any other top-level module is level 0.
+LEVELS = {"hardware": 1, "bmm": 2, "lake": 3, "readers": 3, "sim": 3, "analysis": 4}
+LEVELS |= {"calibration": 5, "deploy": 5, "jobs": 5, "report": 5}
+LEVELS |= {"api": 6, "__init__": 7, "cli": 7, "__main__": 8}  # Any other top-level module is level 0.
 
 
 def imports():

@@ -1,5 +1,5 @@
 from pipeline import jit
-from pipeline.bmm.results import warm_up
+from pipeline.bmm.tables.results import warm_up
 
 
 def test_the_cache_is_found_by_content_and_holds_every_entry_point():
@@ -9,7 +9,7 @@ def test_the_cache_is_found_by_content_and_holds_every_entry_point():
 
 
 def test_an_edit_in_another_file_changes_the_cache_folder(tmp_path, monkeypatch):
-    for name in ("jit.py", "events.py", "hardware/costs.py", "sim/engine.py"):
+    for name in ("jit.py", "events.py", "hardware/costs.py", "sim/engine/clock.py"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("")
     monkeypatch.setattr(jit, "_PACKAGE", tmp_path)

@@ -2,10 +2,10 @@
 
 from pipeline.bmm.cases import case_records, case_table
 from pipeline.bmm.constraints import MANY_PLANS
-from pipeline.bmm.search import best_plans
+from pipeline.bmm.search.best import best_plans
 from pipeline.bmm.stock.routing import stock_choices
-from pipeline.bmm.timing import time_plans
-from pipeline.bmm.user_plans import plan_records
+from pipeline.bmm.tables.user_plans import plan_records
+from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.jit import precompiling
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from pipeline.bmm import plans as plan_codes
 from pipeline.bmm.cases import case_table
-from pipeline.bmm.search import MAX_TOP, best_plans
-from pipeline.bmm.timing import time_plans
+from pipeline.bmm.search.best import MAX_TOP, best_plans
+from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.dtypes import default_output
 from pipeline.hardware.machine import Machine
 from pipeline.records import Records

@@ -21,9 +21,9 @@ from pipeline.errors import InputError
 from pipeline.hardware.machine import Machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS, load_parameters
 from pipeline.lake.connection import connect
+from pipeline.lake.steps import Steps
 from pipeline.lake.store import write_sweep_tables
 from pipeline.lake.tables.registry import TABLES
-from pipeline.report.steps import Steps
 
 _READS = ("runs", "events", "run_plans", "pipe_metrics", "measurements")
 _WRITES = tuple(f"calibration_{name}" for name in ("fits", "residuals", "errors", "stages", "flips"))

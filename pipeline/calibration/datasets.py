@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from pipeline.errors import InputError
 from pipeline.hardware.devices import load_device
 from pipeline.lake.connection import connect
+from pipeline.lake.steps import Steps
 from pipeline.lake.sweeps import list_sweeps, resolve_name
 from pipeline.lake.tables.measurements import SOURCES
-from pipeline.report.steps import Steps
 
 log = logging.getLogger("npupipe")
 

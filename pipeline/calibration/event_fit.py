@@ -12,8 +12,8 @@ from pipeline.hardware import costs
 from pipeline.hardware.dtypes import BF16, DTYPES
 from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import compiled, jitable
+from pipeline.lake.steps import Steps
 from pipeline.records import Records, record_dtype, zeros
-from pipeline.report.steps import Steps
 
 SETTINGS = {
     "max_events": 8_000_000,

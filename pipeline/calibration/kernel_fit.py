@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from pipeline.bmm.plan_columns import named
-from pipeline.bmm.timing import BOTTLENECKS
+from pipeline.bmm.tables.plan_columns import named
+from pipeline.bmm.timing.total import BOTTLENECKS
 from pipeline.calibration import intervals, solver
 from pipeline.calibration.kernels import Kernels, ValuesOf, for_dtypes
 from pipeline.calibration.unknowns import (
@@ -22,7 +22,7 @@ from pipeline.calibration.unknowns import (
 )
 from pipeline.hardware.machine import Machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS
-from pipeline.report.steps import Steps
+from pipeline.lake.steps import Steps
 
 # Kernels that the search for the optimum, the final fit, and the fit of one fold use at most.
 SEARCHED, FITTED, FITTED_IN_A_FOLD = 400, 20_000, 1500

@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.bmm.cases import CASES, case_records, require_supported
-from pipeline.bmm.search import stock_plans
-from pipeline.bmm.timing import TIMING, time_on_chips
-from pipeline.bmm.user_plans import plan_records
+from pipeline.bmm.search.best import stock_plans
+from pipeline.bmm.tables.user_plans import plan_records
+from pipeline.bmm.timing.total import TIMING, time_on_chips
 from pipeline.hardware.dtypes import DTYPES, rated_as
 from pipeline.hardware.machine import Machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS
+from pipeline.lake.steps import Steps
 from pipeline.records import Records
-from pipeline.report.steps import Steps
 
 PIPE_COLUMNS = ("mte2_us", "mte1_us", "mac_us", "fixp_us")
 _COLUMNS = (*CASES.arrow.names, "family", "method", "measured_us", *PIPE_COLUMNS)

@@ -11,7 +11,7 @@ from pipeline.calibration.parameter_file import chip_entries, write_entries
 from pipeline.hardware.machine import Machine, load_machine
 from pipeline.hardware.parameters import datasheet_parameters
 from pipeline.lake.store import write_sweep_tables
-from pipeline.readers.measurements import read_measurements
+from pipeline.readers.timings.measurements import read_measurements
 from pipeline.resources import config_path
 
 _COMMENT = "Rebuilt by `make parameters`; do not edit. It holds no timing method's launch cost or L2 state."

@@ -4,14 +4,14 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.bmm.cases import case_records
-from pipeline.bmm.plan_columns import named
 from pipeline.bmm.plans import BRANCHES
-from pipeline.bmm.search import best_plans
-from pipeline.bmm.timing import BOTTLENECKS, time_plans
+from pipeline.bmm.search.best import best_plans
+from pipeline.bmm.tables.plan_columns import named
+from pipeline.bmm.timing.total import BOTTLENECKS, time_plans
 from pipeline.calibration.kernels import Kernels
 from pipeline.hardware.machine import Machine
+from pipeline.lake.steps import Steps
 from pipeline.records import Records
-from pipeline.report.steps import Steps
 
 LEAST_GAIN_PCT = 0.5  # A new plan that saves less is a tie that fell the other way.
 # Each stage: the column that reports it, and the model's terms for it.

@@ -25,9 +25,9 @@ def analyze(
     npupipe analyze
     npupipe analyze --name nightly-2027-01-02 --thresholds strict.toml
     """
+    from pipeline.analysis.settings import load_thresholds
     from pipeline.jobs.analyze import analyze_sweep
     from pipeline.jobs.cluster import check_options
-    from pipeline.lake.analysis_settings import load_thresholds
     from pipeline.lake.sweeps import resolve_name
 
     check_options(workers, scheduler)

@@ -53,8 +53,8 @@ def calibrate(
     from pipeline.calibration.parameter_file import check_destination, write_calibration
     from pipeline.errors import InputError
     from pipeline.hardware.parameters import checked_values
-    from pipeline.report import calibration as report
-    from pipeline.report.sweep_summary import results_folder
+    from pipeline.report.text import calibration as report
+    from pipeline.report.text.sweep_summary import results_folder
 
     log = logging.getLogger("npupipe")
     check_destination(output)

@@ -34,9 +34,9 @@ def compare(
     npupipe compare baseline "nightly-{date}" --threshold 1
     npupipe compare -o changes.csv
     """
-    from pipeline.report.comparison import DEFAULT_NOISE_PCT, compare_sweeps
-    from pipeline.report.comparison_text import emit_comparison
+    from pipeline.analysis.comparison import DEFAULT_NOISE_PCT, compare_sweeps
     from pipeline.report.output import check_output
+    from pipeline.report.text.comparison import emit_comparison
 
     check_output(output)
     noise = DEFAULT_NOISE_PCT if noise is None else noise

@@ -31,8 +31,8 @@ def devices(
     """
     from pipeline.errors import InputError
     from pipeline.hardware.devices import bundled_devices, load_device
-    from pipeline.report import devices as views
     from pipeline.report.output import emit
+    from pipeline.report.text import devices as views
 
     chosen = [load_device(sku)] if sku else list(bundled_devices().values())
     if format == DeviceFormat.mlir:

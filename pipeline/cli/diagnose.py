@@ -39,28 +39,28 @@ def diagnose(
     """
     import pyarrow as pa
 
+    from pipeline.analysis.diagnose import diagnose_path, diagnose_stored
+    from pipeline.analysis.settings import load_thresholds
     from pipeline.hardware.devices import load_device
-    from pipeline.jobs.diagnose import diagnose_path, diagnose_stored
-    from pipeline.lake.analysis_settings import load_thresholds
     from pipeline.readers.traces.core_list import parse_cores
     from pipeline.readers.traces.options import ReadOptions
-    from pipeline.report.diagnosis import diagnosis_text
     from pipeline.report.output import check_output, emit
+    from pipeline.report.text.diagnosis import diagnosis_text
 
     check_output(output)
     if name is None and os.path.exists(kernel):  # noqa: PTH110 - Path.exists raises on a case id too long for a file
         reading = ReadOptions(load_device(device) if device else None, parse_cores(cores), clock_mhz)
-        digests, failures = diagnose_path(Path(kernel), reading, load_thresholds(thresholds))
+        diagnoses, failures = diagnose_path(Path(kernel), reading, load_thresholds(thresholds))
     else:
         if thresholds or device or clock_mhz or cores != "all":
             raise InputError(
                 f"{kernel}: no such file or folder, and --thresholds, --device, --clock-mhz and --cores apply to a PATH"
             )
-        digests, failures = [diagnose_stored(lake, kernel, name)], []
+        diagnoses, failures = [diagnose_stored(lake, kernel, name)], []
     if output or format != options.Format.table:
-        emit(pa.concat_tables([digest.findings for digest in digests]), format, output)
+        emit(pa.concat_tables([diagnosis.findings for diagnosis in diagnoses]), format, output)
     else:
-        print("\n\n".join(map(diagnosis_text, digests)))
+        print("\n\n".join(map(diagnosis_text, diagnoses)))
     for failure in failures:
         logging.getLogger("npupipe").warning("failed: %s", failure)
     if failures:

@@ -22,11 +22,11 @@ def evaluate(
     npupipe evaluate my_plans.csv
     npupipe evaluate result_recommend.csv --params theory -o scored.csv
     """
-    from pipeline.bmm import results
-    from pipeline.readers.cases import has_plan, read_cases
+    from pipeline.bmm.tables import results
+    from pipeline.readers.cases.read import has_plan, read_cases
     from pipeline.report.output import check_output
-    from pipeline.report.plans import emit_evaluation
-    from pipeline.report.stated_plans import with_not_followed
+    from pipeline.report.text.plans import emit_evaluation
+    from pipeline.report.text.stated_plans import with_not_followed
 
     check_output(output)
     table = read_cases(plans)

@@ -52,10 +52,10 @@ def ingest(
 
     check_options(workers, scheduler)
     if not scheduler and any(path.is_dir() or ".json" in path.name or path.suffix == ".db" for path in paths):
-        start_early("pipeline.jobs.ingest_task")
+        start_early("pipeline.jobs.ingest.task")
 
-    from pipeline.jobs.ingest import IngestRequest, prepare_ingest, run_ingest
-    from pipeline.jobs.ingest_summary import IngestSummary
+    from pipeline.jobs.ingest.run import IngestRequest, prepare_ingest, run_ingest
+    from pipeline.jobs.ingest.summary import IngestSummary
     from pipeline.readers.traces.core_list import parse_cores
     from pipeline.readers.traces.operands import program_counter
     from pipeline.readers.traces.options import ReadOptions

@@ -66,7 +66,7 @@ def cases_from(
     bias: bool,
     device: str | None,
 ) -> "pa.Table":
-    from pipeline.readers.cases import is_profile, read_cases, shape_cases
+    from pipeline.readers.cases.read import is_profile, read_cases, shape_cases
 
     flags = {name: True for name, on in (("trans_a", trans_a), ("trans_b", trans_b), ("has_bias", bias)) if on}
     if (cases is None) == (not shapes):

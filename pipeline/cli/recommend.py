@@ -30,10 +30,10 @@ def recommend(
     npupipe recommend cases.csv -o result_recommend.csv
     npupipe recommend kernel_details.csv --device Ascend910B2
     """
-    from pipeline.bmm import results
-    from pipeline.readers.cases import is_profile
+    from pipeline.bmm.tables import results
+    from pipeline.readers.cases.read import is_profile
     from pipeline.report.output import check_output
-    from pipeline.report.plans import emit_plans
+    from pipeline.report.text.plans import emit_plans
 
     check_output(output)
     table = options.cases_from(cases, shape, dtype, trans_a, trans_b, bias, device)

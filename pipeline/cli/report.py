@@ -22,7 +22,7 @@ def report(
     npupipe report
     npupipe report --name "nightly-{date}" --baseline release -o tonight.html
     """
-    from pipeline.report.page import write_report
+    from pipeline.report.html.page import write_report
 
     data = write_report(lake, name, baseline, output)
     log = logging.getLogger("npupipe")

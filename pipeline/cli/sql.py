@@ -35,8 +35,8 @@ def sql(
     npupipe sql "FROM runs JOIN mine USING (case_id)" --table mine=mine.csv
     npupipe sql mine.sql -o answer.parquet
     """
+    from pipeline.lake.saved_queries import find_query, list_saved
     from pipeline.report.output import check_output, emit
-    from pipeline.report.saved_queries import find_query, list_saved
 
     check_output(output)
     if saved:
@@ -49,11 +49,11 @@ def sql(
         print(found.text.rstrip())
         return
 
-    from pipeline.report.query import parse_assignments, run_query
+    from pipeline.lake.query import parse_assignments, run_query
 
     own_tables = {}
     for name, path in parse_assignments("--table", table or []).items():
-        from pipeline.report.own_table import read_own_table
+        from pipeline.readers.sheets.own_table import read_own_table
 
         own_tables[name] = read_own_table(Path(path).expanduser())
     try:

@@ -64,13 +64,13 @@ def sweep(
 
     check_options(workers, scheduler)
     if not (dry_run or scheduler):
-        start_early("pipeline.jobs.sweep_task", "numba.np.arraymath")  # The slowest of numba's lazy imports.
+        start_early("pipeline.jobs.sweep.task", "numba.np.arraymath")  # The slowest of numba's lazy imports.
 
     from pipeline.hardware.parameters import parse_overrides
-    from pipeline.jobs.sweep import forecast, run_sweep
-    from pipeline.jobs.sweep_setup import SweepRequest, prepare_sweep
-    from pipeline.report import sweep_summary
+    from pipeline.jobs.sweep.run import forecast, run_sweep
+    from pipeline.jobs.sweep.setup import SweepRequest, prepare_sweep
     from pipeline.report.output import check_output
+    from pipeline.report.text import sweep_summary
 
     check_output(output)
     overrides = parse_overrides(assignments or [])

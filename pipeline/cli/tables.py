@@ -20,8 +20,8 @@ def tables(
     npupipe tables
     npupipe tables bubbles
     """
-    from pipeline.report.catalog import find_table, list_columns, list_tables
     from pipeline.report.output import emit
+    from pipeline.report.text.catalog import find_table, list_columns, list_tables
 
     if name is None:
         emit(list_tables(), format, output)

@@ -39,12 +39,12 @@ def verify(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import pyarrow as pa
 
-    from pipeline.bmm.results import for_each_device
+    from pipeline.bmm.tables.results import for_each_device
     from pipeline.jobs.progress import progress_bar
-    from pipeline.readers.cases import has_plan
+    from pipeline.readers.cases.read import has_plan
     from pipeline.report.output import check_output, emit
-    from pipeline.report.plans import plan_outline, wants_everything
-    from pipeline.sim.verification import FAILED, PASSED, SKIPPED, VERDICTS, plans_to_verify, with_verdicts
+    from pipeline.report.text.plans import plan_outline, wants_everything
+    from pipeline.sim.replay.verification import FAILED, PASSED, SKIPPED, VERDICTS, plans_to_verify, with_verdicts
 
     check_output(output)
     table = options.cases_from(cases, shape, dtype, trans_a, trans_b, bias, device)

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.analysis.derive import analyze_runs
+from pipeline.analysis.settings import Thresholds
 from pipeline.errors import InputError
 from pipeline.hardware.devices import DEFAULT_DEVICE, Device, load_device
 from pipeline.jobs.cluster import TaskFailure, open_cluster
 from pipeline.lake import layout
-from pipeline.lake.analysis import analyze_runs
-from pipeline.lake.analysis_settings import Thresholds
 from pipeline.lake.connection import connect, new_connection
 from pipeline.lake.store import commit_batch, read_batch, writing
 from pipeline.lake.sweeps import read_sweep
@@ -21,7 +21,7 @@ _INPUTS = ("runs", "events", "vendor_summaries", "run_plans")
 log = logging.getLogger("npupipe")
 
 
-class Outcome(NamedTuple):
+class Analysed(NamedTuple):
     runs: int
     events: int
     failed_batches: int
@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
 
 def analyze_sweep(
     lake: Path, sweep: str, thresholds: Thresholds, workers: int | None, scheduler: str | None
-) -> Outcome:
+) -> Analysed:
     """A batch that fails keeps its earlier tables."""
     lake = lake.absolute()
     if (read_sweep(lake, sweep) or {}).get("pruned_at"):
@@ -47,7 +47,7 @@ def analyze_sweep(
                     failed += 1
                 else:
                     runs, events = runs + result[0], events + result[1]
-    return Outcome(runs, events, failed)
+    return Analysed(runs, events, failed)
 
 
 def _has_inputs(lake: Path, sweep: str, batch: str) -> bool:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.errors import InputError
-from pipeline.readers.measurements import holds_timings
-from pipeline.readers.traces.chrome_json import looks_like_trace
+from pipeline.readers.timings.measurements import holds_timings
+from pipeline.readers.traces.chrome.stream import looks_like_trace
 from pipeline.readers.traces.dialects import named_subcore
 from pipeline.readers.traces.summaries import holds_summary
 from pipeline.readers.traces.trace_files import Trace, TraceName, trace_name, traces_from

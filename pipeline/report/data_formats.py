@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.readers.formula_guard import guarded
+from pipeline.readers.sheets.formula_guard import guarded
 
 
 def is_number(kind: pa.DataType) -> bool:

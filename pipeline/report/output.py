@@ -12,7 +12,7 @@ import pyarrow as pa
 from pipeline.atomic_file import replacing
 from pipeline.errors import InputError
 from pipeline.report.data_formats import csv_chunks, json_chunks
-from pipeline.report.text_tables import aligned_chunks, markdown_chunks
+from pipeline.report.text.tables import aligned_chunks, markdown_chunks
 
 Rows: TypeAlias = pa.Table | pa.RecordBatchReader
 

@@ -10,12 +10,12 @@ from pipeline.bmm.plans import ASW, PLAN
 from pipeline.hardware.machine import Machine, load_machine
 from pipeline.jit import source_digest
 from pipeline.records import zeros
-from pipeline.sim.engine import execute
-from pipeline.sim.event_table import event_table
-from pipeline.sim.lowering import lower
+from pipeline.sim.engine.clock import execute
+from pipeline.sim.engine.event_table import event_table
+from pipeline.sim.engine.state import tick
+from pipeline.sim.lower.lowering import lower
+from pipeline.sim.lower.program_size import program_sizes
 from pipeline.sim.program import Program
-from pipeline.sim.program_size import program_sizes
-from pipeline.sim.state import tick
 
 
 class Simulation(NamedTuple):

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.analysis.derive import analyze_runs
 from pipeline.bmm.cases import case_records, case_table
 from pipeline.bmm.plans import STREAM_K
-from pipeline.bmm.search import best_plans
-from pipeline.bmm.timing import time_plans
+from pipeline.bmm.search.best import best_plans
+from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
-from pipeline.lake.analysis import analyze_runs
 from pipeline.lake.connection import new_connection
 from pipeline.sim.simulate import event_bound, simulate
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import pyarrow as pa
 
+from pipeline.analysis.derive import analyze_runs
 from pipeline.events import EVENTS
-from pipeline.lake.analysis import analyze_runs
 from pipeline.lake.connection import new_connection
 
 _OPS = {"CUBE": "MMAD", "VECTOR": "RV_VADD"}

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from pipeline.lake import analysis_inputs
-from pipeline.lake.analysis_steps import AuditError
+from pipeline.analysis import inputs as analysis_inputs
+from pipeline.analysis.steps import AuditError
 from tests.analysis.kernels import analyse, fields, gap, on, wait, work
 
 CHAIN = [work("MTE2", 900, 1500), work("MTE1", 1500, 1600)]

@@ -8,16 +8,16 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pytest
 
+from pipeline.analysis.derive import analyze_runs
+from pipeline.analysis.settings import load_thresholds
 from pipeline.errors import InputError
 from pipeline.events import EVENTS
 from pipeline.jobs import analyze, cluster
-from pipeline.lake.analysis import analyze_runs
-from pipeline.lake.analysis_settings import load_thresholds
 from pipeline.lake.connection import connect, new_connection
 from pipeline.lake.store import commit_batch
 from pipeline.lake.sweeps import begin_sweep, mark_pruned
 from pipeline.readers.discovery import find_inputs
-from pipeline.readers.launch import read_launch
+from pipeline.readers.traces.launch import read_launch
 from tests.analysis.kernels import work
 from tests.readers.traces import writers
 

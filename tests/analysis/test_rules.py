@@ -3,11 +3,11 @@
 import pyarrow as pa
 import pytest
 
+from pipeline.analysis import derive as analysis
+from pipeline.analysis.findings import findings, rules
+from pipeline.analysis.settings import load_thresholds, subtype_names
+from pipeline.analysis.steps import Steps
 from pipeline.events import PIPES
-from pipeline.lake import analysis
-from pipeline.lake.analysis_findings import findings, rules
-from pipeline.lake.analysis_settings import load_thresholds, subtype_names
-from pipeline.lake.analysis_steps import Steps
 from pipeline.lake.connection import new_connection
 from tests.analysis.kernels import analyse
 

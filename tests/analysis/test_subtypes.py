@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.lake.analysis_settings import subtype_names
+from pipeline.analysis.settings import subtype_names
 from tests.analysis.kernels import analyse, gap, mark, on, wait, work
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.bmm import plans as codes
-from pipeline.bmm.timing import time_plans
+from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.records import zeros
 

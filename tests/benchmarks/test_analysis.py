@@ -20,9 +20,9 @@ import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 from pipeline.bmm.cases import case_records, case_table
-from pipeline.bmm.search import best_plans
+from pipeline.bmm.search.best import best_plans
 from pipeline.hardware.machine import load_machine
-from pipeline.lake.analysis import analyze_runs
+from pipeline.analysis.derive import analyze_runs
 from pipeline.lake.connection import new_connection
 from pipeline.sim.simulate import event_bound, simulate
 from tests.analysis.faults import with_run_id

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.bmm.results import stock_results
+from pipeline.bmm.tables.results import stock_results
 from pipeline.hardware.machine import load_machine
 from pipeline.lake import layout
 from pipeline.lake.store import commit_batch, read_batch
 from pipeline.lake.sweeps import begin_sweep, finish_sweep
-from pipeline.readers.measurements import read_measurements
+from pipeline.readers.timings.measurements import read_measurements
 from tests.benchmarks.harness import run_command, show
 from tests.calibration import planted
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from pipeline.readers.discovery import find_inputs
-from pipeline.readers.launch import read_launch
+from pipeline.readers.traces.launch import read_launch
 from tests.benchmarks.harness import best_seconds, run_command, run_python, show
 from tests.readers.traces import writers
 from tests.readers.traces.writers import Instruction
@@ -17,7 +17,7 @@ SCALAR_OPS = ("ADD", "ADD_IMM", "CMP_IMM", "MOV_XD_IMM", "LD_XD_XN", "ST_XD_XN_I
 # The cluster's workers are not this process's children, so the task runs here to have its CPU time and memory measured.
 ONE_TASK = """
 import pathlib, sys, time
-from pipeline.jobs.ingest_task import Batch, Destination, Item, ingest_batch
+from pipeline.jobs.ingest.task import Batch, Destination, Item, ingest_batch
 from pipeline.readers.discovery import find_inputs
 from pipeline.readers.traces.options import ReadOptions
 items = [Item(launch, ReadOptions()) for launch in find_inputs([pathlib.Path("in")]).launches]

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from pipeline.bmm.sampling import random_cases
-from pipeline.readers.cases import read_cases
-from pipeline.readers.sweep_file import load_sweep
+from pipeline.readers.cases.read import read_cases
+from pipeline.readers.sweeps.sweep_file import load_sweep
 from pipeline.report.output import write_table
 from tests.benchmarks.harness import best_seconds, run_command, run_python, show
 
 PROFILE = Path(__file__).parents[2] / "examples" / "op_summary.csv"
-READ = "import sys, pathlib, pipeline.readers.cases as c; c.read_cases(pathlib.Path(sys.argv[1]))"
+READ = "import sys, pathlib, pipeline.readers.cases.read as c; c.read_cases(pathlib.Path(sys.argv[1]))"
 
 
 def split_only(path):

@@ -6,10 +6,10 @@ import pytest
 
 import pipeline
 from pipeline.bmm.cases import case_records
-from pipeline.bmm.results import recommend, warm_up
 from pipeline.bmm.sampling import random_cases
-from pipeline.bmm.search import best_plans
-from pipeline.bmm.timing import time_plans
+from pipeline.bmm.search.best import best_plans
+from pipeline.bmm.tables.results import recommend, warm_up
+from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.report.output import write_table
 from tests.benchmarks.exhaustive import least_ticks

@@ -8,8 +8,8 @@ import numpy as np
 from pipeline.bmm.cases import case_records
 from pipeline.bmm.plans import BRANCHES
 from pipeline.bmm.sampling import random_cases, random_plans
-from pipeline.bmm.search import best_plans, stock_plans
-from pipeline.bmm.timing import time_plans
+from pipeline.bmm.search.best import best_plans, stock_plans
+from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.sim.simulate import event_bound, simulate
 from tests.benchmarks.harness import show

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 from pipeline.bmm.cases import case_records
-from pipeline.bmm.search import best_plans
+from pipeline.bmm.search.best import best_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.lake.store import commit_batch, writing
-from pipeline.readers.cases import read_cases
+from pipeline.readers.cases.read import read_cases
 from pipeline.sim.simulate import event_bound, simulate, warm_up
 from tests.benchmarks.harness import best_seconds, run_command, run_python, show
 from tests.sim import published

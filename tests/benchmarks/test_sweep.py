@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.jobs.batches import cut_batches, estimate
-from pipeline.jobs.sweep_setup import DEFAULT_MAX_EVENTS, DEFAULT_TOP, SweepRequest, prepare_sweep
+from pipeline.jobs.sweep.batches import cut_batches, estimate
+from pipeline.jobs.sweep.setup import DEFAULT_MAX_EVENTS, DEFAULT_TOP, SweepRequest, prepare_sweep
 from pipeline.lake import layout
 from pipeline.lake.connection import connect
 from pipeline.lake.prune import sweep_bytes
 from pipeline.lake.store import commit_batch
 from pipeline.lake.tables.registry import TABLES
-from pipeline.readers.sweep_file import load_sweep
+from pipeline.readers.sweeps.sweep_file import load_sweep
 from tests.benchmarks.harness import Usage, run_command, show
 
 STEP = int(os.environ.get("NIGHTLY_STEP", 10))

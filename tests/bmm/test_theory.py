@@ -5,8 +5,8 @@ import pytest
 
 from pipeline.bmm.cases import case_table
 from pipeline.bmm.plans import BRANCHES
-from pipeline.bmm.results import evaluate, recommend
 from pipeline.bmm.sampling import random_cases
+from pipeline.bmm.tables.results import evaluate, recommend
 from pipeline.hardware.dtypes import DTYPE_BYTES, DTYPES
 from pipeline.hardware.machine import load_machine
 

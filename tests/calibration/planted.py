@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from pipeline.bmm.cases import case_table
-from pipeline.bmm.results import stock_results
+from pipeline.bmm.tables.results import stock_results
 from pipeline.calibration.calibrate import calibrate
 from pipeline.calibration.datasets import find_datasets
 from pipeline.hardware.devices import DEFAULT_DEVICE, load_device
@@ -15,8 +15,8 @@ from pipeline.hardware.machine import load_machine
 from pipeline.lake.store import commit_batch, write_sweep_tables
 from pipeline.lake.sweeps import begin_sweep, finish_sweep
 from pipeline.readers.discovery import find_inputs
-from pipeline.readers.launch import read_launch
-from pipeline.readers.measurements import read_measurements
+from pipeline.readers.timings.measurements import read_measurements
+from pipeline.readers.traces.launch import read_launch
 
 DATASHEET = load_machine(params="datasheet")
 GHZ, PEAK_TFLOPS = 1.65, 432.5376

@@ -2,7 +2,8 @@
 
 from contextlib import nullcontext
 
-from pipeline.jobs import cluster, sweep
+from pipeline.jobs import cluster
+from pipeline.jobs.sweep import run as sweep
 
 
 class InProcess:

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.errors import InputError
-from pipeline.readers.table_file import read_sheet
+from pipeline.readers.sheets.table_file import read_sheet
 from pipeline.report.output import emit, write_table
-from pipeline.report.text_tables import aligned_chunks
+from pipeline.report.text.tables import aligned_chunks
 
 TABLE = pa.table({"name": ["a", "b|c"], "count": [12345678901, None], "time": [1.5, 1234567.891], "ok": [True, False]})
 ADVICE = "bound by GM reads: a tile of 256x256 would cut them by 1234567 bytes, if it fitted in L1"

@@ -2,7 +2,7 @@
 
 from pipeline.bmm.cases import case_records, case_table
 from pipeline.bmm.plans import ASW, PLAN
-from pipeline.bmm.timing import time_plans
+from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.records import zeros
 
@@ -54,6 +54,6 @@ def spans(simulation, pipe, kind="work", core=0, subcore="AIC"):
 
 def run_uncompiled(monkeypatch):
     for module in ("lowering", "program_size"):
-        monkeypatch.setattr(f"pipeline.sim.{module}.compiled_if", lambda _, function: function)
-    for module in ("state", "engine", "event_table"):
-        monkeypatch.setattr(f"pipeline.sim.{module}.compiled", lambda function: function)
+        monkeypatch.setattr(f"pipeline.sim.lower.{module}.compiled_if", lambda _, function: function)
+    for module in ("state", "clock", "event_table"):
+        monkeypatch.setattr(f"pipeline.sim.engine.{module}.compiled", lambda function: function)

@@ -11,8 +11,8 @@ import pytest
 
 from pipeline.lake.store import commit_batch, writing
 from pipeline.lake.sweeps import begin_sweep
-from pipeline.sim import verification
-from pipeline.sim.hazards import ReplayError
+from pipeline.sim.replay import verification
+from pipeline.sim.replay.hazards import ReplayError
 from pipeline.sim.simulate import simulate
 from tests.sim.kernels import DATASHEET, kernel
 

@@ -11,14 +11,14 @@ import pipeline.sim
 from pipeline.bmm.cases import case_records
 from pipeline.bmm.plans import BRANCHES, STREAM_K
 from pipeline.bmm.sampling import random_cases, random_plans
-from pipeline.bmm.search import best_plans, stock_plans
-from pipeline.bmm.timing import time_plans
+from pipeline.bmm.search.best import best_plans, stock_plans
+from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import load_machine
-from pipeline.sim.event_table import SCHEMA
+from pipeline.sim.engine.event_table import SCHEMA
 from pipeline.sim.places import PC_LABELS
+from pipeline.sim.replay.verification import verify_plan
 from pipeline.sim.simulate import event_bound, simulate
-from pipeline.sim.verification import verify_plan
 
 CHIPS = [("Ascend950PR_9589", "default"), ("Ascend950PR_9589", "theory"), ("Ascend910B2", "default")]
 
@@ -108,7 +108,7 @@ def test_every_plan_computes_the_product(device):
 
 
 def test_the_simulator_takes_only_records_from_the_model():
-    for path in Path(pipeline.sim.__file__).parent.glob("*.py"):
+    for path in Path(pipeline.sim.__file__).parent.rglob("*.py"):
         if path.name != "verification.py":  # It asks the model which plans to check.
             modules = {
                 node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)

@@ -2,10 +2,10 @@
 
 import math
 
-from pipeline.bmm.branches.seeds import outline, outline_batches
-from pipeline.bmm.branches.special import as_vector_plan
 from pipeline.bmm.cases import BATCH_AXES, Case
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_ITEM, SPECIAL, Plan
+from pipeline.bmm.search.seeds import outline, outline_batches
+from pipeline.bmm.search.special import as_vector_plan
 from pipeline.bmm.stock.problem import Problem, elements
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_down, round_up
 from pipeline.hardware.machine import Chip

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from pipeline.bmm.plan_columns import named
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_ITEM, SPECIAL, STREAM_K, STREAMED
+from pipeline.bmm.tables.plan_columns import named
 from pipeline.hardware.dtypes import FP32
 from pipeline.records import Records
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from pipeline.bmm.branches.seeds import outline
 from pipeline.bmm.cases import Case
 from pipeline.bmm.plans import Plan
+from pipeline.bmm.search.seeds import outline
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
 from pipeline.hardware.dtypes import DTYPE_BYTES, FP32
 from pipeline.hardware.machine import Chip

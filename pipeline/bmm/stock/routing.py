@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.bmm import constraints, plans
-from pipeline.bmm.branches.special import vector_plan
 from pipeline.bmm.cases import Case
 from pipeline.bmm.nest import can_fold, nest_of
 from pipeline.bmm.plans import PER_CORE, PLAN, STREAMED, Plan
+from pipeline.bmm.search.special import vector_plan
 from pipeline.bmm.stock import asw, batched, stand_ins
 from pipeline.bmm.stock import problem as strategy
 from pipeline.bmm.stock.problem import Problem, problem_of, set_bypass

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from pipeline.bmm.result_columns import RESULT_COLUMNS
+from pipeline.bmm.tables.result_columns import RESULT_COLUMNS
 from pipeline.columns import Column, TableSchema
 from pipeline.lake.tables.runs import CASE_KEY, RUNS
 

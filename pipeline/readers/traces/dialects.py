@@ -1,11 +1,11 @@
-"""The dialects of instruction trace. To add one, add an entry here; a new `args` key also goes in chrome_json.Args."""
+"""The dialects of instruction trace. To add one, add an entry; a new `args` key also goes in chrome.stream.Args."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from pipeline.readers.traces.chrome_json import Event
+from pipeline.readers.traces.chrome.stream import Event
 from pipeline.readers.traces.sites import Outcome, classify
 
 VECTOR_SIDE = "?"  # A track that mixes the vector units and their queue.
@@ -19,7 +19,7 @@ class Track(NamedTuple):
     thread: str
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     track: str  # The pipe, as the dialect spells it.
     subcore: str | None = None
     core: int | None = None
@@ -31,7 +31,7 @@ class Dialect:
     name: str
     backend: str
     recognises: Callable[[Event], bool]  # The first entry that recognises an event wins.
-    locate: Callable[[Track], Place]
+    locate: Callable[[Track], Position]
     time: Literal["ticks", "npusim_us", "msprof_us"]
     pc_key: str = "pc"
     text_key: str = "arguments"
@@ -58,9 +58,9 @@ def named_subcore(text: str) -> tuple[int, str] | None:
     return (int(match[1]), _SUBCORES[match[2].lower()]) if match else None
 
 
-def _split_name(name: object) -> Place:
+def _split_name(name: object) -> Position:
     match = _NPUSIM_NAME.fullmatch(str(name or "")[:200])
-    return Place(match[2], match[1]) if match else Place("")
+    return Position(match[2], match[1]) if match else Position("")
 
 
 def _process_name(event: Event) -> str:
@@ -77,32 +77,32 @@ def _is_npusim_lite(event: Event) -> bool:
     return isinstance(event.tid, str) and _is_npusim(event)
 
 
-def _locate_npusim(track: Track) -> Place:
+def _locate_npusim(track: Track) -> Position:
     process, thread = _split_name(track.process), _split_name(track.thread or track.tid)
     name = thread.track if process.track == "QUEUE_EVENTS" else process.track or _split_name(track.lane).track
-    return Place(name, process.subcore or thread.subcore)
+    return Position(name, process.subcore or thread.subcore)
 
 
-def _locate_merged(track: Track) -> Place:
+def _locate_merged(track: Track) -> Position:
     match = _MERGED_PID.fullmatch(str(track.pid))
     name = _split_name(track.lane).track if track.lane else "MERGED_TRACE"  # Only instructions have a lane.
-    return Place(name, match[3], int(match[2]), match[1] or "") if match else Place(name)
+    return Position(name, match[3], int(match[2]), match[1] or "") if match else Position(name)
 
 
-def _locate_old(track: Track) -> Place:
-    return Place(_split_name(track.process).track or _OLD_PIDS.get(_number(track.pid), ""))
+def _locate_old(track: Track) -> Position:
+    return Position(_split_name(track.process).track or _OLD_PIDS.get(_number(track.pid), ""))
 
 
-def _locate_msprof_subcore(track: Track) -> Place:
+def _locate_msprof_subcore(track: Track) -> Position:
     pid = _number(track.pid)
     if pid == 0:  # On the Ascend 950 every vector unit gets this pid, under the name of one of them.
-        return Place(VECTOR_SIDE)
-    return Place(track.process or _MSPROF_PIDS.get(pid, ""))
+        return Position(VECTOR_SIDE)
+    return Position(track.process or _MSPROF_PIDS.get(pid, ""))
 
 
-def _locate_by_strings(track: Track) -> Place:
+def _locate_by_strings(track: Track) -> Position:
     core, subcore = named_subcore(str(track.pid)) or (None, None)
-    return Place(str(track.tid), subcore, core)
+    return Position(str(track.tid), subcore, core)
 
 
 def _number(pid: int | str | None) -> int:

@@ -16,7 +16,7 @@ import pyarrow as pa
 from pipeline.errors import InputError
 from pipeline.events import SUBCORES
 from pipeline.readers.traces import limits
-from pipeline.readers.traces.chrome_json import Scalar
+from pipeline.readers.traces.chrome.stream import Scalar
 from pipeline.readers.traces.clock import NPUSIM_MHZ
 from pipeline.readers.traces.normalize import (
     OUTCOMES,

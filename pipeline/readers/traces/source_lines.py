@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pipeline.errors import InputError
-from pipeline.readers.traces.chrome_json import read_side_file
+from pipeline.readers.traces.chrome.stream import read_side_file
 from pipeline.readers.traces.operands import program_counter, whole_number
 
 SourceLine = tuple[str, int, str | None]  # File, line and function.

@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.readers.traces import limits
-from pipeline.readers.traces.chrome_json import read_side_file
+from pipeline.readers.traces.chrome.stream import read_side_file
 
 Figure = float | str | None
 

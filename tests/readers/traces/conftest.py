@@ -1,7 +1,7 @@
 import pytest
 
 from pipeline.readers.discovery import find_inputs
-from pipeline.readers.launch import read_launch
+from pipeline.readers.traces.launch import read_launch
 
 
 @pytest.fixture

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from pipeline.errors import InputError
 from pipeline.readers.discovery import find_inputs
-from pipeline.readers.launch import NothingToReadError, read_launch
-from pipeline.readers.traces import chrome_json, limits
+from pipeline.readers.traces import limits
+from pipeline.readers.traces.chrome import stream
+from pipeline.readers.traces.launch import NothingToReadError, read_launch
 from tests.readers.traces import writers
 
 EVENTS = writers.npusim_events(writers.cube_kernel(3))
@@ -41,7 +42,7 @@ def test_every_ordinary_form_gives_the_same_events(form, block_bytes, tmp_path, 
     path = tmp_path / "trace_core0.json"
     path.write_text(CLEAN)
     clean = read()["events"].drop_columns("run_id").to_pylist()
-    monkeypatch.setattr(chrome_json, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(stream, "BLOCK_BYTES", block_bytes)
     path.write_bytes(FORMS[form].encode())
     assert read()["events"].drop_columns("run_id").to_pylist() == clean
 
@@ -121,7 +122,7 @@ def test_a_warm_up_launch_and_unselected_cores_are_no_failure(tmp_path, read):
 
 
 VALUES = st.none() | st.integers() | st.floats() | st.text(max_size=6) | st.sampled_from([*"BEMXisf", [], {}, "0x10"])
-KEYS = st.sampled_from([*chrome_json.Event.__struct_fields__, *chrome_json.Args.__struct_fields__])
+KEYS = st.sampled_from([*stream.Event.__struct_fields__, *stream.Args.__struct_fields__])
 
 
 @settings(max_examples=60)
@@ -131,7 +132,7 @@ def test_any_value_anywhere_is_accounted_for_or_refused(tmp_path_factory, change
     for index, key, value in changes:
         event = events[index]
         args = event.get("args")
-        (event if key in chrome_json.Event.__struct_fields__ or not isinstance(args, dict) else args)[key] = value
+        (event if key in stream.Event.__struct_fields__ or not isinstance(args, dict) else args)[key] = value
     path = writers.write_json(tmp_path_factory.getbasetemp() / "fuzzed.json", events)
     try:
         tables = read_launch(find_inputs([path]).launches[0])

@@ -5,12 +5,12 @@ from contextlib import closing
 import pyarrow as pa
 import pytest
 
+from pipeline.analysis.derive import analyze_runs
 from pipeline.errors import InputError
 from pipeline.hardware.devices import load_device
-from pipeline.lake.analysis import analyze_runs
 from pipeline.lake.connection import new_connection
 from pipeline.readers.discovery import find_inputs
-from pipeline.readers.launch import read_launch
+from pipeline.readers.traces.launch import read_launch
 from tests.readers.traces import writers
 from tests.readers.traces.writers import WRITERS, Instruction, cube_kernel, named, vector_kernel, write_json
 

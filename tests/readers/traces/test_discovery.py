@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.errors import InputError
 from pipeline.readers.discovery import find_inputs
-from pipeline.readers.launch import read_launch
+from pipeline.readers.traces.launch import read_launch
 from tests.readers.traces import writers
 from tests.readers.traces.writers import cube_kernel, npusim_events, report_folder, write_json
 

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.errors import InputError
 from pipeline.readers.discovery import find_inputs
-from pipeline.readers.launch import NothingToReadError
+from pipeline.readers.traces.launch import NothingToReadError
 from tests.readers.traces.test_dialects import rows
 from tests.readers.traces.writers import write_json
 

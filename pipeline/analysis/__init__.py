@@ -1,0 +1,1 @@
+"""Runs the SQL over events; diagnosis; comparison."""

@@ -1,0 +1,60 @@
+"""Gathers what `diagnose` says of one run from the derived tables, stored or fresh."""
+
+from typing import Any, NamedTuple
+
+import duckdb
+import pyarrow as pa
+
+from pipeline.analysis.derive import summary_bound
+from pipeline.analysis.settings import Thresholds
+from pipeline.lake.tables.runs import RUNS
+from pipeline.resources import read_sql
+
+Row = dict[str, Any]
+
+DIAGNOSIS_TABLES = ("diagnoses", "run_metrics", "periodicity", "bubbles", "source_lines", "vendor_summaries")
+
+
+class Diagnosis(NamedTuple):
+    run: Row
+    findings: pa.Table
+    metrics: Row | None  # None for a run without events.
+    bound: Row | None  # From the metrics, or else from the vendor's summary.
+    periodicity: Row | None  # Of the critical sub-core.
+    key_bubbles: list[Row]
+    utilizations: list[Row]  # From the vendor's summary, the busiest pipe first.
+
+
+_PERIODICITY = """
+SELECT periodicity.* FROM periodicity JOIN run_metrics USING (run_id)
+WHERE run_id = $run_id AND core = critical_core AND subcore = critical_subcore
+"""
+_UTILIZATIONS = """
+SELECT split_part(key, '.', 3) AS pipe, value FROM vendor_summaries
+WHERE run_id = $run_id AND key LIKE 'pipe_utilization.pipeline_util_summary.%.mean' AND value IS NOT NULL
+ORDER BY value DESC, pipe
+"""
+
+
+def gather_diagnosis(
+    connection: duckdb.DuckDBPyConnection, run: Row, thresholds: Thresholds | None = None
+) -> Diagnosis:
+    """`connection` has the DIAGNOSIS_TABLES, of one sweep at most."""
+
+    def select(query: str) -> pa.Table:
+        return connection.sql(query, params={"run_id": run["run_id"]}).to_arrow_table()
+
+    bound = metrics = next(iter(select("FROM run_metrics WHERE run_id = $run_id").to_pylist()), None)
+    if metrics is None:
+        summary = select("FROM vendor_summaries WHERE run_id = $run_id")
+        tables = {"runs": pa.Table.from_pylist([run], RUNS.arrow), "vendor_summaries": summary}
+        bound = next(iter(summary_bound(connection, tables, thresholds).to_pylist()), None)
+    return Diagnosis(
+        run,
+        select("FROM diagnoses WHERE run_id = $run_id ORDER BY rank"),
+        metrics,
+        bound,
+        next(iter(select(_PERIODICITY).to_pylist()), None),
+        select(read_sql("diagnosis/key_bubbles.sql")).to_pylist(),
+        select(_UTILIZATIONS).to_pylist(),
+    )

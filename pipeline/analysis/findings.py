@@ -1,0 +1,64 @@
+"""Hands the rules of configs/diagnosis_rules.toml to SQL, and words the findings that come back."""
+
+from string import Formatter
+from typing import Any
+
+import pyarrow as pa
+
+from pipeline.analysis.steps import Steps
+from pipeline.resources import read_config
+
+_DEFAULTS = {"severity": "fault", "step": 2, "stops": False, "fallback": False, "gain": "NULL", "fits": "true"}
+_UNKNOWN_FIT = " Whether that fits cannot be told without the kernel's plan and device."
+
+
+class _Unknown:
+    def __format__(self, _: str) -> str:
+        return "unknown"
+
+
+def rules() -> list[dict[str, Any]]:
+    return [_DEFAULTS | {"name": name} | rule for name, rule in read_config("diagnosis_rules.toml").items()]
+
+
+def findings(steps: Steps) -> pa.Table:
+    """The rows of `diagnoses` for the table `facts`."""
+    catalogue = rules()
+    names = [rule["name"] for rule in catalogue]
+    order = [
+        {"rule": code, "step": rule["step"], "stops": rule["stops"], "is_fallback": rule["fallback"]}
+        | {
+            "is_note": rule["severity"] == "note",
+            "replaces": names.index(rule["replaces"]) if "replaces" in rule else -1,
+        }
+        for code, rule in enumerate(catalogue)
+    ]
+    steps.provide({"rules": pa.Table.from_pylist(order)})
+    tests = ", ".join(
+        f"{{rule: {code}, holds: {rule['when']}, gain: ({rule['gain']})::DOUBLE, fits: {rule['fits']}}}"
+        for code, rule in enumerate(catalogue)
+    )
+    steps.run("diagnosis/findings", RULES=steps.fill(tests))  # `result` would plan this long query twice.
+    found = steps.select("FROM findings")
+    quoted = {name for rule in catalogue for _, name, _, _ in Formatter().parse(rule["evidence"]) if name}
+    facts = {
+        row["run"]: {name: _Unknown() if value is None else value for name, value in row.items()}
+        for row in steps.select(f"SELECT run, {', '.join(quoted)} FROM facts").to_pylist()
+    }
+    matched = [catalogue[code] for code in found["rule"].to_pylist()]
+    texts = {
+        "rule": [rule["name"] for rule in matched],
+        **{field: [rule.get(field) for rule in matched] for field in ("severity", "title", "subtype", "guide")},
+        "evidence": [
+            rule["evidence"].format_map(facts[run]) for rule, run in zip(matched, found["run"].to_pylist(), strict=True)
+        ],
+        "advice": list(map(_advice, matched, found["fits"].to_pylist())),
+    }
+    numbers = {name: found[name] for name in ("run", "rank", "gain_share", "gain_ticks")}
+    return pa.table(numbers | {name: pa.array(values, pa.string()) for name, values in texts.items()})
+
+
+def _advice(rule: dict[str, Any], fits: bool | None) -> str:
+    if fits is None:
+        return rule["advice"] + _UNKNOWN_FIT
+    return rule["advice" if fits else "otherwise"]

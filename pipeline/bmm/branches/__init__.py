@@ -1,1 +1,0 @@
-"""The families of plans that the search considers."""

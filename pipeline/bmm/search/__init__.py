@@ -1,0 +1,1 @@
+"""Proposes plans for each branch, and finds a case's fastest."""

@@ -1,0 +1,101 @@
+"""Branches that deal output tiles to the cores: ToMatmul, ASW_Basic and its reduced form, and StreamK."""
+
+from pipeline.bmm.buffers import even_cut, k_unit
+from pipeline.bmm.cases import Case
+from pipeline.bmm.constraints import can_slice_k
+from pipeline.bmm.nest import can_fold
+from pipeline.bmm.plans import PER_CORE, STREAM_K, TO_MATMUL
+from pipeline.bmm.search.seeds import longest_side, outline, widest_tile
+from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
+from pipeline.hardware.costs import operand_bytes
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+from pipeline.records import Records
+
+TILE_HEIGHTS = (1024, 512, 384, 320, 256, 208, 176, 144, 128, 96, 80, 64, 48, 32, 16)
+SLICED_TILE_COUNTS = (1, 2, 3, 4, 6, 8, 16)  # Multiples of the fewest tiles that cover a side.
+
+
+@jitable
+def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Records, count: int) -> int:
+    """For each height: the widest tiles with one and two L0C stages, and those that fill the last round."""
+    fold = branch == TO_MATMUL
+    batch, m = (1, case.batch * case.m) if fold else (case.batch, case.m)
+    hold_a = (fold or case.batch_a == 1) and 4 * operand_bytes(case.dtype_a, m, case.k) <= 3 * chip.l1
+    hold_b = case.batch_b == 1 and 4 * operand_bytes(case.dtype_b, case.n, case.k) <= 3 * chip.l1
+    tallest = longest_side(chip.l0a, case.dtype_a)
+    first = count
+    for height in TILE_HEIGHTS:
+        tile_m = even_cut(m, min(height, tallest), FRACTAL)
+        widest = widest_tile(chip, case, tile_m, 1)
+        if widest == 0 or _already_proposed(seeds, first, count, tile_m, 0):
+            continue
+        rows = batch * ceil_div(m, tile_m)
+        single = ceil_div(case.n, widest)
+        double = ceil_div(case.n, max(widest_tile(chip, case, tile_m, 2), FRACTAL))
+        single_filled, double_filled = _filling(rows, single, cores), _filling(rows, double, cores)
+        next_filled = _filling(rows, double_filled + 1, cores)
+        half_filled = (round_up(rows * single + cores // 2, cores) - cores // 2) // rows  # Its last round cuts well.
+        for columns in (single, half_filled, single_filled, double, double_filled, next_filled):
+            tile_n = padded(ceil_div(case.n, columns))
+            if _already_proposed(seeds, first, count, tile_m, tile_n):
+                continue
+            items = rows * ceil_div(case.n, tile_n)
+            for held in range(3):
+                if held == 0 or (items > cores and (hold_a if held == 1 else hold_b)):
+                    plan = seeds[count]
+                    outline(plan, case, branch, min(cores, items), tile_m, tile_n)
+                    plan.fold_batch = fold
+                    plan.hold_a, plan.hold_b = PER_CORE * (held == 1), PER_CORE * (held == 2)
+                    count += 1
+    return count
+
+
+@jitable
+def _already_proposed(seeds: Records, first: int, count: int, tile_m: int, tile_n: int) -> bool:
+    """Looks back over the seeds of the latest height. A `tile_n` of 0 matches any."""
+    for index in range(count - 1, first - 1, -1):
+        if seeds[index].base_m != tile_m:
+            break
+        if tile_n == 0 or seeds[index].base_n == tile_n:
+            return True
+    return False
+
+
+@jitable
+def _filling(rows: int, columns: int, cores: int) -> int:
+    """The most tile columns that take no more rounds than `columns` do."""
+    return round_up(rows * columns, cores) // rows
+
+
+@jitable
+def propose_stream_k(chip: Chip, case: Case, seeds: Records, count: int) -> int:
+    """Few enough tiles for two or more K slices each, in one round."""
+    unit = k_unit(case)
+    if not can_slice_k(chip, case) or case.k <= unit:
+        return count
+    fold = can_fold(case)
+    batch, m = (1, case.batch * case.m) if fold else (case.batch, case.m)
+    fewest_rows = ceil_div(m, min(512, longest_side(chip.l0a, case.dtype_a)))
+    previous_m = 0
+    for row_factor in SLICED_TILE_COUNTS:
+        tile_m = padded(ceil_div(m, fewest_rows * row_factor))
+        rows, widest = batch * ceil_div(m, tile_m), widest_tile(chip, case, tile_m, 1)
+        if 2 * rows > chip.cube_cores:
+            break
+        if tile_m == previous_m or widest == 0:
+            continue
+        previous_m, previous_n = tile_m, 0
+        for column_factor in SLICED_TILE_COUNTS:
+            tile_n = padded(ceil_div(case.n, ceil_div(case.n, widest) * column_factor))
+            tiles = rows * ceil_div(case.n, tile_n)
+            if 2 * tiles > chip.cube_cores:
+                break
+            if tile_n != previous_n:
+                previous_n = tile_n
+                slice_k = round_up(ceil_div(case.k, chip.cube_cores // tiles), unit)
+                plan = seeds[count]
+                outline(plan, case, STREAM_K, tiles * ceil_div(case.k, slice_k), tile_m, tile_n)
+                plan.fold_batch, plan.single_core_k = fold, slice_k
+                count += 1
+    return count

@@ -1,0 +1,1 @@
+"""Plans and their times as columns, for users to read and write."""

@@ -1,0 +1,76 @@
+"""Says what limits a plan and what a change would save. Every figure is the model's, for the changed case."""
+
+import numpy as np
+
+from pipeline.bmm.plans import SPECIAL
+from pipeline.bmm.timing.total import REDUCE, time_plans
+from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, DTYPES, FP8, FP32, HF32, INT8
+from pipeline.hardware.machine import Machine
+from pipeline.records import Records
+
+# In the order of BOTTLENECKS, and then the launch.
+_LIMITS = (
+    "GM reads", "L2 reads and load commands", "L1-to-L0 loads", "MMAD work", "Output writes", "Scalar issue",
+    "StreamK's reduction", "Launch",
+)  # fmt: skip
+_LEAST_SHARE = 0.02  # A smaller gain is within the model's error.
+
+
+def advise(cases: Records, plans: Records, timings: Records, machine: Machine, stock_ticks: np.ndarray) -> list[str]:
+    changes, savings = _changes(cases, plans, timings, machine)
+    total = np.maximum(timings.total, 1e-9)
+    slowest = np.maximum(timings.steady, np.where(timings.bottleneck == REDUCE, timings.reduce, 0))
+    short = timings.launch > slowest
+    savings[:-1, short] = 0  # No faster stage makes much of a kernel that is mostly its launch.
+    # The first change that is worth making, since they come in order of how little they ask of the user.
+    worthwhile = savings >= _LEAST_SHARE * total
+    worthwhile[-1] |= ~worthwhile.any(axis=0)
+    chosen = worthwhile.argmax(axis=0)
+    columns = (
+        np.where(short, len(_LIMITS) - 1, timings.bottleneck),
+        np.maximum(slowest, timings.launch) / total,
+        np.where(stock_ticks - total >= _LEAST_SHARE * stock_ticks, stock_ticks - total, 0) / machine.clock_mhz,
+        chosen,
+        savings[chosen, np.arange(len(chosen))] / machine.clock_mhz,
+    )
+    return [
+        f"{_LIMITS[limit]}: {share:.0%} of the time; "
+        + (f"this plan saves {_us(gain)} on the stock one; " if gain else "")
+        + f"{changes[change]} would save {_us(saving)}"
+        for limit, share, gain, change, saving in zip(*(column.tolist() for column in columns), strict=True)
+    ]
+
+
+def _us(time: float) -> str:
+    return f"{time:.3g} µs" if time < 100 else f"{time:.0f} µs"
+
+
+def _changes(cases: Records, plans: Records, timings: Records, machine: Machine) -> tuple[list[str], np.ndarray]:
+    """Each change's name, and the ticks that it saves in every row with the same tiles."""
+    narrow = FP8 if "fp8" in machine.input_dtypes else INT8
+    size_a, size_c = DTYPE_BYTES[cases.dtype_a], DTYPE_BYTES[cases.dtype_c]
+    trials: dict[str, tuple[np.ndarray, dict[str, int]]]
+    trials = {
+        "storing B in NZ format": (~cases.b_nz & (size_a == 2), {"b_nz": True}),
+        "hf32 in place of fp32": (cases.dtype_a == FP32, {"dtype_a": HF32, "dtype_b": HF32}),
+        "bf16 inputs": (cases.dtype_a == HF32, {"dtype_a": BF16, "dtype_b": BF16}),
+        "a 16-bit output": (size_c == 4, {"dtype_c": BF16}),
+        f"{DTYPES[narrow]} inputs (a quantised operator)": (size_a == 2, {"dtype_a": narrow, "dtype_b": narrow}),
+    }
+    savings = np.zeros((len(trials) + 1, len(cases)))
+    for saved, (applies, fields) in zip(savings, trials.values(), strict=False):
+        one_cube_type = (cases.dtype_a == cases.dtype_b) & (plans.branch != SPECIAL)
+        rows = np.flatnonzero(applies & (timings.violations == 0) & (one_cube_type | ("dtype_c" in fields)))
+        changed = cases[rows]
+        for name, value in fields.items():
+            changed[name] = value
+        rescaled = plans[rows]
+        if "dtype_a" in fields:  # Loads and steps keep their bytes.
+            for name in ("k_l1", "base_k"):
+                rescaled[name] *= (size_a[rows] / DTYPE_BYTES[changed.dtype_a]).astype(np.int64)
+        after = time_plans(changed, rescaled, machine)
+        # A timing method's launch cost goes by dtype, and is no saving.
+        gain = (timings.total - timings.launch)[rows] - (after.total - after.launch)
+        saved[rows] = np.where(after.violations == 0, gain, 0)
+    savings[-1] = timings.launch + timings.drain
+    return [*trials, "fusing it with the next kernel, to hide launch and drain,"], savings

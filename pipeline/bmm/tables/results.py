@@ -1,0 +1,221 @@
+"""Recommendation tables: the best plans for cases, and scores for given plans."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.bmm.cases import CASES, case_records, case_table, named_devices, require_supported
+from pipeline.bmm.compiling import SAMPLE, precompile
+from pipeline.bmm.constraints import MESSAGES
+from pipeline.bmm.plans import BRANCHES, SPECIAL
+from pipeline.bmm.search.best import ANY_BRANCH, best_plans
+from pipeline.bmm.search.refusals import why_no_plan
+from pipeline.bmm.stock.limits import beyond_stock
+from pipeline.bmm.stock.problem import STRATEGIES
+from pipeline.bmm.stock.routing import MANY_CASES, StockChoices, stock_choices
+from pipeline.bmm.tables.advice import advise
+from pipeline.bmm.tables.plan_columns import PLAN_COLUMNS, branch_name, clipped, named, plan_values
+from pipeline.bmm.tables.result_columns import FOOTPRINT_COLUMNS, RESULT_COLUMNS, TIMING_COLUMNS
+from pipeline.bmm.tables.user_plans import plan_records
+from pipeline.bmm.timing.total import BOTTLENECKS, time_plans
+from pipeline.hardware.dtypes import DTYPE_BYTES
+from pipeline.hardware.machine import Machine, load_machine
+from pipeline.records import Records
+
+_BOUND_TYPES = ("memory", "memory", "memory", "compute", "write-out", "compute", "reduce")  # As BOTTLENECKS.
+_ONLY_IF_FEASIBLE = (*(column.name for column in TIMING_COLUMNS), "bound_type", "advice", "speedup_vs_vendor")
+_COMPARED_TERMS = tuple(column.name for column in TIMING_COLUMNS if column.name.startswith("t_"))
+_COMPARED_PLAN = tuple(
+    f"plan_{name}"
+    for name in ("branch", "used_core_num", "base_m", "base_n", "base_k", "k_l1", "tail_strategy", "b_l1")
+)
+
+
+def recommend(
+    table: pa.Table,
+    machine: Machine,
+    top: int = 1,
+    branch: str | None = None,
+    with_stock: bool = False,
+    through_api: bool = True,
+) -> pa.Table:
+    """The `top` fastest distinct plans of each case, and with `with_stock` the stock plan too.
+
+    A case for which `branch` has no plan keeps one infeasible row that says why.
+    """
+    cases, stock = _prepare(table, machine, through_api)
+    only = ANY_BRANCH if branch is None else BRANCHES.index(branch_name(branch))
+    ranked, counts = best_plans(cases, machine, top, only, stock.plans)
+    is_stock = ranked == stock.plans[:, None]
+    wanted = np.arange(ranked.shape[1] + 1) < counts[:, None]
+    # The last column is the stock plan, which also stands in for the plan that a branch does not have.
+    wanted[:, -1] = (counts == 0) | (with_stock & ~is_stock.any(axis=1))
+    rows, places = np.nonzero(wanted)
+    unranked = places == ranked.shape[1]
+    plans = ranked[rows, np.where(unranked, 0, places)]
+    plans[unranked] = stock.plans[rows[unranked]]
+    result = _describe(table, cases, stock, rows, plans, machine)
+    result = _replaced(result, {"rank": pa.array(places + 1, pa.int32(), mask=unranked)})
+    if branch is not None and not with_stock and not counts.all():
+        reasons = [None if counts[row] else why_no_plan(machine.chips[0], cases[row], only) for row in rows.tolist()]
+        result = _without_plans(result, pa.array(reasons, pa.string()), BRANCHES[only])
+    return result
+
+
+def stock_results(table: pa.Table, machine: Machine) -> pa.Table:
+    cases, stock = _prepare(table, machine)
+    return _describe(table, cases, stock, np.arange(len(cases)), stock.plans, machine)
+
+
+def evaluate(table: pa.Table, machine: Machine) -> pa.Table:
+    """The plan in each row's plan_ columns, beside the best one for its case."""
+    cases, stock = _prepare(table, machine)
+    rows = np.arange(len(cases))
+    given = _describe(table, cases, stock, rows, plan_records(table, cases, machine), machine)
+    best_plan = best_plans(cases, machine, stock=stock.plans).plans[:, 0].copy()
+    best = _describe(table.select(CASES.arrow.names), cases, stock, rows, best_plan, machine)
+    compared = {f"best_{name.removeprefix('plan_')}": best[name] for name in (*_COMPARED_PLAN, *_COMPARED_TERMS)}
+    compared["slowdown_vs_best"] = pc.divide(given["t_total"], best["t_total"])
+    advice = [
+        own
+        if time is None or time < 1.02 * best_time
+        else f"{own.partition(';')[0]}; {branch} on {cores} cores with tiles of {m} x {n} x {k}, k_l1 {k_l1} and last "
+        f"round {tail} would save {time - best_time:.3g} µs"
+        for own, time, best_time, branch, cores, m, n, k, k_l1, tail in zip(
+            given["advice"].to_pylist(),
+            given["t_total"].to_pylist(),
+            *(best[name].to_pylist() for name in ("t_total", *_COMPARED_PLAN[:-1])),
+            strict=True,
+        )
+    ]
+    return _replaced(given, compared | {"advice": pa.array(advice, pa.string())})
+
+
+def for_each_device(
+    table: pa.Table,
+    device: str | None,
+    machine_for: Callable[[str | None], Machine],
+    score: Callable[[pa.Table, Machine], pa.Table],
+) -> pa.Table:
+    """Scores each row on the chip that it names, unless `device` names one for all."""
+    chips = named_devices(table) if device is None else None
+    if chips is None:
+        return score(table, machine_for(device))
+    skus = np.array(chips)
+    rows_by_sku = {sku: np.flatnonzero(skus == sku) for sku in dict.fromkeys(chips)}
+    return in_case_order((rows, score(table.take(rows), machine_for(sku))) for sku, rows in rows_by_sku.items())
+
+
+def in_case_order(parts: Iterable[tuple[np.ndarray, pa.Table]]) -> pa.Table:
+    """Joins the results for parts of one case table. Each comes with the rows of that table that it was given."""
+    tables = [_replaced(part, {"case_row": rows[part["case_row"].to_numpy()]}) for rows, part in parts]
+    return pa.concat_tables(tables, promote_options="default").sort_by("case_row")
+
+
+def by_time_saved(result: pa.Table) -> pa.Table:
+    """A profile's recommendations, with the kernels that have the most to gain first."""
+    saved_share = pc.subtract(1, pc.divide(1.0, result["speedup_vs_vendor"]))
+    time = pc.coalesce(result["measured_us"], result["vendor_t_total"])
+    saving = pc.multiply(pc.multiply(time, saved_share), result["calls"])
+    # Runners-up stay with their case.
+    first_rows = np.searchsorted(result["case_row"].to_numpy(), result["case_row"].to_numpy())
+    order = np.argsort(-saving.fill_null(0).to_numpy()[first_rows], kind="stable")
+    return _replaced(result, {"saving_us": saving}).take(order)
+
+
+def warm_up() -> None:
+    """Compiles the model, or loads it from the cache, so that processes started later only load it."""
+    recommend(case_table(SAMPLE), load_machine(params="datasheet"))
+
+
+def _prepare(table: pa.Table, machine: Machine, through_api: bool = True) -> tuple[Records, StockChoices]:
+    require_supported(table, machine)
+    cases = case_records(table)
+    if len(cases) > MANY_CASES:
+        precompile()
+    return cases, stock_choices(cases, machine, through_api)
+
+
+def _describe(
+    table: pa.Table, all_cases: Records, stock: StockChoices, rows: np.ndarray, plans: Records, machine: Machine
+) -> pa.Table:
+    """One result row for each plan; `rows` gives its case."""
+    stock_ticks = time_plans(all_cases, stock.plans, machine).total[rows]
+    source, cases, stock_plans = table.take(rows), all_cases[rows], stock.plans[rows]
+    timings = time_plans(cases, plans, machine)
+    is_vendor = clipped(cases, plans) == clipped(cases, stock_plans)
+    on_cube = stock_plans.branch != SPECIAL
+    chip = machine.chips[0]
+    ticks_per_k = np.maximum(chip.cube_ticks_per_k[cases.dtype_a], chip.cube_ticks_per_k[cases.dtype_b])
+    m, n, k = (cases[name].astype(np.float64) for name in "mnk")
+    values: dict[str, Any] = {
+        **{name: source[name] for name in CASES.arrow.names},
+        **{f"plan_{name}": column for name, column in plan_values(cases, plans, timings, machine).items()},
+        **{name: timings[name] for name in timings.dtype.names or ()},
+        **{
+            f"t_{name}": timings[name] / machine.clock_mhz
+            for name in timings.dtype.names[: timings.dtype.names.index("bottleneck")]
+        },
+        "t_stall": (timings.stall / machine.clock_mhz).round(9),  # A difference, so rounding noise would show.
+        "t_fill": timings.lead_in / machine.clock_mhz,
+        "t_mte2": (timings.mte2_gm + timings.mte2_l2) / machine.clock_mhz,
+        "rank": pa.nulls(len(rows), pa.int32()),
+        "is_vendor": is_vendor,
+        "plan_case_id": source["case_id"],
+        "plan_note": beyond_stock(cases, plans, timings, is_vendor),
+        "bottleneck": named(timings.bottleneck, BOTTLENECKS),
+        "feasible": timings.violations == 0,
+        "violations": pa.repeat("", len(rows)),
+        "bound_type": named(timings.bottleneck, _BOUND_TYPES),
+        "advice": advise(cases, plans, timings, machine, stock_ticks),
+        "ai_full": 2 * m * n * k / (m * k + k * n + m * n),
+        "balance_point": 2 * 16 * 16 / ticks_per_k * chip.cube_cores / chip.gm_rate * DTYPE_BYTES[cases.dtype_a],
+        "vendor_branch": named(stock_plans.branch, BRANCHES),
+        "vendor_strategy": named(stock.strategies[rows], STRATEGIES),
+        "vendor_stand_in": stock.stand_in[rows],
+        **{f"vendor_base_{side}": pa.array(stock_plans[f"base_{side}"], mask=~on_cube) for side in "mnk"},
+        "vendor_t_total": stock_ticks / machine.clock_mhz,
+        "speedup_vs_vendor": stock_ticks / np.maximum(timings.total, 1e-9),
+    }
+    columns = {
+        column.name: value if isinstance(value, pa.Array | pa.ChunkedArray) else pa.array(value, column.type)
+        for column in RESULT_COLUMNS
+        for value in (values[column.name],)
+    }
+    carried = {name: source[name] for name in source.column_names if name not in columns}
+    result = pa.table(columns | carried | {"case_row": rows})
+    return _with_violations(result, timings.violations, machine) if timings.violations.any() else result
+
+
+def _with_violations(result: pa.Table, masks: np.ndarray, machine: Machine) -> pa.Table:
+    chip, broken = machine.chips[0], np.flatnonzero(masks)
+    limits = {name: chip[name] for name in chip.dtype.names}
+    figures = result.select([column.name for column in (*CASES.columns, *PLAN_COLUMNS, *FOOTPRINT_COLUMNS)]).take(
+        broken
+    )
+    texts = [""] * len(masks)
+    for row, values in zip(broken.tolist(), figures.to_pylist(), strict=True):
+        messages = (message for bit, message in enumerate(MESSAGES) if masks[row] >> bit & 1)
+        texts[row] = "; ".join(message.format(**limits, **values) for message in messages)
+    return _replaced(_blanked(result, _ONLY_IF_FEASIBLE, pa.array(masks > 0)), {"violations": pa.array(texts)})
+
+
+def _without_plans(result: pa.Table, reasons: pa.Array, branch: str) -> pa.Table:
+    refused = reasons.is_valid()
+    plan_names = [column.name for column in (*PLAN_COLUMNS[4:], *FOOTPRINT_COLUMNS)]
+    changes = {"plan_branch": branch, "violations": reasons, "feasible": False, "is_vendor": False}
+    return _replaced(
+        _blanked(result, (*plan_names, *_ONLY_IF_FEASIBLE), refused),
+        {name: pc.if_else(refused, value, result[name]) for name, value in changes.items()},
+    )
+
+
+def _blanked(result: pa.Table, names: tuple[str, ...], where: pa.Array) -> pa.Table:
+    return _replaced(result, {name: pc.if_else(where, None, result[name]) for name in names})
+
+
+def _replaced(table: pa.Table, columns: dict[str, Any]) -> pa.Table:
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)

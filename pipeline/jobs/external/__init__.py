@@ -1,0 +1,1 @@
+"""The vendor's simulators as back ends."""

@@ -1,0 +1,218 @@
+"""The ingest job: stores tables of timings at once, and has the cluster read and analyse launches."""
+
+import os
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.errors import InputError
+from pipeline.hardware.devices import load_device
+from pipeline.hardware.machine import Machine
+from pipeline.jobs.cluster import Cluster, TaskFailure, describe, local_workers, open_cluster
+from pipeline.jobs.ingest.history import History, StoredRun
+from pipeline.jobs.ingest.task import Destination, Item, LaunchBatch, ingest_batch, stage_trace, text_bytes
+from pipeline.lake import layout
+from pipeline.lake.store import Tables, commit_batch, delete_batches, read_batch, write_sweep_tables, writing
+from pipeline.lake.sweeps import begin_sweep, expand_name, finish_sweep, read_sweep
+from pipeline.lake.tables.runs import RUNS
+from pipeline.readers.discovery import Launch, find_inputs
+from pipeline.readers.timings.measurements import read_measurements
+from pipeline.readers.traces.launch import short_hash
+from pipeline.readers.traces.options import ReadOptions
+from pipeline.readers.traces.source_lines import require_symbolizer
+
+BATCH_BYTES = 1 << 30  # Of trace text.
+SHARED_BYTES = 32 << 20  # Less than this is not worth another worker.
+_SCHEDULER_WORKERS = 16
+
+
+@dataclass(frozen=True)
+class IngestRequest:
+    paths: Sequence[Path]
+    machine_for: Callable[[str], Machine]  # Only --cases needs the model.
+    name: str | None = None
+    device: str | None = None
+    cases: Path | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
+    replace: bool = False
+
+
+@dataclass
+class Ingest:
+    """Everything that was found and checked; nothing has been written."""
+
+    name: str
+    origin: str
+    items: list[Item]
+    timings: dict[Path, Tables]
+    table_errors: list[str]
+    replace: bool
+
+
+def prepare_ingest(request: IngestRequest) -> Ingest:
+    options = replace(request.options, device=load_device(request.device) if request.device else None)
+    if options.elf:
+        require_symbolizer(options.elf)
+    launches, tables = find_inputs(request.paths)
+    timings: dict[Path, Tables] = {}
+    errors = []
+    for path in tables:
+        try:
+            timings[path] = read_measurements(path, request.device)
+        except InputError as error:
+            errors.append(describe(error))
+    if errors and not timings and not launches:
+        raise InputError(errors[0])
+    places = [path.resolve() for path in request.paths]
+    top = Path(os.path.commonpath(places))
+    name = request.name or (top.name if top.is_dir() else top.name.removesuffix(".gz").rpartition(".")[0]) or "ingest"
+    items = _items(request, launches, options)
+    return Ingest(expand_name(name), ", ".join(map(str, places)), items, timings, errors, request.replace)
+
+
+def _items(request: IngestRequest, launches: list[Launch], options: ReadOptions) -> list[Item]:
+    if request.cases is None:
+        return [Item(launch, options) for launch in launches]
+    if not launches:
+        raise InputError(f"--cases {request.cases}: it gives simulator output its cases, and none was found")
+    from pipeline.jobs.ingest.cases import match_cases  # Loads the model, which nothing else here needs.
+
+    known = match_cases(request.cases, launches, request.device, request.machine_for)
+    return [
+        Item(launch, replace(options, device=case.device), case.result)
+        if (case := known.get(launch.origin))
+        else Item(launch, options)
+        for launch in launches
+    ]
+
+
+def run_ingest(job: Ingest, lake: Path, workers: int | None, scheduler: str | None) -> int:
+    """Returns how many inputs were in the lake already."""
+    with writing(lake, job.name) as staging:
+        stored = read_sweep(lake, job.name)
+        if stored and stored["kind"] != "ingest":
+            raise InputError(f"{job.name!r} in {lake} is a sweep; give another --name")
+        history = History(lake, job.name)
+        items, outdated, is_news = _missing_items(job, history)
+        timings = _missing_timings(job, lake)
+        # Trying a file again that failed before leaves the sweep's own row as it was.
+        is_news = is_news or bool(timings) or not (stored and stored["complete"])
+
+        def begin() -> None:
+            if is_news:
+                origins = dict.fromkeys([*(stored["origin"].split(", ") if stored else ()), *job.origin.split(", ")])
+                begin_sweep(lake, job.name, "ingest", origin=", ".join(origins))
+            history.forget(outdated, staging)
+            for path, tables in timings.items():
+                write_sweep_tables(lake, job.name, tables, short_hash(path))
+
+        if items:
+            count = _SCHEDULER_WORKERS if scheduler else local_workers(workers)
+            tasks = sum(text_bytes(item.launch.files) for item in items) // SHARED_BYTES + 1
+            with open_cluster(workers, scheduler, lake, ("pipeline.jobs.ingest.task",), tasks) as cluster:
+                begin()  # Nothing is deleted until the cluster is known to work.
+                destination = Destination(lake.absolute(), job.name, staging)
+                _run_items(cluster, destination, items, min(count, tasks), scheduler is None)
+        else:
+            begin()
+        if is_news:
+            finish_sweep(lake, job.name)
+        return len(job.items) + len(job.timings) - len(items) - len(timings)
+
+
+def _refuse_change(job: Ingest, origin: Path) -> None:
+    if not job.replace:
+        raise InputError(
+            f"{job.name!r} already holds {origin}, from other bytes or with other options; "
+            "give another --name to keep both, or --replace"
+        )
+
+
+def _missing_items(job: Ingest, history: History) -> tuple[list[Item], set[StoredRun], bool]:
+    """What to read, the stored runs that it replaces, and whether any of it is more than a retry."""
+    items, outdated, is_news = [], set(), False
+    for item in job.items:
+        earlier = history.runs_of(item.launch)
+        is_same = bool(earlier) and {run.run_id.partition("-")[0] for run in earlier} == {item.run_id()}
+        if is_same and all(run.status != "failed" for run in earlier):
+            continue
+        if any(run.status == "ok" for run in earlier):
+            _refuse_change(job, item.launch.origin)
+        items.append(item)
+        outdated |= earlier
+        is_news |= not is_same
+    return items, outdated, is_news
+
+
+def _missing_timings(job: Ingest, lake: Path) -> dict[Path, Tables]:
+    missing = {}
+    for path, tables in job.timings.items():
+        earlier = read_batch(lake, job.name, layout.SWEEP_FILE_PREFIX + short_hash(path), "measurements")
+        if not earlier.equals(tables["measurements"]):
+            if earlier.num_rows:
+                _refuse_change(job, path)
+            missing[path] = tables
+    return missing
+
+
+def _run_items(cluster: Cluster, destination: Destination, items: list[Item], workers: int, is_local: bool) -> None:
+    def record(run: dict[str, Any]) -> None:
+        tables = {"runs": pa.Table.from_pylist([run], RUNS.arrow)}
+        commit_batch(
+            destination.lake, destination.sweep, f"{run['status']}-{run['run_id']}", tables, destination.staging
+        )
+
+    sizes = {item.launch.origin: text_bytes(item.launch.files) + 1 for item in items}
+    share = sum(sizes.values()) / workers
+    large = [item for item in items if sizes[item.launch.origin] > 1.5 * share and len(item.launch.traces) > 1]
+    errors = _share_reading(cluster, destination.staging, large)
+    for item in large:
+        if item.launch.origin in errors:
+            record(item.unread_run("failed", errors[item.launch.origin]))
+    items = [item for item in items if item.launch.origin not in errors]
+    count = workers * int(share // BATCH_BYTES + 1)
+    groups = _balanced(items, [sizes[item.launch.origin] for item in items], count)
+    threads = max(1, workers // max(1, len(groups))) if is_local else 1  # The cores of idle workers.
+    while groups:
+        batches, groups = [LaunchBatch(uuid.uuid4().hex[:16], group, threads) for group in groups], []
+        task = partial(ingest_batch, destination)
+        for batch, result in cluster.map(task, batches, "Ingesting", lambda batch: len(batch.items)):
+            if not isinstance(result, TaskFailure):
+                for run in result:
+                    record(run)
+                continue
+            delete_batches(destination.lake, destination.sweep, [batch.name])  # It may have died after its commit.
+            if len(batch.items) > 1:
+                groups += [[item] for item in batch.items]
+            else:
+                record(batch.items[0].unread_run("failed", result.error))
+
+
+def _share_reading(cluster: Cluster, staging: Path, items: list[Item]) -> dict[Path, str]:
+    """Has all workers read the traces of launches that would keep one busy alone. Returns errors by origin."""
+    work = [(item, trace) for item in items for trace in item.launch.traces]
+    staged = {}
+    errors: dict[Path, str] = {}
+    for (item, trace), result in cluster.map(partial(stage_trace, staging), work, "Reading") if work else ():
+        if isinstance(result, TaskFailure):
+            errors[item.launch.origin] = min(result.error, errors.get(item.launch.origin, result.error))
+        else:
+            staged[trace] = result
+    for item in items:
+        item.staged = [part for trace in item.launch.traces for part in staged.get(trace, ())]
+    return errors
+
+
+def _balanced(items: list[Item], sizes: list[int], count: int) -> list[list[Item]]:
+    """At most `count` groups of about the same size, each in the order given."""
+    loads, group_of = np.zeros(count), np.zeros(len(items), int)
+    for index in np.argsort(sizes, kind="stable")[::-1]:
+        group_of[index] = loads.argmin()
+        loads[group_of[index]] += sizes[index]
+    return [[items[index] for index in np.flatnonzero(group_of == group)] for group in np.unique(group_of)]

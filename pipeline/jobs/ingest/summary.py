@@ -1,0 +1,125 @@
+"""What an ingest has to tell: a row for each input, and whatever was not stored or is not known."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.jobs.ingest.run import Ingest
+from pipeline.lake.connection import connect
+from pipeline.readers.traces.sites import LOSSES
+
+_MOST_NOTES = 10  # Of one kind.
+_TABLES = ("runs", "run_metrics", "run_plans", "diagnoses", "ingest_accounting", "source_lines")
+_RUNS = """
+    SELECT origin, run_id, status, case_id, event_count AS events, total_us, total_ticks, t_total AS model_us,
+           bound, bubble_density, title AS finding, device, clock_mhz, error
+    FROM runs
+    LEFT JOIN (SELECT run_id, bound, bubble_density FROM run_metrics) USING (run_id)
+    LEFT JOIN (SELECT run_id, t_total FROM run_plans) USING (run_id)
+    LEFT JOIN (SELECT run_id, title FROM diagnoses WHERE rank = 1) USING (run_id)
+    WHERE origin IN (SELECT origin FROM wanted)
+    ORDER BY origin, run_id
+"""
+_LOSSES = """
+    SELECT origin, outcome, sum(aside.events)::BIGINT AS events
+    FROM ingest_accounting AS aside JOIN shown USING (run_id)
+    WHERE outcome IN $losses GROUP BY ALL ORDER BY ALL
+"""
+_WITHOUT_LINES = "SELECT origin FROM shown ANTI JOIN source_lines USING (run_id) WHERE events > 0 ORDER BY ALL"
+
+
+class IngestSummary:
+    def __init__(self, job: Ingest, lake: Path) -> None:
+        self._job = job
+        self._connection = connect(lake, [job.name], _TABLES)
+        origins = pa.array([str(item.launch.origin) for item in job.items], pa.string())
+        self._connection.register("wanted", pa.table({"origin": origins}))
+        self.runs = self._connection.sql(_RUNS).to_arrow_table()
+        self._connection.register("shown", self.runs)
+
+    @property
+    def failures(self) -> int:
+        return self.runs["status"].to_pylist().count("failed") + len(self._job.table_errors)
+
+    def table(self) -> pa.Table:
+        """The runs, and then the tables of timings."""
+        timings = [
+            {"origin": str(path), "status": "ok", "measurements": tables["measurements"].num_rows}
+            | {"device": ", ".join(pc.unique(tables["measurements"]["device"]).to_pylist())}
+            for path, tables in self._job.timings.items()
+        ]
+        schema = self.runs.schema.insert(5, pa.field("measurements", pa.int64()))
+        return pa.Table.from_pylist(self.runs.to_pylist() + timings, schema)
+
+    def short_table(self) -> pa.Table:
+        """For a terminal: paths without the part that they share, and no empty columns."""
+        table = self.table()
+        origins = table["origin"].to_pylist()
+        top = os.path.commonpath([Path(origin).parent for origin in origins])
+        table = table.set_column(0, "origin", pa.array([os.path.relpath(origin, top) for origin in origins]))
+        hidden = {"error", "clock_mhz", *(() if table["total_us"].null_count else ("total_ticks",))}
+        hidden |= {"device"} if not self._job.timings else set()
+        return table.select(
+            [name for name in table.column_names if name not in hidden and table[name].null_count < len(table)]
+        )
+
+    def notes(self) -> Iterator[str]:
+        runs = self.runs.to_pylist()
+        losses = self._connection.sql(_LOSSES, params={"losses": [loss.value for loss in LOSSES]}).to_arrow_table()
+        stated = {str(item.launch.origin): item.options for item in self._job.items}
+        kinds = [
+            [f"failed: {error}" for error in self._job.table_errors],
+            *(
+                [f"{status}: {run['error']}" for run in runs if run["status"] == status]
+                for status in ("failed", "skipped")
+            ),
+            [
+                f"{row['origin']}: set aside {row['events']:,} of its events: {row['outcome']}"
+                for row in losses.to_pylist()
+            ],
+            [
+                f"{run['origin']}: counts ticks and does not name its clock, so total_us is empty; "
+                "give --device SKU or --clock-mhz"
+                for run in runs
+                if run["status"] == "ok" and run["clock_mhz"] is None
+            ],
+            [
+                f"{run['origin']}: its own clock of {run['clock_mhz']:g} MHz is used, not the device's {clock:g}"
+                for run in runs
+                if run["clock_mhz"]
+                and (clock := stated[run["origin"]].stated_clock_mhz) not in (None, run["clock_mhz"])
+            ],
+            [
+                f"{origin}: no source lines: "
+                + (
+                    "the load base is unknown; give --elf-base"
+                    if stated[origin].elf_base is None
+                    else "check --elf-base, and build with -g"
+                )
+                for origin in self._connection.sql(_WITHOUT_LINES).to_arrow_table()["origin"].to_pylist()
+                if stated[origin].elf
+            ],
+            [
+                f"{path}: rows " + ", ".join(f"{row['reason']}: {row['row_count']:,}" for row in accounting)
+                for path, tables in self._job.timings.items()
+                if len(accounting := tables["measurement_accounting"].to_pylist()) > 1
+            ],
+        ]
+        for notes in kinds:
+            yield from notes[:_MOST_NOTES]
+            if len(notes) > _MOST_NOTES:
+                yield f"... and {len(notes) - _MOST_NOTES:,} more of these"
+
+    def account(self, lake: Path, unchanged: int) -> str:
+        counts = {
+            "runs": self.runs["status"].to_pylist().count("ok"),
+            "events": pc.sum(self.runs["events"]).as_py(),
+            "measurements": sum(tables["measurements"].num_rows for tables in self._job.timings.values()),
+            "failed": self.failures,
+            "inputs already there": unchanged,
+        }
+        figures = ", ".join(f"{what}: {count:,}" for what, count in counts.items() if count)
+        return f"Ingested as {self._job.name!r} in {lake} ({figures or 'nothing'})."

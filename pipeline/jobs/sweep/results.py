@@ -1,0 +1,103 @@
+"""The rows that a case's runs become, and the rule that picks its plan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.jobs.external.run import ExternalBackend
+from pipeline.jobs.sweep.candidates import CaseGroup, digest, list_candidates
+from pipeline.lake.tables.runs import RUNS
+
+Run = dict[str, Any]  # A row of RUNS. Its status is None until it has run.
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all tasks of a sweep share."""
+
+    lake: Path
+    sweep: str
+    staging: Path
+    origin: str
+    top: int
+    max_events: int
+    backend: str
+    backend_version: str
+    external: ExternalBackend | None
+
+    def too_large(self, size: str) -> Run:
+        return {"status": "skipped", "error": f"{size}, above the limit of {self.max_events:,} events (--max-events)"}
+
+
+class Results:
+    """A run for each plan to time. Rows are those of `candidates`."""
+
+    def __init__(self, job: Job, group: CaseGroup) -> None:
+        self.candidates = list_candidates(group, job.top)
+        self.rows_by_case = self.candidates.rows_by_case()
+        table, machine = self.candidates.table, group.machine
+        self.is_user_plan = table["is_user_plan"].to_pylist()
+        shared = dict.fromkeys(RUNS.arrow.names) | {
+            "variant": group.variant,
+            "source": "vendor_sim" if job.external else "embedded",
+            "backend": job.backend,
+            "device": machine.device.sku,
+            "clock_mhz": machine.clock_mhz,
+            "origin": job.origin,
+            "events_stored": False,
+        }
+        inputs = (group.machine_digest, job.backend, job.backend_version)
+        self.runs: list[Run] = []
+        facts = table.select(["case_id", "case_key", "family", "rank", "is_vendor", "feasible", "violations"])
+        for fact, plan, instructions in zip(
+            facts.to_pylist(), self.candidates.plans.tolist(), self.candidates.instructions.tolist(), strict=True
+        ):
+            run = shared | fact | {"run_id": digest(fact["case_key"], plan, inputs), "plan_rank": fact["rank"]}
+            if not fact["feasible"]:
+                run |= {"status": "skipped", "error": f"the plan is infeasible: {fact['violations']}"}
+            elif instructions > job.max_events:
+                run |= job.too_large(f"about {instructions:,} instructions")
+            self.runs.append(run)
+
+    def has_failed(self, rows: range) -> bool:
+        return any(self.runs[row]["status"] == "failed" for row in rows)
+
+    def fastest(self, rows: range) -> int | None:
+        """A tie goes to the stock plan, which needs no change, and then to the model's order."""
+        timed = [row for row in rows if self.runs[row]["total_us"] is not None]
+        return min(timed, key=lambda row: (self.runs[row]["total_us"], not self.runs[row]["is_vendor"]), default=None)
+
+    def pick(self, rows: range) -> int:
+        """The model's best stays the pick when it has no simulated time for another plan to beat."""
+        fastest = self.fastest(rows)
+        return rows[0] if fastest is None or self.runs[rows[0]]["total_us"] is None else fastest
+
+    def run_tables(self, rows: Sequence[int]) -> dict[str, pa.Table]:
+        runs = pa.Table.from_pylist([self.runs[row] for row in rows], RUNS.arrow)
+        plans = self.candidates.table.take(np.array(rows, np.int64))
+        return {"runs": runs, "run_plans": plans.append_column("run_id", runs["run_id"])}
+
+    def case_tables(self, cases: Sequence[range]) -> dict[str, pa.Table]:
+        """runs, run_plans and recommendations."""
+        tables = self.run_tables([row for rows in cases for row in rows])
+        picks, stock_us = [], []
+        for rows in cases:
+            pick = self.pick(rows)
+            picks += [row == pick for row in rows]
+            stock_us += [next((self.runs[row]["total_us"] for row in rows if self.runs[row]["is_vendor"]), None)] * len(
+                rows
+            )
+        runs, stock = tables["runs"], pa.array(stock_us, pa.float64())
+        added = {name: runs[name] for name in ("variant", "device", "status")} | {
+            "is_pick": pa.array(picks, pa.bool_()),
+            "sim_us": runs["total_us"],
+            "vendor_sim_us": stock,
+            "sim_speedup_vs_vendor": pc.divide(stock, runs["total_us"]),
+        }
+        plans = tables["run_plans"]
+        return tables | {"recommendations": pa.table(dict(zip(plans.column_names, plans.columns, strict=True)) | added)}

@@ -1,0 +1,145 @@
+"""The sweep job: finds what is still to do, runs it on the cluster, and marks the sweep complete."""
+
+import logging
+import shlex
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from pipeline.bmm.compiling import precompile
+from pipeline.errors import InputError
+from pipeline.jit import precompiling
+from pipeline.jobs.cluster import Cluster, TaskFailure, local_workers, open_cluster
+from pipeline.jobs.sweep.batches import Batch, cut_batches, estimate
+from pipeline.jobs.sweep.candidates import CaseGroup
+from pipeline.jobs.sweep.results import Job
+from pipeline.jobs.sweep.setup import Sweep, changed_inputs
+from pipeline.jobs.sweep.task import failure_tables, run_batch
+from pipeline.lake import layout
+from pipeline.lake.connection import connect, naming_damage
+from pipeline.lake.store import commit_batch, delete_batches, delete_sweep, write_sweep_tables, writing
+from pipeline.lake.sweeps import begin_sweep, finish_sweep, read_sweep
+from pipeline.sim.simulate import warm_up
+
+FAILED_PREFIX = "failed-"  # Of a batch that a rerun deletes and tries again.
+BYTES_PER_EVENT = 2.5
+BYTES_PER_CASE = 4_000
+_SPLIT = 8  # A batch that fails is cut into this many, until the case at fault is alone.
+_SCHEDULER_WORKERS = 16  # Batches for a user's cluster are cut as for this many, since workers come and go.
+
+log = logging.getLogger("npupipe")
+
+
+class Forecast(NamedTuple):
+    """The figures of --dry-run. Events and bytes are upper estimates."""
+
+    cases: int
+    cases_done: int
+    runs: int
+    skipped_runs: int
+    simulated_events: int
+    stored_events: int
+    disk_bytes: int
+
+
+def forecast(sweep: Sweep, lake: Path) -> Forecast:
+    groups = _missing_cases(sweep, lake)
+    loads = [estimate(group, sweep.row["top"], sweep.row["max_events"]) for group in groups]
+    runs, skipped, timed, kept = (sum(int(load[index].sum()) for load in loads) for index in range(4))
+    cases, kept = sum(group.cases.num_rows for group in groups), timed if sweep.external else kept
+    disk = int(kept * BYTES_PER_EVENT) + cases * BYTES_PER_CASE
+    return Forecast(sweep.row["case_count"], sweep.row["case_count"] - cases, runs, skipped, timed, kept, disk)
+
+
+def precompile_all() -> None:
+    """After an install, compiles the simulator beside the model, once for all workers."""
+    with precompiling(warm_up):
+        precompile()
+
+
+def run_sweep(sweep: Sweep, lake: Path, workers: int | None, scheduler: str | None) -> int:
+    """Returns how many cases it ran; the others were in the lake already."""
+    with writing(lake, sweep.name) as staging:
+        groups, stored = _missing_cases(sweep, lake), read_sweep(lake, sweep.name)
+        if not groups:
+            if stored and not stored["complete"]:
+                finish_sweep(lake, sweep.name)
+            return 0
+        if not stored:
+            # At once, so that a night which never gets its cluster is an incomplete night and not an absent one.
+            _begin(sweep, lake, afresh=True)
+        count = sum(group.cases.num_rows for group in groups)
+        log.info("Sweep %r: %s of %s cases to run.", sweep.name, f"{count:,}", f"{sweep.row['case_count']:,}")
+        settings = {name: sweep.row[name] for name in ("origin", "top", "max_events", "backend", "backend_version")}
+        job = Job(lake.absolute(), sweep.name, staging, external=sweep.external, **settings)
+        if not scheduler and not job.external:
+            precompile_all()
+        batches = _plan_batches(job, groups, _SCHEDULER_WORKERS if scheduler else local_workers(workers))
+        limit = job.external.max_jobs if job.external else None
+        with open_cluster(workers, scheduler, lake, tasks=min(len(batches), limit or len(batches))) as cluster:
+            if stored:  # Nothing is deleted until the cluster is known to work.
+                _begin(sweep, lake, afresh=sweep.replace)
+            try:
+                _run_batches(cluster, job, batches, limit)
+            except BaseException:
+                log.error(
+                    "The sweep is incomplete. The same command, with --name %s%s, resumes it.",
+                    shlex.quote(sweep.name),
+                    " and no --replace" * sweep.replace,
+                )
+                raise
+        finish_sweep(lake, sweep.name)
+        return count
+
+
+def _begin(sweep: Sweep, lake: Path, afresh: bool) -> None:
+    if afresh:
+        delete_sweep(lake, sweep.name)
+    begin_sweep(lake, sweep.name, "sweep", **sweep.row)
+    write_sweep_tables(lake, sweep.name, {"sweep_parameters": sweep.parameters})
+    earlier = layout.committed_batches(lake, sweep.name)
+    delete_batches(lake, sweep.name, [batch for batch in earlier if batch.startswith(FAILED_PREFIX)])
+
+
+@naming_damage()
+def _missing_cases(sweep: Sweep, lake: Path) -> list[CaseGroup]:
+    """A case is done when it has its recommendations and none of its runs failed."""
+    stored = read_sweep(lake, sweep.name)
+    if stored is None or sweep.replace:
+        return sweep.groups
+    if stored["fingerprint"] != sweep.row["fingerprint"]:
+        raise InputError(
+            f"{sweep.name!r} in {lake} holds a sweep of {changed_inputs(stored, sweep.row)}; "
+            "give another --name, or --replace to delete it"
+        )
+    query = "SELECT case_key FROM recommendations GROUP BY ALL HAVING NOT bool_or(status = 'failed')"
+    done = connect(lake, [sweep.name], ["recommendations"]).sql(query).to_arrow_table()["case_key"].combine_chunks()
+    missing = (np.flatnonzero(~pc.is_in(group.cases["case_key"], done).to_numpy()) for group in sweep.groups)
+    return [group.take(rows) for group, rows in zip(sweep.groups, missing, strict=True) if len(rows)]
+
+
+def _plan_batches(job: Job, groups: list[CaseGroup], workers: int) -> list[Batch]:
+    costs = [estimate(group, job.top, job.max_events).costs for group in groups]
+    batches = [Batch(groups[index].take(rows), costs[index][rows]) for index, rows in cut_batches(costs, workers)]
+    return [case for batch in batches for case in batch.split(len(batch.costs))] if job.external else batches
+
+
+def _run_batches(cluster: Cluster, job: Job, batches: list[Batch], limit: int | None) -> None:
+    label = "Sweeping"
+    while batches:
+        pieces = []
+        for batch, result in cluster.map(partial(run_batch, job), batches, label, lambda batch: batch.cost, limit):
+            if isinstance(result, TaskFailure):
+                delete_batches(job.lake, job.sweep, [batch.name])  # A worker may have died just after its commit.
+                if len(batch.costs) > 1:
+                    pieces += batch.split(_SPLIT)
+                    continue
+                result = failure_tables(job, batch, result.error)
+            if result:
+                # A task can also be lost after all its runs have ended well.
+                prefix = FAILED_PREFIX if "failed" in result["runs"]["status"].to_pylist() else ""
+                commit_batch(job.lake, job.sweep, prefix + batch.name, result, job.staging)
+        batches, label = pieces, "Isolating failed cases"

@@ -1,0 +1,30 @@
+"""Columns that a result would write over: an earlier result's are out of date, and the user's own must survive."""
+
+from collections.abc import Sequence
+
+from pipeline.bmm.tables.result_columns import RESULT_COLUMNS
+from pipeline.readers.sheets.sheet import Sheet
+
+_WRITTEN = {
+    *(column.name for column in RESULT_COLUMNS),
+    *(f"best_{column.name.removeprefix('plan_')}" for column in RESULT_COLUMNS),
+    "slowdown_vs_best",
+    "not_followed",
+    "saving_us",
+}
+# These are of the plan that a sweep ran, which may not be the new row's.
+_SIMULATED = ("sim_us", "vendor_sim_us", "sim_speedup_vs_vendor", "is_pick", "is_user_plan")
+
+
+def carried_names(sheet: Sheet, others: Sequence[str]) -> dict[str, str]:
+    """The name under which each of the columns `others` is carried through, if it is."""
+    is_our_result = "speedup_vs_vendor" in others and "is_vendor" in others
+    names = {}
+    for name in others:
+        if name in _WRITTEN and is_our_result:
+            continue
+        names[name] = name
+        if name in _WRITTEN or (name in _SIMULATED and is_our_result):
+            while names[name] in sheet.table.column_names:
+                names[name] = f"input_{names[name]}"
+    return names

@@ -1,0 +1,120 @@
+"""The HTML report: one file that holds its data, its scripts and plotly.js, and may load nothing else."""
+
+import base64
+import hashlib
+import statistics
+from collections import Counter
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import msgspec
+import pyarrow as pa
+from plotly.offline import get_plotlyjs
+
+from pipeline import __version__
+from pipeline.analysis.comparison import CHANGE_LABELS
+from pipeline.atomic_file import replacing
+from pipeline.errors import InputError
+from pipeline.report.html.page_data import PageData, read_page_data
+from pipeline.report.text.comparison import with_summaries
+
+_ASSETS = files("pipeline.report.html") / "assets"
+_SCRIPTS = ("common.js", "table.js", "charts.js", "main.js")
+_WORTHWHILE_SPEEDUP = 1.05
+_CHANGE_COLUMNS = (
+    *("change", "case_id", "variant", "plan", "basis", "old_us", "new_us", "change_pct", "bubble", "bubble_us"),
+    *("cause", "old_pick", "new_pick", "error", "new_run_id"),
+)
+
+
+class Tile(NamedTuple):
+    label: str
+    value: str
+    note: str
+    tone: str = ""  # good or bad
+
+
+def write_report(lake: Path, name: str, baseline: str | None, path: Path) -> PageData:
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f"-o {path}: give the name of a file that ends in .html")
+    data = read_page_data(lake, name, baseline)
+    page = _render(data)
+    with replacing(path) as temporary:
+        temporary.write_bytes(page.encode())
+    return data
+
+
+def _render(data: PageData) -> str:
+    tables = dict(data.tables)
+    if data.comparison:
+        tables["changes"] = with_summaries(data.comparison.changed).select(_CHANGE_COLUMNS)
+    payload = {"tables": {name: _packed(table) for name, table in tables.items()}, "changeLabels": CHANGE_LABELS}
+    scripts = [get_plotlyjs(), "\n".join(map(_asset, _SCRIPTS))]
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    return environment.from_string(_asset("report.html")).render(
+        data=data,
+        sweep=data.sweep,
+        has={name: len(table) for name, table in tables.items()},
+        tiles=_tiles(data),
+        version=__version__,
+        style=_asset("report.css"),
+        payload=msgspec.json.encode(payload).decode().replace("<", "\\u003c"),  # No name can end the element.
+        scripts=scripts,
+        script_hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts],
+    )
+
+
+def _asset(name: str) -> str:
+    return (_ASSETS / name).read_text(encoding="utf-8")
+
+
+def _packed(table: pa.Table) -> dict[str, Any]:
+    """Column by column, with each distinct text once and floats to seven digits."""
+    columns: dict[str, Any] = {}
+    for name, column in zip(table.column_names, table.combine_chunks().columns, strict=True):
+        if column.type == pa.string():
+            coded = column.combine_chunks().dictionary_encode()
+            columns[name] = {"texts": coded.dictionary.to_pylist(), "values": coded.indices.to_pylist()}
+        elif pa.types.is_floating(column.type):
+            columns[name] = {"values": [value and float(f"{value:.7g}") for value in column.to_pylist()]}
+        else:
+            columns[name] = {"values": column.to_pylist()}
+    return {"length": len(table), "columns": columns}
+
+
+def _tiles(data: PageData) -> list[Tile]:
+    tables, tiles = data.tables, []
+    if data.sweep["kind"] == "sweep":
+        tiles += _case_tiles(data)
+    else:
+        counted = (("Runs", "ingested_runs", "read from simulator output"), ("Measurements", "measured", "timed cases"))
+        tiles += [Tile(label, f"{len(tables[name]):,}", note) for label, name, note in counted if len(tables[name])]
+    if data.calibration == data.sweep["sweep"] and data.sweep["kind"] != "sweep":
+        fitted = tables["fits"]["status"].to_pylist().count("fitted")
+        tiles.append(Tile("Fitted parameters", f"{fitted:,}", f"{len(tables['fits']) - fitted:,} undetermined"))
+    if comparison := data.comparison:
+        slower, faster = comparison.counts["slower"], comparison.counts["faster"]
+        tone = "bad" if slower else "" if comparison.gaps else "good"
+        tiles.append(Tile("Regressions", f"{slower:,}", f"and {faster:,} faster than in {comparison.old}", tone))
+    problems = Counter(tables["problems"]["status"].to_pylist())
+    tone = "bad" if problems["failed"] else ""
+    return [
+        *tiles,
+        Tile("Failed", f"{problems['failed']:,}", f"and {problems['skipped']:,} skipped in part or whole", tone),
+    ]
+
+
+def _case_tiles(data: PageData) -> list[Tile]:
+    cases = data.tables["cases"]
+    families = len(cases["family"].unique())
+    grouping = "in one family" if families == 1 else f"in {families:,} families"
+    note = f"of {data.sweep['case_count'] or 0:,} planned" if data.shortfall else grouping
+    tiles = [Tile("Cases", f"{len(cases):,}", note, "bad" * bool(data.shortfall))]
+    if speedups := list(filter(None, cases.filter(cases["is_simulated"])["speedup"].to_pylist())):
+        wins = sum(speedup >= _WORTHWHILE_SPEEDUP for speedup in speedups)
+        mean = f"{statistics.geometric_mean(speedups):.2f}\N{MULTIPLICATION SIGN}"
+        tiles.append(Tile("Speed-up over stock", mean, f"geometric mean of {len(speedups):,} simulated"))
+        tiles.append(Tile("Worth retiling", f"{wins:,}", f"cases gain {_WORTHWHILE_SPEEDUP - 1:.0%} or more"))
+    return tiles

@@ -1,0 +1,137 @@
+"""Turns the engine's log into the event table, ordered by sub-core, pipe and time."""
+
+import itertools
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.events import CODED, EVENTS, VOCABULARIES
+from pipeline.hardware.costs import operand_bytes
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPES
+from pipeline.jit import compiled
+from pipeline.sim import places
+from pipeline.sim.engine.pipes import dispatch_time, working_dtype
+from pipeline.sim.engine.state import NOTHING, State, tick
+from pipeline.sim.operands import cube_shape, load_size, result_bytes
+from pipeline.sim.places import ACTION_AT, LANES, OPERAND_AT, PLACES
+from pipeline.sim.program import SUBCORES_PER_CORE, Program, widened
+
+SCHEMA = EVENTS.arrow.remove(EVENTS.arrow.get_field_index("run_id"))
+
+_WAIT_OPS = {places.SLICE_WRITTEN: "WAIT_INTRA_BLOCK", places.BARRIER: "WAIT_FLAG_DEV"}
+_OPS = tuple(dict.fromkeys([*(place.op for place in PLACES), "WAIT_FLAG", *_WAIT_OPS.values()]))
+_UNITS = ("RVECEX",)
+_VOCABULARIES = VOCABULARIES | {"unit": _UNITS, "op": _OPS, "dtype": DTYPES}
+_DICTIONARIES = {name: pa.array(words, pa.string()) for name, words in _VOCABULARIES.items()}
+
+
+def _index_type(name: str) -> type:
+    return np.int8 if SCHEMA.field(name).type == CODED else np.int32
+
+
+def _words_of(number: int, flag: int) -> dict[str, str]:
+    """The text columns of a place's wait for this flag, or of its work."""
+    place = PLACES[number]
+    if flag == NOTHING:
+        kind, unit = "sync" if number == places.AWAIT_SLICE else "work", _UNITS[0] if place.pipe == "VECTOR" else ""
+        return place._asdict() | {"kind": kind, "unit": unit}
+    return {
+        "pipe": place.pipe,
+        "op": place.op if place.pipe == "SCALAR" else _WAIT_OPS.get(flag, "WAIT_FLAG"),
+        "kind": "wait",
+        "waits_for": list(places.FLAGS.values())[flag],
+        "waits_for_subcore": "AIC" if flag == places.SLICE_WRITTEN else "",
+    }
+
+
+# Most columns depend only on an event's sort: its place, and the flag that it waits for, if any.
+_SORTS = list(itertools.product(range(len(PLACES)), range(NOTHING, places.FLAG_COUNT)))
+_SORTS_PER_PLACE = places.FLAG_COUNT + 1
+_WORDS = list(itertools.starmap(_words_of, _SORTS))
+_CODES_BY_SORT: dict[str, np.ndarray] = {
+    name: np.array([words.index(sort[name]) if sort.get(name) else NOTHING for sort in _WORDS], _index_type(name))
+    for name, words in _VOCABULARIES.items()
+    if name not in ("subcore", "dtype")
+}
+_PC_BY_SORT = np.array([places.FIRST_PC + places.PC_STEP * n + places.WORK_OFFSET * (f < 0) for n, f in _SORTS])
+
+# The rows of the arrays that `_fill` writes. NOTHING stands for null.
+_WIDE = ("start_tick", "end_tick", "dispatch_tick", "bytes")
+_START, _END, _DISPATCH, _BYTES = range(len(_WIDE))
+_NARROW = ("rows", "m", "n", "k", "dtype")
+_ROWS, _M, _N, _K, _DTYPE, _SORT = range(len(_NARROW) + 1)
+
+
+def event_table(program: Program, state: State) -> pa.Table:
+    counts = (state.lanes["log_end"] - state.lanes["log_start"]).reshape(-1, LANES).sum(axis=1)
+    total = int(counts.sum())
+    wide, narrow = np.empty((len(_WIDE), total), np.int64), np.empty((_SORT + 1, total), np.int32)
+    compiled(_fill)(*program[:-1], state.chips, state.operands, state.lanes, state.log, wide, narrow)
+    sort = narrow[_SORT].astype(np.intp)
+    core, side = np.divmod(np.arange(len(counts), dtype=np.int16), SUBCORES_PER_CORE)
+    values = {
+        "core": np.repeat(core, counts),
+        "subcore": np.repeat(side.astype(np.int8), counts),
+        "pc": _PC_BY_SORT.take(sort),
+        **{name: codes.take(sort) for name, codes in _CODES_BY_SORT.items()},
+        **dict(zip(_WIDE, wide, strict=True)),
+        **dict(zip(_NARROW, narrow[:_SORT], strict=True)),
+    }
+    columns = {name: _nullable(column) for name, column in values.items()}
+    for name, dictionary in _DICTIONARIES.items():
+        columns[name] = pa.DictionaryArray.from_arrays(columns[name], dictionary, safe=False)
+    columns["bank_conflicts"] = pa.nulls(total, pa.int32())
+    return pa.Table.from_arrays([columns[name] for name in SCHEMA.names], schema=SCHEMA)
+
+
+def _nullable(values: np.ndarray) -> pa.Array:
+    # Several times faster than pa.array(mask=...), which walks the mask bit by bit.
+    validity = pa.py_buffer(np.packbits(values >= 0, bitorder="little"))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, pa.py_buffer(values)])
+
+
+def _fill(
+    cases: np.ndarray,
+    plans: np.ndarray,
+    code: np.ndarray,
+    boxes: np.ndarray,
+    starts: np.ndarray,
+    chips: np.ndarray,
+    operands: np.ndarray,
+    lanes: np.ndarray,
+    log: np.ndarray,
+    wide: np.ndarray,
+    narrow: np.ndarray,
+) -> None:
+    case, plan, chip = cases[0], plans[0], chips[0]
+    event = 0
+    for number in range(len(lanes)):
+        for at in range(lanes[number].log_start, lanes[number].log_end):
+            row = log[at]
+            dispatch = rows = m = n = k = dtype = NOTHING
+            size = float(NOTHING)
+            if row.flag == NOTHING and row.instruction != NOTHING:
+                instruction = code[row.instruction]
+                box, action = boxes[instruction.box], ACTION_AT[row.place]
+                dispatch = tick(dispatch_time(chip, case, plan, row.instruction - starts[number // LANES] + 1))
+                cube_m, cube_n = cube_shape(case, plan, box)
+                if action == places.READ:
+                    size, rows = load_size(operands[OPERAND_AT[row.place]], box, instruction)
+                elif action <= places.WRITE_UB:
+                    size = result_bytes(case, box, widened(row.place))
+                    rows = box.slices if action == places.READ_SLICES else box.batches * box.rows
+                elif action == places.TO_L0A:
+                    size = operand_bytes(case.dtype_a, cube_m, widened(instruction.k))
+                elif action == places.TO_L0B:
+                    size = operand_bytes(case.dtype_b, cube_n, widened(instruction.k))
+                elif action == places.TO_BIAS_TABLE:
+                    size = (box.batches if case.bias_batched else 1) * box.columns * ACCUMULATOR_BYTES
+                elif action == places.CUBE:
+                    m, n, k, dtype = cube_m, cube_n, instruction.k, working_dtype(chip, case, action)
+                elif action != places.NO_WORK:
+                    n, dtype = box.batches * box.rows * box.columns, working_dtype(chip, case, action)
+            wide[_START, event], wide[_END, event], wide[_DISPATCH, event] = row.start, row.end, dispatch
+            wide[_BYTES, event] = np.ceil(size)
+            narrow[_ROWS, event], narrow[_M, event], narrow[_N, event], narrow[_K, event] = rows, m, n, k
+            narrow[_DTYPE, event], narrow[_SORT, event] = dtype, widened(row.place) * _SORTS_PER_PLACE + row.flag + 1
+            event += 1

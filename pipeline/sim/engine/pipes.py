@@ -1,0 +1,144 @@
+"""In-order pipes and the flags between them.
+
+Only transfers affect other cores. Everything else has its times as soon as its flags are set, so a sub-core runs
+ahead of the clock until each of its pipes needs a transfer to end.
+"""
+
+import numpy as np
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.plans import Plan
+from pipeline.hardware import costs
+from pipeline.hardware.dtypes import FP32
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+from pipeline.sim import places
+from pipeline.sim.engine.bandwidth import Pool, join
+from pipeline.sim.engine.state import FLAG_DEPTH, NOTHING, QUEUE_DEPTH, Flags, Lane, Totals, record, tick
+from pipeline.sim.operands import cube_shape
+from pipeline.sim.places import ACTION_AT, LANES, MOVE_LANE
+from pipeline.sim.program import Box, Instruction, widened
+
+_LOWEST_FLAG = np.array([(byte & -byte).bit_length() - 1 for byte in range(256)], np.int64)
+
+
+@jitable
+def run_ahead(
+    chip: Chip, case: Case, plan: Plan, code: np.ndarray, boxes: np.ndarray, following: np.ndarray, lanes: np.ndarray,
+    subcore: int, first: int, flags: Flags, clock: Pool, beginnings: np.ndarray, totals: Totals, log: np.ndarray,
+) -> None:  # fmt: skip
+    """Times all the instructions of a sub-core, which start at `first`, that need no transfer to end before them."""
+    moved = True
+    while moved:
+        moved = False
+        for number in range(subcore * LANES + MOVE_LANE, (subcore + 1) * LANES):
+            lane = lanes[number]
+            while lane.legs == 0 and lane.next != NOTHING and code[lane.next].waits & ~flags.open == 0:
+                instruction = code[lane.next]
+                at_front = max(lane.issued, dispatch_time(chip, case, plan, lane.next - first + 1))
+                lane.issued = max(at_front, lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)])
+                if instruction.waits:
+                    blocker = _take_flags(flags, lane, widened(instruction.waits), plan.fixpipe_unitflag)
+                    idle_from = max(at_front, lane.ended)
+                    if tick(lane.issued) > tick(idle_from):
+                        record(log, lane, idle_from, lane.issued, widened(instruction.place), blocker)
+                action = ACTION_AT[instruction.place]
+                lane.began = max(lane.issued + _latency(chip, action), lane.ended)
+                if action <= places.WRITE_UB:
+                    lane.legs = 1
+                    join(clock, beginnings, lane.began, ~number)
+                    break
+                box = boxes[instruction.box]
+                if action == places.CUBE:
+                    stacked = box.batches * box.batches if plan.merge_b0 > 1 else 1
+                    totals.flops += 2 * stacked * box.rows * box.columns * instruction.k
+                lane.ended = lane.began + _duration(chip, case, plan, action, box, widened(instruction.k))
+                retire(flags, lane, instruction, following, log)
+                moved = True
+
+
+@jitable
+def dispatch_time(chip: Chip, case: Case, plan: Plan, position: int) -> float:
+    """When the scalar unit has queued this many instructions."""
+    return costs.launch_ticks(chip, case.dtype_a, plan.used_core_num) + position * chip.scalar_issue
+
+
+@jitable
+def _lowest_flag(mask: int) -> int:
+    return _LOWEST_FLAG[mask & 255] if mask & 255 else 8 + _LOWEST_FLAG[mask >> 8]
+
+
+@jitable
+def _take_flags(flags: Flags, lane: Lane, waits: int, unit_flag: bool) -> int:
+    """Delays the issue until all these flags are set, and gives the one that came last."""
+    blocker = NOTHING
+    while waits:
+        flag = _lowest_flag(waits)
+        waits &= waits - 1
+        turn = flags.waits[flag]
+        flags.waits[flag] = turn + 1
+        flags.open ^= (turn + 1 == flags.sets[flag]) << flag
+        at = flag * FLAG_DEPTH + (turn & (FLAG_DEPTH - 1))
+        opened = flags.ended[at]
+        if flag == places.L0C_READY and unit_flag:
+            opened, lane.not_before = flags.began[at], opened
+        if opened > lane.issued:
+            lane.issued, blocker = opened, flag
+    return blocker
+
+
+@jitable
+def retire(flags: Flags, lane: Lane, instruction: Instruction, following: np.ndarray, log: np.ndarray) -> None:
+    """Takes the instruction off the front of its pipe, once the lane has its times, and sets its flags."""
+    lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)] = lane.ended
+    lane.done += 1
+    record(log, lane, lane.issued, lane.ended, widened(instruction.place), widened(NOTHING))
+    lane.next = following[lane.next]
+    set_flags(flags, widened(instruction.sets), lane.began, lane.ended)
+
+
+@jitable
+def set_flags(flags: Flags, sets: int, began: float, ended: float) -> None:
+    flags.open |= sets
+    while sets:
+        flag = _lowest_flag(sets)
+        sets &= sets - 1
+        turn = flags.sets[flag]
+        flags.sets[flag] = turn + 1
+        flags.overflowed |= turn - flags.waits[flag] == FLAG_DEPTH
+        at = flag * FLAG_DEPTH + (turn & (FLAG_DEPTH - 1))
+        flags.began[at], flags.ended[at] = began, ended
+
+
+@jitable
+def _latency(chip: Chip, action: int) -> float:
+    if action <= places.READ_SLICES:
+        return chip.read_latency
+    if action <= places.WRITE_UB:
+        return chip.fixp_latency
+    if action <= places.TO_BIAS_TABLE:
+        return chip.mte1_latency
+    if action == places.CUBE:
+        return chip.mmad_latency
+    return 0.0 if action == places.NO_WORK else chip.vector_latency
+
+
+@jitable
+def _duration(chip: Chip, case: Case, plan: Plan, action: int, box: Box, k: int) -> float:
+    rows, columns = cube_shape(case, plan, box)
+    if action == places.TO_L0A:
+        return costs.l0a_load_ticks(chip, case.dtype_a, rows, k)
+    if action == places.TO_L0B:
+        return costs.l0b_load_ticks(chip, case.dtype_b, columns, k)
+    if action == places.TO_BIAS_TABLE:
+        return (box.batches if case.bias_batched else 1) * costs.bias_table_ticks(box.columns)
+    dtype = working_dtype(chip, case, action)
+    if action == places.CUBE:
+        return costs.mmad_ticks(chip, dtype, rows, columns, k)
+    return 0.0 if action == places.NO_WORK else costs.vector_ticks(chip, dtype, box.batches * box.rows * box.columns)
+
+
+@jitable
+def working_dtype(chip: Chip, case: Case, action: int) -> int:
+    """The type whose rate a cube or vector instruction has."""
+    return FP32 if action == places.VECTOR_SUM else costs.slower_dtype(chip, case.dtype_a, case.dtype_b)

@@ -1,0 +1,89 @@
+"""Loads and stores. A transfer has a leg in each pool that it uses, and its legs run side by side."""
+
+import numpy as np
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.plans import Plan
+from pipeline.hardware import costs
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+from pipeline.sim import places
+from pipeline.sim.engine import l2
+from pipeline.sim.engine.bandwidth import GM, L2_READS, L2_WRITES, catch_up, join
+from pipeline.sim.engine.pipes import retire, set_flags
+from pipeline.sim.engine.state import Flags, Lane, Totals
+from pipeline.sim.operands import load_size, result_bytes
+from pipeline.sim.places import ACTION_AT, OPERAND_AT
+from pipeline.sim.program import SUBCORES_PER_CORE, Box, Instruction, widened
+
+
+@jitable
+def begin_transfer(
+    chip: Chip, case: Case, plan: Plan, operands: np.ndarray, instruction: Instruction, box: Box, lane: Lane,
+    number: int, cache: l2.Cache, blocks: np.ndarray, pools: np.ndarray, heaps: np.ndarray, totals: Totals,
+) -> None:  # fmt: skip
+    """Looks the transfer up in L2 and puts lane `number` in its pools."""
+    place = widened(instruction.place)
+    progress = catch_up(pools[GM], lane.began)
+    l2.begin_access(cache, progress)
+    if ACTION_AT[place] == places.READ:
+        operand = operands[OPERAND_AT[place]]
+        lane.byte_count, lane.rows = load_size(operand, box, instruction)
+        efficiency = 1.0
+        if not operand.into_ub:
+            efficiency = costs.block_efficiency(chip, operand.efficiency_bytes, operand.efficiency_rows)
+        if operand.bypass:
+            cache.missed, cache.gm_demand = lane.byte_count, lane.byte_count / efficiency
+        else:
+            l2.read(cache, blocks, operand, box, instruction, efficiency)
+    else:
+        lane.byte_count, lane.rows = result_bytes(case, box, place), box.slices
+    if ACTION_AT[place] <= places.READ_SLICES:
+        pool = L2_READS
+        totals.gm_read_bytes += cache.missed
+        totals.l2_read_bytes += lane.byte_count - cache.missed
+    else:
+        pool = L2_WRITES
+        totals.written_bytes += lane.byte_count
+        if plan.direct_out and place != places.STORE_SLICE:
+            cache.gm_demand = lane.byte_count
+        else:
+            l2.write(cache, blocks, lane.byte_count)
+    join(pools[pool], heaps[pool], catch_up(pools[pool], lane.began) + lane.byte_count, number)
+    if cache.gm_demand > 0:
+        join(pools[GM], heaps[GM], progress + cache.gm_demand, number)
+        lane.legs += 1
+    if cache.awaited > progress + cache.gm_demand:
+        join(pools[GM], heaps[GM], cache.awaited, ~number)
+        lane.legs += 1
+
+
+@jitable
+def end_transfer(
+    chip: Chip, instruction: Instruction, box: Box, lane: Lane, flags: Flags, now: float, following: np.ndarray,
+    log: np.ndarray,
+) -> None:  # fmt: skip
+    """Prices a transfer at the rate that its slowest leg got, which has just ended."""
+    action, rate = ACTION_AT[instruction.place], lane.byte_count / max(now - lane.began, 1e-9)
+    if action == places.WRITE_TILE:
+        duration = costs.fixp_ticks(chip, box.batches, box.rows, box.columns, lane.byte_count, rate)
+    elif action == places.WRITE_UB:
+        duration = costs.store_ticks(chip, lane.byte_count, rate)
+    else:
+        duration = costs.load_ticks(chip, 1, lane.rows, lane.byte_count, rate)
+    lane.ended = max(lane.began + duration, lane.not_before, now)
+    retire(flags, lane, instruction, following, log)
+
+
+@jitable
+def signal_slice(chip: Chip, flags: np.ndarray, cube_core: int, stored: float, totals: Totals) -> None:
+    """Tells a cube core's vector cores that its partial sum is written. The last one opens the barrier."""
+    visible = stored + chip.write_latency
+    for vector_core in range(cube_core + 1, cube_core + SUBCORES_PER_CORE):
+        set_flags(flags[vector_core], 1 << places.SLICE_WRITTEN, visible, visible)
+    totals.slices_missing -= 1
+    totals.slices_written_at = max(totals.slices_written_at, visible)
+    if totals.slices_missing == 0:
+        opened = totals.slices_written_at + chip.barrier
+        for subcore in range(len(flags)):
+            set_flags(flags[subcore], 1 << places.BARRIER, opened, opened)

@@ -1,0 +1,87 @@
+"""Turns a plan into a program."""
+
+import numpy as np
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.plans import PER_CORE, PER_ITEM, SPECIAL, STREAMED, Plan
+from pipeline.hardware.arithmetic import padded
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES
+from pipeline.hardware.machine import Chip, Machine
+from pipeline.jit import compiled_if, jitable
+from pipeline.sim.lower.cube_nest import write_cube_core
+from pipeline.sim.lower.items import GRID, list_items, measure_grid
+from pipeline.sim.lower.program_size import program_sizes
+from pipeline.sim.lower.vector_nest import write_reduction, write_vector_items
+from pipeline.sim.lower.writer import WRITER, Writer
+from pipeline.sim.places import BIAS, BIAS_TABLE, BUFFERS, L0, L0C, UB, A, B
+from pipeline.sim.program import BOX, INSTRUCTION, SUBCORES_PER_CORE, Program
+
+_SHORT_PROGRAM = 10_000
+
+
+def lower(case: np.ndarray, plan: np.ndarray, machine: Machine, in_bulk: bool = True) -> Program:
+    """The program of a feasible plan. `case` and `plan` are arrays of one record.
+
+    Unless `in_bulk`, a short program is written by the plain code, which is quicker than loading the compiled code.
+    """
+    cases, plans = np.asarray(case), np.asarray(plan)
+    capacity = int(program_sizes(cases, plans, in_bulk)[0, 0])
+    cores = int(plans["used_core_num"][0])
+    code = np.empty(capacity, INSTRUCTION)
+    # Every box has at least two instructions, but for idle cores' places in a round and one for scratch work.
+    boxes = np.empty(capacity // 2 + cores + 1, BOX)
+    starts = np.empty(cores * SUBCORES_PER_CORE + 1, np.int64)
+    writers = np.zeros(1, WRITER)
+    box_count = compiled_if(in_bulk or capacity > _SHORT_PROGRAM, _lower)(
+        cases, plans, np.asarray(machine.chips), np.empty(1, GRID), writers, code, boxes, starts
+    )
+    return Program(cases, plans, code[: starts[-1]], boxes[:box_count], starts, writers["slots"][0])
+
+
+def _lower(
+    cases: np.ndarray,
+    plans: np.ndarray,
+    chips: np.ndarray,
+    grids: np.ndarray,
+    writers: np.ndarray,
+    code: np.ndarray,
+    boxes: np.ndarray,
+    starts: np.ndarray,
+) -> int:
+    case, plan, chip, grid, writer = cases[0], plans[0], chips[0], grids[0], writers[0]
+    measure_grid(grid, case, plan)
+    items = writer.boxes = list_items(boxes, grid, case, plan)
+    _count_slots(writer, chip, case, plan)
+    for subcore in range(len(starts) - 1):
+        starts[subcore] = writer.instructions
+        for buffer in range(BUFFERS):
+            writer.current[buffer] = writer.slots[buffer] - 1
+        core, side = subcore // SUBCORES_PER_CORE, subcore % SUBCORES_PER_CORE - 1
+        if plan.branch == SPECIAL:
+            if side >= 0 and 2 * core + side < plan.used_core_num:
+                write_vector_items(code, writer, case, plan, 2 * core + side, items)
+        elif side < 0:
+            write_cube_core(code, boxes, writer, grid, case, plan, core, items)
+        elif grid.slices > 1 or plan.tail_k_cnt > 1:
+            write_reduction(code, boxes, writer, chip, plan, core, side, items)
+    starts[-1] = writer.instructions
+    return writer.boxes
+
+
+@jitable
+def _count_slots(writer: Writer, chip: Chip, case: Case, plan: Plan) -> None:
+    writer.slots[A] = _l1_slots(plan.l1_stages, plan.hold_a, plan.hold_b)
+    writer.slots[B] = _l1_slots(plan.l1_stages, plan.hold_b, plan.hold_a)
+    writer.slots[BIAS] = min(plan.l1_stages, 2)
+    tile_bias = (plan.b_l0 if case.bias_batched else 1) * padded(min(plan.base_n, case.n)) * ACCUMULATOR_BYTES
+    writer.slots[BIAS_TABLE] = 2 if 2 * tile_bias <= chip.bt else 1
+    writer.slots[L0] = plan.l0_stages
+    writer.slots[L0C] = plan.l0c_stages
+    writer.slots[UB] = plan.l1_stages if plan.branch == SPECIAL else 1
+
+
+@jitable
+def _l1_slots(stages: int, hold: int, other_hold: int) -> int:
+    if hold == PER_CORE:
+        return 1
+    return min(stages, 2) if hold == PER_ITEM and other_hold == STREAMED else stages

@@ -1,0 +1,95 @@
+"""How large a plan's program is, without writing it."""
+
+import numpy as np
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.plans import PER_ITEM, SPECIAL, STREAMED, Plan
+from pipeline.hardware.arithmetic import ceil_div
+from pipeline.jit import compiled_if, jitable
+from pipeline.sim.lower.items import GRID, Grid, measure_grid, place_item, spread_share, tail_cut
+from pipeline.sim.program import BOX, Box
+
+SCALAR_EVENTS = 3  # On each sub-core: the launch, the issue time and the closing wait.
+_CORE_INSTRUCTIONS = 2  # The loads of operands held per core.
+
+
+def program_sizes(cases: np.ndarray, plans: np.ndarray, in_bulk: bool = True) -> np.ndarray:
+    """For each plan, the most instructions and the most events that it can have."""
+    sizes = np.empty((len(plans), 2), np.int64)
+    measure = compiled_if(in_bulk, _measure_programs)
+    measure(np.asarray(cases), np.asarray(plans), np.empty(1, GRID), np.empty(1, BOX), sizes)
+    return sizes
+
+
+def _measure_programs(
+    cases: np.ndarray, plans: np.ndarray, grids: np.ndarray, boxes: np.ndarray, sizes: np.ndarray
+) -> None:
+    for index in range(len(plans)):
+        sizes[index, 0], sizes[index, 1] = _program_size(cases[index], plans[index], grids[0], boxes[0])
+
+
+@jitable
+def _program_size(case: Case, plan: Plan, grid: Grid, box: Box) -> tuple[int, int]:
+    measure_grid(grid, case, plan)
+    box.batches = grid.full_items * plan.b_l1 if plan.spread_tail else grid.batch
+    box.rows, box.columns, box.k, box.slices = grid.m, case.n, case.k, grid.slices
+    work, waits = _cut_size(case, plan, box, plan.b_l1, (plan.single_core_m, plan.single_core_n, grid.slice_k))
+    if plan.spread_tail:
+        for core in range(plan.used_core_num):
+            box.batches = spread_share(grid, plan, core)[1]
+            more_work, more_waits = _cut_size(case, plan, box, plan.b_l1, (grid.m, case.n, grid.slice_k))
+            work, waits = work + more_work, waits + more_waits
+    elif plan.tail_m_main > 0 or plan.tail_n_main > 0 or plan.tail_k_cnt > 1:
+        for item in range(grid.full_items, grid.items):
+            place_item(box, grid, case, plan, item)
+            whole_work, whole_waits = _item_size(case, plan, box.batches, box.rows, box.columns, box.k, box.slices)
+            box.slices *= max(1, plan.tail_k_cnt)
+            more_work, more_waits = _cut_size(case, plan, box, plan.b_l1, tail_cut(box, plan))
+            work, waits = work + more_work - whole_work, waits + more_waits - whole_waits
+    work += _CORE_INSTRUCTIONS * plan.used_core_num
+    return work, work + waits + SCALAR_EVENTS * plan.used_core_num
+
+
+@jitable
+def _cut_size(case: Case, plan: Plan, box: Box, batches: int, cut: tuple[int, int, int]) -> tuple[int, int]:
+    """Sums over the items that cutting a box gives. Along each of the four axes, an item is whole or ragged."""
+    lengths = (box.batches, box.rows, box.columns, max(1, box.k))
+    work = waits = 0
+    for ragged in range(16):
+        groups, group = _pieces(lengths[0], batches, ragged & 1)
+        down, rows = _pieces(lengths[1], cut[0], ragged & 2)
+        across, columns = _pieces(lengths[2], cut[1], ragged & 4)
+        deep, depth = _pieces(lengths[3], cut[2], ragged & 8)
+        items = groups * down * across * deep
+        if items > 0:
+            item_work, item_waits = _item_size(case, plan, group, rows, columns, depth, box.slices)
+            work, waits = work + items * item_work, waits + items * item_waits
+    return work, waits
+
+
+@jitable
+def _pieces(length: int, piece: int, ragged: int) -> tuple[int, int]:
+    whole, rest = divmod(length, piece)
+    return (min(1, rest), rest) if ragged else (whole, piece)
+
+
+@jitable
+def _item_size(case: Case, plan: Plan, batches: int, m: int, n: int, k: int, slices: int) -> tuple[int, int]:
+    """An item's instructions, and how many of them wait."""
+    bias = 1 if case.has_bias else 0
+    if plan.branch == SPECIAL:
+        return 2 * case.k + bias + 2, 3
+    regions = ceil_div(m, plan.base_m) * ceil_div(n, plan.base_n)
+    tiles = ceil_div(batches, plan.b_l0) * regions
+    chunks = tiles * ceil_div(k, plan.k_l1)
+    steps = k // plan.k_l1 * ceil_div(plan.k_l1, plan.base_k) + ceil_div(k % plan.k_l1, plan.base_k)
+    loads_a = chunks if plan.hold_a == STREAMED else 1 if plan.hold_a == PER_ITEM else 0
+    loads_b = chunks if plan.hold_b == STREAMED else 1 if plan.hold_b == PER_ITEM else 0
+    transfers = loads_a + loads_b + bias + tiles * (bias + 1)
+    work = transfers + 3 * steps * (tiles if plan.merge_b0 > 1 else batches * regions)
+    waits = transfers + 2 * steps * tiles + max(1, loads_b)
+    if slices > 1:
+        # A slice's share of its tile's reduction, at worst one pass a row, and its two vector cores' own events.
+        work += 2 * m + 2
+        waits += 2 * m + 2 * (1 + SCALAR_EVENTS)
+    return work, waits
