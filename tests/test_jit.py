@@ -5,12 +5,12 @@ from pipeline.bmm.tables.results import warm_up
 def test_the_cache_is_found_by_content_and_holds_every_entry_point():
     warm_up()
     cached = {path.name.split("-")[0] for path in jit._cache_folder("bmm").glob("*.nbi")}
-    assert cached >= {"search._search_all", "routing._choose_all", "timing._time_all", "user_plans._complete_all"}
+    assert cached >= {"best._search_all", "routing._choose_all", "total._time_all", "user_plans._complete_all"}
 
 
 def test_an_edit_in_another_file_changes_the_cache_folder(tmp_path, monkeypatch):
     for name in ("jit.py", "events.py", "hardware/costs.py", "sim/engine/clock.py"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("")
     monkeypatch.setattr(jit, "_PACKAGE", tmp_path)
     monkeypatch.setattr(jit, "source_digest", jit.source_digest.__wrapped__)

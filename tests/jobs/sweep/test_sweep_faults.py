@@ -18,7 +18,7 @@ from pipeline.lake.connection import connect
 from pipeline.lake.tables.registry import TABLES
 
 SWEEP = '[[family]]\nname = "f"\nbatch = [1, 48]\nm = [8, 200]\nn = 96\nk = [1, 4096]\n'
-SMALL_BATCHES = "from pipeline.jobs import batches; batches.MIN_BATCH_COST = 15_000"
+SMALL_BATCHES = "from pipeline.jobs.sweep import batches; batches.MIN_BATCH_COST = 15_000"
 
 # Stops a worker at the worst moment: its batch's other files are in place, and the runs file is not.
 TRAP = """
