@@ -8,9 +8,10 @@ import pyarrow as pa
 from pipeline.analysis import settings
 from pipeline.analysis.findings import findings
 from pipeline.analysis.inputs import CodedEvents, run_context
-from pipeline.analysis.steps import Steps
+from pipeline.analysis.steps import analysis_steps, audit
 from pipeline.events import EVENTS, MEMORIES, PIPES, SUBCORES
 from pipeline.hardware.devices import Device
+from pipeline.lake.steps import Steps
 from pipeline.lake.tables.bubbles import BUBBLE_SUMMARY, BUBBLES, DIAGNOSES, PERIODICITY
 from pipeline.lake.tables.metrics import CORE_METRICS, PATH_METRICS, PIPE_METRICS, RUN_METRICS
 from pipeline.lake.tables.runs import RUNS
@@ -20,22 +21,22 @@ _BOUND = pa.schema(RUN_METRICS.arrow.field(name) for name in ("bound", "bound_ut
 
 # Steps in one tuple run as one statement. These take a few cores at a time.
 _CORE_STEPS = (
-    ("metrics/instruction_counts",),
-    ("intervals/tracks",),
-    ("metrics/vector_calls",),
+    "metrics/instruction_counts",
+    "intervals/tracks",
+    "metrics/vector_calls",
     ("bubbles/lane_entries", "intervals/gaps", "bubbles/flagged_gaps"),
     ("bubbles/released_gaps", "intervals/segments"),
-    ("intervals/state_ticks",),
-    ("bubbles/state_roots",),
-    ("bubbles/bubble_roots",),
+    "intervals/state_ticks",
+    "bubbles/state_roots",
+    "bubbles/bubble_roots",
     ("bubbles/sibling_roots", "bubbles/labelled_bubbles"),
-    ("bubbles/bubble_totals",),
-    ("metrics/quiet_spans",),
-    ("metrics/busy_patterns",),
-    ("metrics/pipe_metrics",),
+    "bubbles/bubble_totals",
+    "metrics/quiet_spans",
+    "metrics/busy_patterns",
+    "metrics/pipe_metrics",
     ("metrics/cube_vector_overlap", "metrics/core_metrics"),
-    ("periodicity/stalls",),
-    ("periodicity/instruction_loops",),
+    "periodicity/stalls",
+    "periodicity/instruction_loops",
     ("periodicity/loop_levels", "periodicity/periodicity"),
 )
 _OF_ALL_CORES = (
@@ -43,15 +44,15 @@ _OF_ALL_CORES = (
     *("core_metrics", "pipe_metrics", "periodicity"),
 )
 _RUN_STEPS = (
-    ("metrics/leading_sides",),
-    ("bubbles/bubble_summary",),
-    ("metrics/path_metrics",),
-    ("metrics/run_counts",),
-    ("metrics/vector_counts",),
-    ("metrics/run_metrics",),
-    ("diagnosis/summary_metrics",),
-    ("diagnosis/stall_shares",),
-    ("diagnosis/facts",),
+    "metrics/leading_sides",
+    "bubbles/bubble_summary",
+    "metrics/path_metrics",
+    "metrics/run_counts",
+    "metrics/vector_counts",
+    "metrics/run_metrics",
+    "diagnosis/summary_metrics",
+    "diagnosis/stall_shares",
+    "diagnosis/facts",
 )
 
 
@@ -69,16 +70,15 @@ def analyze_runs(
     runs = RUNS.conform(tables["runs"])
     run_ids = runs["run_id"].combine_chunks()
     events = CodedEvents(EVENTS.conform(tables.get("events", EVENTS.arrow.empty_table())), run_ids)
-    with Steps(connection, thresholds or settings.load_thresholds()) as steps:
+    with analysis_steps(connection, thresholds) as steps:
         steps.provide(run_context({**tables, "runs": runs}, run_ids, devices) | events.name_tables())
         steps.provide({"event_times": events.times, "subtypes": _subtype_table()})
-        steps.run("intervals/run_windows")
-        steps.audit("windows_fit", run_ids)
-        steps.run("metrics/op_roles")
+        steps.build("intervals/run_windows")
+        audit(steps, "windows_fit", run_ids)
+        steps.build("metrics/op_roles")
         results = {BUBBLES.name: _analyze_cores(steps, events)}
-        for step in _RUN_STEPS:
-            steps.run(*step)
-        steps.audit("time_adds_up", run_ids)
+        steps.build(*_RUN_STEPS)
+        audit(steps, "time_adds_up", run_ids)
         results[DIAGNOSES.name] = findings(steps)
         results |= {
             schema.name: steps.select(f"FROM {schema.name}") for schema in DERIVED if schema.name not in results
@@ -93,9 +93,9 @@ def summary_bound(
     """The columns of run_metrics that name the bound, from `runs` and `vendor_summaries` alone."""
     runs = RUNS.conform(tables["runs"])
     run_ids = runs["run_id"].combine_chunks()
-    with Steps(connection, thresholds or settings.load_thresholds()) as steps:
+    with analysis_steps(connection, thresholds) as steps:
         steps.provide(run_context({**tables, "runs": runs}, run_ids, ()))
-        steps.run("diagnosis/summary_metrics")
+        steps.build("diagnosis/summary_metrics")
         found = steps.select("SELECT *, dominant_util AS bound_util FROM summary_metrics WHERE bound IS NOT NULL")
     return _with_names(found, _BOUND, _vocabularies(run_ids, pa.array([])))
 
@@ -103,13 +103,15 @@ def summary_bound(
 def _analyze_cores(steps: Steps, events: CodedEvents) -> pa.Table:
     """Leaves the tables of _OF_ALL_CORES in the session, and returns the bubbles, which are too many to keep there."""
     bubbles: list[pa.Table] = []
-    for inputs in events.slices():
-        steps.set_aside(_OF_ALL_CORES if bubbles else ())
+    for index, inputs in enumerate(events.slices()):
+        for name in _OF_ALL_CORES if index else ():
+            steps.connection.execute(f"ALTER TABLE {name} RENAME TO {name}_{index}")
         steps.provide(inputs)
-        for step in _CORE_STEPS:
-            steps.run(*step)
-        bubbles.append(steps.result("bubbles/bubbles"))
-    steps.restore()
+        steps.build(*_CORE_STEPS)
+        bubbles.append(steps.select(steps.sql("bubbles/bubbles")))
+    for name in _OF_ALL_CORES if index else ():
+        earlier = "".join(f"FROM {name}_{number + 1} UNION ALL " for number in range(index))
+        steps.connection.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {earlier} FROM {name}")
     return pa.concat_tables(bubbles)
 
 

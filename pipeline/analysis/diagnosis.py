@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from pipeline.analysis.derive import summary_bound
 from pipeline.analysis.settings import Thresholds
+from pipeline.lake.steps import Steps
 from pipeline.lake.tables.runs import RUNS
 from pipeline.resources import read_sql
 
@@ -40,10 +41,7 @@ def gather_diagnosis(
     connection: duckdb.DuckDBPyConnection, run: Row, thresholds: Thresholds | None = None
 ) -> Diagnosis:
     """`connection` has the DIAGNOSIS_TABLES, of one sweep at most."""
-
-    def select(query: str) -> pa.Table:
-        return connection.sql(query, params={"run_id": run["run_id"]}).to_arrow_table()
-
+    select = Steps(connection, run_id=run["run_id"]).select
     bound = metrics = next(iter(select("FROM run_metrics WHERE run_id = $run_id").to_pylist()), None)
     if metrics is None:
         summary = select("FROM vendor_summaries WHERE run_id = $run_id")

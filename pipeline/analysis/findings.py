@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pipeline.analysis.steps import Steps
+from pipeline.lake.steps import Steps
 from pipeline.resources import read_config
 
 _DEFAULTS = {"severity": "fault", "step": 2, "stops": False, "fallback": False, "gain": "NULL", "fits": "true"}
@@ -38,8 +38,8 @@ def findings(steps: Steps) -> pa.Table:
         f"{{rule: {code}, holds: {rule['when']}, gain: ({rule['gain']})::DOUBLE, fits: {rule['fits']}}}"
         for code, rule in enumerate(catalogue)
     )
-    steps.run("diagnosis/findings", RULES=steps.fill(tests))  # `result` would plan this long query twice.
-    found = steps.select("FROM findings")
+    steps.constants["RULES"] = steps.fill(tests)
+    found = steps.rows("diagnosis/findings")
     quoted = {name for rule in catalogue for _, name, _, _ in Formatter().parse(rule["evidence"]) if name}
     facts = {
         row["run"]: {name: _Unknown() if value is None else value for name, value in row.items()}

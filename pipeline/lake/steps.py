@@ -1,6 +1,8 @@
-"""Runs the files of sql/compare/ and sql/report/."""
+"""Runs the files of sql/. Each is one SELECT, whose rows the later ones read as a table of the file's name."""
 
+from collections.abc import Mapping
 from pathlib import PurePosixPath
+from string import Template
 
 import duckdb
 import pyarrow as pa
@@ -10,18 +12,44 @@ from pipeline.resources import read_sql
 
 
 class Steps:
-    """Each file is one query. Its rows become a table of the file's name, which later files can read."""
+    """A step is a path under sql/ without its extension.
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, **values: object) -> None:
-        self.connection, self.values = connection, values
-        connection.register("dtypes", pa.table({"dtype": DTYPES, "rated_as": [rated_as(name) for name in DTYPES]}))
+    A $name in the SQL is one of `constants`, which are pasted in and so must be our own text, or else one of `values`.
+    """
 
-    def build(self, *names: str) -> None:
-        for name in names:
-            create = f"CREATE OR REPLACE TEMP TABLE {PurePosixPath(name).name} AS {read_sql(f'{name}.sql')}"
-            [statement] = self.connection.extract_statements(create)
-            self.connection.execute(statement, {key: self.values[key] for key in statement.named_parameters})
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, constants: Mapping[str, object] | None = None, /, **values: object
+    ) -> None:
+        self.connection, self.constants, self.values = connection, dict(constants or {}), values
+        self.provide({"dtypes": pa.table({"dtype": DTYPES, "rated_as": [rated_as(name) for name in DTYPES]})})
 
-    def rows(self, name: str) -> pa.Table:
-        self.build(name)
-        return self.connection.table(PurePosixPath(name).name).to_arrow_table()
+    def provide(self, tables: Mapping[str, pa.Table]) -> None:
+        for name, table in tables.items():
+            self.connection.register(name, table)
+
+    def build(self, *steps: str | tuple[str, ...]) -> None:
+        """Makes a table of each step. Steps in a tuple run as one statement, and only the last one is kept."""
+        for step in steps:
+            chain = (step,) if isinstance(step, str) else step
+            *earlier, (name, query) = ((PurePosixPath(path).name, self.sql(path)) for path in chain)
+            if earlier:
+                query = f"WITH {', '.join(f'{table} AS ({sql})' for table, sql in earlier)} FROM ({query})"
+            self._execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
+
+    def rows(self, step: str) -> pa.Table:
+        self.build(step)
+        return self.connection.table(PurePosixPath(step).name).to_arrow_table()
+
+    def select(self, query: str) -> pa.Table:
+        return self._execute(query).to_arrow_table()
+
+    def sql(self, step: str) -> str:
+        return self.fill(read_sql(f"{step}.sql"))
+
+    def fill(self, sql: str) -> str:
+        return Template(sql).safe_substitute(self.constants)
+
+    def _execute(self, sql: str) -> duckdb.DuckDBPyRelation:
+        [statement] = self.connection.extract_statements(sql)
+        values = {name: self.values[name] for name in statement.named_parameters}
+        return self.connection.sql(statement, params=values or None)

@@ -4,8 +4,8 @@ WITH caused AS (
     SELECT
         bubble_roots.*, run, core, subcore, main_pipe, origin, finish_tick, sibling, sibling_root,
         end_tick - start_tick AS ticks,
-        wait >> 4 <> $ON_UNKNOWN AND NOT closes_lane AS is_flagged,
-        CASE WHEN is_flagged THEN wait & 15 WHEN releaser <= $FIXP THEN releaser END AS first_pipe,
+        wait_releaser(wait) <> $ON_UNKNOWN AND NOT closes_lane AS is_flagged,
+        CASE WHEN is_flagged THEN wait_pipe(wait) WHEN releaser <= $FIXP THEN releaser END AS first_pipe,
         CASE WHEN root >= $SUBCORE_ROOT THEN root - $SUBCORE_ROOT ELSE sibling END AS other_subcore,
         CASE
             WHEN root >= $SUBCORE_ROOT OR sibling IS NOT NULL THEN coalesce(sibling_root, first_pipe)

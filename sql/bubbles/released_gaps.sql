@@ -1,22 +1,22 @@
 -- One row is a gap on a lane, with what released it. Where no flag says, that is the instruction that ended just before.
 -- `bubble` is the gap's number on a main pipe, and else 0.
 WITH ends_in_order AS (
-    SELECT (key_of(track, -origin) + end_tick) * 32 + pipe AS place, 0::BIGINT AS ticks, 0 AS bubble
+    SELECT work_ending(key_of(track, -origin) + end_tick, pipe) AS ending, 0::BIGINT AS ticks, 0 AS bubble
     FROM events
     JOIN (FROM tracks WHERE has_unnamed_waits OR NOT has_flags) ON track = track_of(slot, events.subcore)
     WHERE kind = $WORK AND pipe BETWEEN $MTE1 AND $FIXP
     UNION ALL
-    SELECT key_of(track, end_tick) * 32 + 16 + pipe, end_tick - start_tick, gap * is_main::INTEGER
+    SELECT gap_ending(key_of(track, end_tick), pipe), end_tick - start_tick, gap * is_main::INTEGER
     FROM flagged_gaps
     WHERE releaser IS NULL
-    ORDER BY place
+    ORDER BY ending
 ),
 -- A sub-core has four pipes that can end or start together, so four neighbours are enough.
 with_neighbours AS (
     SELECT
-        bubble, ticks, place & 15 AS pipe, place >> 5 AS key,
-        lag(place, 1) OVER () AS first, lag(place, 2) OVER () AS second, lag(place, 3) OVER () AS third,
-        lag(place, 4) OVER () AS fourth, lead(place) OVER () AS next
+        bubble, ticks, ending_pipe(ending) AS pipe, ending_key(ending) AS key,
+        lag(ending, 1) OVER () AS first, lag(ending, 2) OVER () AS second, lag(ending, 3) OVER () AS third,
+        lag(ending, 4) OVER () AS fourth, lead(ending) OVER () AS next
     FROM ends_in_order
     QUALIFY ticks > 0
 ),

@@ -1,15 +1,15 @@
 -- One row is a bubble that another sub-core of the same core explains, with the root over there. It is either a wait
 -- for that sub-core, or a long gap with no cause of its own during which that sub-core was active.
 WITH siblings AS (
-    SELECT own.track, arg_max(other.track, other.finish_tick * 4 + other.subcore) AS sibling
+    SELECT own.track, arg_max(other.track, then_by(other.finish_tick, other.subcore)) AS sibling
     FROM tracks AS own
-    JOIN tracks AS other ON own.track >> 2 = other.track >> 2 AND own.main_pipe <> other.main_pipe AND other.computes
+    JOIN tracks AS other ON slot_of(own.track) = slot_of(other.track) AND own.main_pipe <> other.main_pipe AND other.computes
     GROUP BY own.track
 ),
 candidates AS (
     SELECT
         gap, start_tick, end_tick, root IS NOT NULL AS is_named,
-        coalesce((track & ~3) + root - $SUBCORE_ROOT, sibling) AS other
+        coalesce(track_of(slot_of(track), root - $SUBCORE_ROOT), sibling) AS other
     FROM (
         FROM bubble_roots
         WHERE root >= $SUBCORE_ROOT OR (root IS NULL AND wait IS NULL AND end_tick - start_tick > $long_gap_ticks)
@@ -30,7 +30,7 @@ sampled_roots AS (
     WHERE owner_of(there.key) = other AND root < $SUBCORE_ROOT
     GROUP BY ALL
 )
-SELECT gap, (other & 3)::TINYINT AS sibling, arg_max(root, samples * 32 + root) AS sibling_root
+SELECT gap, subcore_of(other)::TINYINT AS sibling, arg_max(root, then_by(samples, root)) AS sibling_root
 FROM sampled_roots
 GROUP BY gap, other, is_named
 HAVING is_named OR sum(samples) > $long_gap_coverage * $sibling_samples

@@ -1,8 +1,8 @@
 -- One row is a state, with the lanes that are busy in it and the root: what the main pipe is really waiting for.
 -- `releaser` is the first link of the chain that leads there.
 --
--- The chain runs from the main pipe to its releaser, and on, until it meets a pipe that is working. Where it breaks
--- off, the root is whatever is busy (coverage). Scalar work normally runs ahead, so there it ranks below transfers.
+-- The chain runs from the main pipe to its releaser, and on, until it meets a pipe that is working. Where it ends
+-- early, the root is whatever is busy (coverage). Scalar work normally runs ahead, so there it ranks below transfers.
 WITH chained AS (
     SELECT
         state,

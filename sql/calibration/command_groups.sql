@@ -1,4 +1,4 @@
--- One row is like instructions under like conditions, with their mean cost once outliers are set aside.
+-- One row is a group of similar instructions under similar conditions, with their mean cost once outliers are left out.
 WITH styles AS (
     -- Where no two instructions of a unit overlap, the trace shows execution and not issue.
     SELECT run, unit, max(lead_ticks) <= 1 AND avg((lead_ticks >= -1)::INTEGER) > 0.5 AS shows_execution
@@ -22,7 +22,7 @@ described AS (
     LEFT JOIN rivals ON rivals.command = commands.rowid
     LEFT JOIN dtypes USING (dtype)
     WHERE (unit NOT IN ('cube', 'vector') OR list_contains($dtypes, dtype))
-        -- Narrow stores are held up by FIXP's own rate, and crowded ones by evictions.
+        -- Narrow stores are slowed by FIXP's own rate, and crowded ones by evictions.
         AND (unit <> 'store' OR (sharers <= $few_sharers AND bytes >= 64 * "rows"))
     UNION ALL BY NAME
     -- A kernel's start-up counts as one more unit, whose size `m` is the cores that it uses.

@@ -1,4 +1,4 @@
--- One row is a load or a store, with the mean number of them under way on the chip while it was: itself included.
+-- One row is a load or a store, with the mean number of them that ran on the chip at the same time, itself included.
 -- That is the area under the count of transfers between its two ends, over its length.
 WITH edges AS (
     SELECT

@@ -1,5 +1,5 @@
 -- One row is a run whose events are fitted. Past $max_events, families take turns and a long run gives only its
--- opening part, in which every instruction still has its predecessor and its rivals for bandwidth.
+-- opening part, in which every instruction still has its predecessor and those that share its bandwidth.
 -- A trace does not say which loads hit L2. `served_by` takes that from the plan, and is GM where there is none.
 WITH capped AS (
     SELECT

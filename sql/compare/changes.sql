@@ -1,4 +1,4 @@
--- One row is a case of either sweep, worst first. Where it has a user's plan, the worse of that and the pick speaks.
+-- One row is a case of either sweep, worst first. Where it has a user's plan, the worse of that and the pick counts.
 WITH types AS (SELECT DISTINCT n.variant AS variant, n.dtype_a AS dtype_a, n.dtype_b AS dtype_b FROM pairs),
 bearing AS (
     SELECT

@@ -1,4 +1,4 @@
--- One row is an input that differs between the two sweeps. It bears on every case, or on one variant and rated dtype.
+-- One row is an input that differs between the two sweeps. It affects every case, or on one variant and rated dtype.
 WITH settings AS (
     UNPIVOT (
         SELECT

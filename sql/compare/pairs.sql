@@ -1,8 +1,8 @@
--- One row is a timing of the old sweep beside the same one of the new, and what became of it.
+-- One row is a timing of the old sweep beside the same one of the new, and how it changed.
 WITH joined AS (
     SELECT
         item, is_own, o, n,
-        -- A case above the event limit still has the model's time, and like is held against like.
+        -- A case above the event limit still has the model's time, and it is compared only with a model time.
         coalesce(o.status = 'skipped' OR n.status = 'skipped', false) AS by_model,
         coalesce(o.is_measured, false) OR coalesce(n.is_measured, false) AS is_measured
     FROM (SELECT item, is_own, timings AS o FROM timings WHERE sweep = $old)

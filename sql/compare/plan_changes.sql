@@ -21,7 +21,7 @@ fields AS (
         item, is_own, field[6:] AS field,
         min(setting) FILTER (NOT is_new) AS before, min(setting) FILTER (is_new) AS after,
         min(outline) FILTER (NOT is_new) AS old_plan, min(outline) FILTER (is_new) AS new_plan
-    FROM (UNPIVOT plans ON COLUMNS('^plan_') INTO NAME field VALUE setting)
+    FROM (UNPIVOT plans ON COLUMNS(* EXCLUDE (item, is_own, is_new, outline)) INTO NAME field VALUE setting)
     GROUP BY ALL
 )
 SELECT

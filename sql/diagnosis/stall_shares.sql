@@ -2,12 +2,12 @@
 WITH critical AS (
     SELECT
         run, core, subcore, window_ticks,
-        -- A saturated pipe sets the pace, whichever pipe the main one then happens to wait for.
+        -- A saturated pipe sets the speed, whichever pipe the main one then happens to wait for.
         CASE WHEN CASE bound
             WHEN $MTE2 THEN mte2_ticks > $saturated_util * (window_ticks - lead_in_ticks - tail_ticks)
             WHEN $MTE3 THEN mte3_ticks > $saturated_util * (finish_ticks - lead_in_ticks)
             WHEN $SCALAR THEN scalar_ticks > $saturated_util * (window_ticks - lead_in_ticks - tail_ticks)
-        END THEN bound END AS pacer
+        END THEN bound END AS limiting_pipe
     FROM (SELECT run, critical_core AS core, critical_subcore AS subcore, bound FROM run_metrics)
     JOIN core_metrics USING (run, core, subcore)
 ),
@@ -16,9 +16,9 @@ blamed AS (
         run, subtype, phase, root_pipe, ticks,
         CASE
             WHEN phase <> $AT_BODY OR subtype IN ($CV_CUBE_WAIT, $CV_VECTOR_WAIT) THEN NULL
-            WHEN pacer = $SCALAR THEN $SCALAR
+            WHEN limiting_pipe = $SCALAR THEN $SCALAR
             WHEN category = $SCALAR_OVERHEAD OR subtype = $S_FLOWCTRL THEN $SCALAR
-            WHEN root_pipe IN ($MTE1, $MTE2) THEN coalesce(pacer, root_pipe)
+            WHEN root_pipe IN ($MTE1, $MTE2) THEN coalesce(limiting_pipe, root_pipe)
             WHEN root_pipe IN ($FIXP, $MTE3) THEN root_pipe
         END AS pipe
     FROM bubble_totals
@@ -71,7 +71,7 @@ barriers AS (
     WHERE is_leading AND subtype = $X_SYNC_BARRIER
     GROUP BY run
 )
-SELECT run, coalesce(COLUMNS('_stall$$'), 0) / window_ticks
+SELECT run, coalesce(COLUMNS(* EXCLUDE (run, core, subcore, window_ticks, limiting_pipe)), 0) / window_ticks
 FROM critical
 LEFT JOIN stalls USING (run)
 LEFT JOIN standstills USING (run)

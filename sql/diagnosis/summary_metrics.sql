@@ -31,7 +31,7 @@ leading_side AS (
         main_util > 0 IS TRUE DESC, scalar_util > $bound_util IS TRUE DESC,
         greatest(main_util, mte1_util, mte2_util, mte3_util, fixp_util) DESC, main_pipe
 ),
--- The two vector sub-cores give one mean, and the other side's figures are set apart.
+-- The two vector sub-cores give one mean, and the other side's figures are kept separate.
 named AS (
     SELECT
         run,
@@ -61,7 +61,7 @@ SELECT
     figure['SCALAR_vs'] AS scalar_overlap,
     coalesce(figure['CUBE_vs'], figure['other CUBE_vs']) AS cube_vector_overlap,
     figure['load_store_ratio'] AS load_store_ratio,
-    -- The summary's rates are GiB/s of one core. Its mean transaction rate is not a size, so the size is worked out.
+    -- The summary's rates are GiB/s of one core. Its mean transaction rate is not a size, so the size is computed.
     2 ** 30 * total_ticks / (coalesce(clock_mhz, 1e3 * figure['frequency_ghz'], $summary_clock_mhz) * 1e6) * active_cores
         AS bytes_per_gbps,
     bytes_per_gbps * ratio(

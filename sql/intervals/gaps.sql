@@ -3,7 +3,7 @@
 --
 -- The windows have no ORDER BY of their own: they stream over the one sort, at half the cost of sorting each.
 WITH in_order AS (
-    FROM lane_entries ORDER BY place
+    FROM lane_entries ORDER BY entry
 ),
 -- A wait that ends together with the one before it only stood in the queue behind it.
 without_queued_waits AS (
@@ -12,12 +12,12 @@ without_queued_waits AS (
 ),
 with_last_wait AS (
     SELECT
-        place >> 3 AS start_key, end_key, pc, op,
+        entry_key(entry) AS start_key, end_key, pc, op,
         lag(wait) OVER () AS last_wait, lag(end_key) OVER () AS wait_end_key, lag(op) OVER () AS wait_op
     FROM without_queued_waits
     QUALIFY wait < 0
 ),
--- An interval that only prolongs the one before it opens no gap, and the next row still sees its end.
+-- An interval that only extends the one before it opens no gap, and the next row still sees its end.
 turning_points AS (
     SELECT
         *, lag(end_key, 1, -1) OVER () AS previous_end_key, lag(op) OVER () AS op_before, row_number() OVER () AS ordinal
@@ -38,7 +38,7 @@ SELECT
     end_key = start_key AS closes_lane,
     -- A wait that ended early in the gap does not explain it.
     CASE WHEN last_wait >= 0 AND wait_end_key > idle_key
-        AND start_key - wait_end_key <= greatest($release_ticks, (start_key - idle_key) >> 1) THEN last_wait END AS wait,
+        AND start_key - wait_end_key <= greatest($release_ticks, (start_key - idle_key) // 2) THEN last_wait END AS wait,
     pc, op, op_before, wait_op
 FROM with_idle_start
 WHERE start_key > idle_key

@@ -10,7 +10,7 @@ WITH extents AS (
         max(last_tick) FILTER (kind = $WORK AND pipe BETWEEN $MTE1 AND $FIXP) AS last_queued_tick,
         CASE WHEN max(last_tick) FILTER (condition_lane = $CROSS_CORE_LANE) >= last_queued_tick
             THEN last_queued_tick ELSE finish_tick END AS done_tick,
-        arg_max(pipe, last_tick * 16 + pipe) FILTER (kind = $WORK) AS last_pipe,
+        arg_max(pipe, then_by(last_tick, pipe)) FILTER (kind = $WORK) AS last_pipe,
         bool_or(kind = $WAIT AND waits_for <> $ALL) IS TRUE AS has_flags,
         bool_or(kind = $WAIT AND waits_for IS NULL AND condition_lane IS NULL) AS has_unnamed_waits,
         bit_or(CASE WHEN kind = $WORK THEN 1 << pipe::INTEGER ELSE 0 END | coalesce(1 << condition_lane, 0)) AS lanes

@@ -1,5 +1,5 @@
--- One row is a sub-core. Busy time comes from the sweep and bubble time from the bubbles, so that an audit can hold
--- one against the other. `X_shared` is the time in which pipe X and the main pipe both work.
+-- One row is a sub-core. Busy time comes from the sweep and bubble time from the bubbles, so that an audit can
+-- compare the two. `X_shared` is the time in which pipe X and the main pipe both work.
 WITH patterns AS NOT MATERIALIZED (
     SELECT
         track, busy, ticks,
@@ -13,20 +13,20 @@ busy AS (
         track,
         sum(ticks) AS swept_ticks,
         sum(main_ticks) AS busy_ticks,
-        sum(ticks * ((busy >> $MTE1) & 1)) AS mte1_ticks,
-        sum(ticks * ((busy >> $MTE2) & 1)) AS mte2_ticks,
-        sum(ticks * ((busy >> $MTE3) & 1)) AS mte3_ticks,
-        sum(ticks * ((busy >> $FIXP) & 1)) AS fixp_ticks,
-        sum(ticks * ((busy >> $SIMT) & 1)) AS simt_ticks,
-        sum(ticks * ((busy >> $FLOWCTRL) & 1)) AS flow_ticks,
+        sum(ticks * bit_in(busy, $MTE1)) AS mte1_ticks,
+        sum(ticks * bit_in(busy, $MTE2)) AS mte2_ticks,
+        sum(ticks * bit_in(busy, $MTE3)) AS mte3_ticks,
+        sum(ticks * bit_in(busy, $FIXP)) AS fixp_ticks,
+        sum(ticks * bit_in(busy, $SIMT)) AS simt_ticks,
+        sum(ticks * bit_in(busy, $FLOWCTRL)) AS flow_ticks,
         sum(ticks * in_scalar::INTEGER) AS scalar_ticks,
-        sum(main_ticks * ((busy >> $MTE1) & 1)) AS mte1_shared,
-        sum(main_ticks * ((busy >> $MTE2) & 1)) AS mte2_shared,
-        sum(main_ticks * ((busy >> $MTE3) & 1)) AS mte3_shared,
-        sum(main_ticks * ((busy >> $FIXP) & 1)) AS fixp_shared,
+        sum(main_ticks * bit_in(busy, $MTE1)) AS mte1_shared,
+        sum(main_ticks * bit_in(busy, $MTE2)) AS mte2_shared,
+        sum(main_ticks * bit_in(busy, $MTE3)) AS mte3_shared,
+        sum(main_ticks * bit_in(busy, $FIXP)) AS fixp_shared,
         sum(main_ticks * in_scalar::INTEGER) AS scalar_shared,
-        sum(ticks * ((busy >> $MTE2) & (busy >> $MTE1) & 1)) AS mte2_mte1_ticks,
-        sum((ticks - main_ticks) * ((busy >> $MTE2) & (busy >> $MTE3) & 1)) AS contended_ticks
+        sum(ticks * bit_in(busy, $MTE2) * bit_in(busy, $MTE1)) AS mte2_mte1_ticks,
+        sum((ticks - main_ticks) * bit_in(busy, $MTE2) * bit_in(busy, $MTE3)) AS contended_ticks
     FROM patterns
     GROUP BY track
 ),
@@ -49,9 +49,7 @@ with_cube AS (
 SELECT
     track, run, core, subcore, main_pipe, computes, has_flags, window_ticks, done_tick AS finish_ticks,
     first_tick + origin AS first_tick, last_tick + origin AS last_tick,
-    coalesce(COLUMNS('^(swept|busy|mte.|fixp|simt|flow|scalar|contended|cube)_|^(bubble|optimizable|lead_in|tail)'), 0)::BIGINT
+    coalesce(COLUMNS(totals.* EXCLUDE (track)), 0)::BIGINT
 FROM tracks
-LEFT JOIN busy USING (track)
-LEFT JOIN idle USING (track)
-LEFT JOIN with_cube USING (track)
+LEFT JOIN (FROM busy FULL JOIN idle USING (track) LEFT JOIN with_cube USING (track)) AS totals USING (track)
 ORDER BY track

@@ -2,7 +2,7 @@
 WITH pairs AS (
     SELECT vector.track, cube.track AS cube_track, vector.origin, vector.window_ticks
     FROM tracks AS vector
-    JOIN tracks AS cube ON cube.track = vector.track & ~3
+    JOIN tracks AS cube ON cube.track = track_of(slot_of(vector.track), $AIC)
     WHERE vector.main_pipe = $VECTOR AND vector.computes AND cube.computes
 ),
 idle_spans AS MATERIALIZED (

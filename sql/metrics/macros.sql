@@ -1,5 +1,5 @@
 -- The busiest pipe of a side, packed with its utilisation so that `greatest` picks it. The main pipe wins a tie.
-CREATE TEMP MACRO ranked(pipe, util) AS coalesce(util * 1e12, 0)::BIGINT * 32 + pipe;
+CREATE TEMP MACRO ranked(pipe, util) AS then_by(coalesce(util * 1e12, 0)::BIGINT, pipe);
 CREATE TEMP MACRO busiest(main_pipe, main, mte2, mte1, fixp, mte3, scalar) AS greatest(
     ranked(main_pipe + 16, main), ranked($MTE2, mte2), ranked($MTE1, mte1), ranked($FIXP, fixp), ranked($MTE3, mte3),
     ranked($SCALAR, scalar)

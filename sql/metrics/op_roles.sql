@@ -11,7 +11,7 @@ SELECT
     END AS lane,
     name LIKE 'GET_BUF%' AS is_lock,
     name LIKE '%VNCHWCONV%' AS drains,
-    -- A trace files SIMT instructions by warp, so only the mnemonic tells their unit.
+    -- A trace lists SIMT instructions by warp, so only the mnemonic tells their unit.
     CASE
         WHEN name LIKE 'SIMT_LD%' THEN 'RVECLD'
         WHEN name LIKE 'SIMT_ST%' THEN 'RVECST'

@@ -4,7 +4,11 @@ WITH leading_side AS (
         run, main_pipe, critical_core, critical_subcore,
         any_value(window_ticks) AS total_ticks,
         sum(window_ticks) AS all_ticks,
-        sum(COLUMNS('^(busy|mte.|fixp|simt|flow|scalar|contended|bubble|optimizable|lead_in|tail)_')),
+        sum(COLUMNS([
+            'busy_ticks', 'mte1_ticks', 'mte2_ticks', 'mte3_ticks', 'fixp_ticks', 'simt_ticks', 'flow_ticks', 'scalar_ticks',
+            'mte1_shared', 'mte2_shared', 'mte3_shared', 'fixp_shared', 'scalar_shared', 'mte2_mte1_ticks',
+            'contended_ticks', 'bubble_ticks', 'optimizable_ticks', 'lead_in_ticks', 'tail_ticks'
+        ])),
         1 - avg(finish_ticks) / nullif(max(finish_ticks), 0) AS finish_spread,
         ratio(max(core_metrics.busy_ticks), min(core_metrics.busy_ticks)) AS imbalance_ratio
     FROM core_metrics

@@ -36,7 +36,7 @@ by_call AS (
     GROUP BY end_key
 )
 SELECT
-    run, core, track & 3 AS subcore, pc, ticks, ticks - issue_ticks AS stall_ticks, stalls, is_simt,
+    run, core, subcore_of(track) AS subcore, pc, ticks, ticks - issue_ticks AS stall_ticks, stalls, is_simt,
     executed / ticks AS exec_ipc, moved / ticks AS ldst_ipc, set_up / ticks AS scalar_ipc, branched / ticks AS branch_ipc
 FROM calls
 JOIN by_call USING (end_key)

@@ -1,4 +1,4 @@
--- One row is a run with vector instructions, with their counts. The RVEC counts take in SIMT; the vf figures do not.
+-- One row is a run with vector instructions, with their counts. The RVEC counts include SIMT; the vf figures do not.
 WITH instructions AS (
     SELECT
         run,
@@ -31,7 +31,7 @@ simd_calls AS (
         count(*) AS vf_calls,
         count(DISTINCT pc) AS vf_call_sites,
         list_max(map_values(histogram(pc))) AS vf_max_calls_per_site,
-        count(DISTINCT core * 4 + subcore) AS vf_subcores,
+        count(DISTINCT track_of(core, subcore)) AS vf_subcores,
         sum(ticks) AS vf_ticks,
         min(ticks) AS vf_min_ticks,
         max(ticks) AS vf_max_ticks,

@@ -19,7 +19,7 @@ loops AS MATERIALIZED (
     LEFT JOIN (SELECT track, count(*) AS stalls, sum(ticks) AS stall_ticks FROM stalls GROUP BY track) USING (track)
     WHERE stall_count <= $min_repeats AND instructions >= $min_repeats
 ),
--- MMADs wait in a queue after they start, so their ends show the pace.
+-- MMADs wait in a queue after they start, so their ends show the speed.
 samples AS (
     SELECT
         track, CASE WHEN pipe = $CUBE THEN end_tick ELSE start_tick END - middle AS tick, op
@@ -27,9 +27,8 @@ samples AS (
     JOIN loops ON track = track_of(slot, subcore)
     WHERE pipe = main_pipe AND abs(tick) <= reach
 ),
--- A step is a tick x 2^20 + the mnemonic.
 sequences AS (
-    SELECT track, list_sort(list(tick * 1048576 + coalesce(op, 0)))[:$loop_sample] AS steps FROM samples GROUP BY track
+    SELECT track, list_sort(list(step_of(tick, coalesce(op, 0))))[:$loop_sample] AS steps FROM samples GROUP BY track
 ),
 shifts AS (
     SELECT *, unnest(generate_series(1, least(CASE WHEN mnemonics <= 1 THEN 1 END, len(steps) // $min_repeats))) AS shift
@@ -41,7 +40,7 @@ matches AS (
     SELECT
         track, shift, instructions // shift AS repeats, shift * instruction_ticks AS period_ticks, stall_count,
         len(steps) - shift AS pairs,
-        [d >> 20 FOR d IN list_transform(steps[shift + 1:], lambda step, i: step - steps[i]) IF d & 1048575 = 0] AS lengths
+        [step_tick(d) FOR d IN list_transform(steps[shift + 1:], lambda step, i: step - steps[i]) IF step_op(d) = 0] AS lengths
     FROM shifts
 )
 SELECT DISTINCT ON (track)

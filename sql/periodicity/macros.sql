@@ -1,3 +1,8 @@
+-- A step of a loop is a tick and a mnemonic.
+CREATE TEMP MACRO step_of(tick, op) AS tick * (1 << 20) + op;
+CREATE TEMP MACRO step_tick(step) AS step >> 20;
+CREATE TEMP MACRO step_op(step) AS step & ((1 << 20) - 1);
+
 -- From points (track, tick, ordinal) in order, one row for each interval between neighbours. It is regular if it holds
 -- as many main-pipe instructions as the track's median interval, and lasts about as long. A run of irregular intervals
 -- is a break, where an outer loop may turn.

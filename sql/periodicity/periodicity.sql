@@ -7,7 +7,7 @@ WITH judged AS (
             AND regular_ticks >= $nested_share * max(span_ticks) OVER (PARTITION BY track) AS is_steady
     FROM loop_levels
 ),
--- An outer loop's stall breaks the inner rhythm once a turn, so less of an inner level need be regular.
+-- An outer loop's stall interrupts the inner loop once a turn, so an inner level may be less regular.
 repeating AS (
     FROM judged
     QUALIFY is_steady OR (repeats >= $min_repeats AND regular_share > $nested_share

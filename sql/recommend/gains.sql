@@ -1,4 +1,4 @@
--- One row is a pick worth a look: the $rows with the most to gain over the stock operator, taken from each family in
+-- One row is a pick to show: the $rows with the most to gain over the stock operator, taken from each family in
 -- turn. For a profile, whose cases have calls, the gain is the time saved; otherwise it is the speed-up.
 WITH picks AS (
     SELECT

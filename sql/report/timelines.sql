@@ -1,5 +1,5 @@
 -- One row is a busy stretch of a pipe, or a bubble, on the core that finishes last in one of the worst runs.
--- A long run is cut off after its first stretches rather than blurred, so that every gap on the page is a real one.
+-- A long run is cut off after its first stretches and not averaged, so that every gap on the page is a real one.
 -- Times are µs, or ticks where the clock is unknown.
 WITH on_core AS (
     SELECT run_id, subcore, pipe, kind, start_tick, end_tick

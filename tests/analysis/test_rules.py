@@ -5,8 +5,8 @@ import pytest
 
 from pipeline.analysis import derive as analysis
 from pipeline.analysis.findings import findings, rules
-from pipeline.analysis.settings import load_thresholds, subtype_names
-from pipeline.analysis.steps import Steps
+from pipeline.analysis.settings import subtype_names
+from pipeline.analysis.steps import analysis_steps
 from pipeline.events import PIPES
 from pipeline.lake.connection import new_connection
 from tests.analysis.kernels import analyse
@@ -138,7 +138,7 @@ def found():
         for holds in (True, False)
     }
     assert {name for row in facts.values() for name in row} <= set(schemas[0].names)
-    with new_connection(1) as connection, Steps(connection, load_thresholds()) as steps:
+    with new_connection(1) as connection, analysis_steps(connection) as steps:
         numbered = [row | {"run": number} for number, row in enumerate(facts.values())]
         steps.provide({"facts": pa.Table.from_pylist(numbered, schemas[0])})
         rows = findings(steps).to_pylist()
