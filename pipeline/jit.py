@@ -1,4 +1,4 @@
-"""Runs one body of code either as plain Python or compiled by numba.
+"""Runs one body of code either as plain Python or compiled by numba, and holds the policy: when, how and where.
 
 Importing numba and loading its cache takes longer than modelling a few cases, so nothing here touches numba
 until `compiled` is called.
@@ -16,6 +16,11 @@ from subprocess import DEVNULL, Popen
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Above these sizes, loading the compiled code is quicker than running the plain code.
+MANY_CASES = 6
+MANY_PLANS = 200
+MANY_INSTRUCTIONS = 10_000
 
 _unregistered: list[Callable[..., Any]] = []
 _compiled: dict[Callable[..., Any], Any] = {}

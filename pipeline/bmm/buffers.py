@@ -2,8 +2,8 @@
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import footprint
-from pipeline.bmm.nest import Nest, k_is_contiguous, nest_of
-from pipeline.bmm.plans import STREAMED, Plan
+from pipeline.bmm.nest import Nest, k_is_contiguous, nest_of, streams
+from pipeline.bmm.plans import Plan
 from pipeline.hardware.arithmetic import ceil_div, round_down, round_up
 from pipeline.hardware.costs import stored_k
 from pipeline.hardware.dtypes import DTYPE_BYTES
@@ -39,15 +39,14 @@ def fit_buffers(chip: Chip, case: Case, plan: Plan) -> Nest:
     plan.k_l1 = plan.base_k = unit
     plan.l1_stages, plan.l0c_stages = 2, 1
     least = footprint(case, plan, nest)
-    streams = plan.hold_a == STREAMED or plan.hold_b == STREAMED
     chunk_unit = least.l1 / 2  # One stage of one unit of K, or of all K if nothing is streamed.
-    if streams and (case.has_bias or plan.hold_a != plan.hold_b):
+    if streams(plan) and (case.has_bias or plan.hold_a != plan.hold_b):
         plan.l1_stages = 3
         chunk_unit = footprint(case, plan, nest).l1 - least.l1
     room = chip.l1 - (least.l1 - 2 * chunk_unit)
 
     longest_step = unit * max(1, int(min(chip.l0a / least.l0a, chip.l0b / least.l0b)))
-    if k_l1 == 0 and streams:
+    if k_l1 == 0 and streams(plan):
         wanted = unit * int(LARGE_CHUNK_BYTES / chunk_unit + 1)
         if k_is_contiguous(case):
             wanted = max(wanted, int(LONG_ROW_BYTES / DTYPE_BYTES[case.dtype_a]))
@@ -62,9 +61,9 @@ def fit_buffers(chip: Chip, case: Case, plan: Plan) -> Nest:
     plan.k_l1 = k_l1
     plan.base_k = base_k if base_k else even_cut(min(k_l1, k), longest_step, unit)
     if l1_stages == 0:
-        stage = chunk_unit * (ceil_div(min(k_l1, k), unit) if streams else 1)
-        single_load = not streams and nest.items <= plan.used_core_num
-        l1_stages = 1 if single_load or 2 * stage > room else 4 if streams and 4 * stage <= room else 2
+        stage = chunk_unit * (ceil_div(min(k_l1, k), unit) if streams(plan) else 1)
+        single_load = not streams(plan) and nest.items <= plan.used_core_num
+        l1_stages = 1 if single_load or 2 * stage > room else 4 if streams(plan) and 4 * stage <= room else 2
     plan.l1_stages = l1_stages
     plan.l0c_stages = l0c_stages if l0c_stages else 2 if 2 * least.l0c <= chip.l0c else 1
     return nest

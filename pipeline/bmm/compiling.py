@@ -1,13 +1,12 @@
 """Compiles the model after an install, in two halves that run side by side."""
 
 from pipeline.bmm.cases import case_records, case_table
-from pipeline.bmm.constraints import MANY_PLANS
 from pipeline.bmm.search.best import best_plans
 from pipeline.bmm.stock.routing import stock_choices
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
-from pipeline.jit import precompiling
+from pipeline.jit import MANY_PLANS, precompiling
 
 SAMPLE: list[dict[str, object]] = [{"m": 16, "n": 16, "k": 16}] * (MANY_PLANS + 1)  # Enough to run compiled.
 

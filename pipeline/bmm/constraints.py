@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.nest import Nest, can_fold, group_shares, is_partly_broadcast, stacked_rows
-from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, PER_ITEM, SPECIAL, STREAM_K, STREAMED, TO_MATMUL, Plan
+from pipeline.bmm.nest import Nest, can_fold, group_shares, is_partly_broadcast, stacked_rows, streams
+from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, PER_ITEM, SPECIAL, STREAM_K, TO_MATMUL, Plan
 from pipeline.hardware.arithmetic import padded, round_up
 from pipeline.hardware.costs import operand_bytes
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
@@ -13,7 +13,6 @@ from pipeline.jit import jitable
 
 MAX_STAGES = 8
 UB_ALIGNMENT = 32
-MANY_PLANS = 200  # Above this, loading the compiled code is quicker than running the plain code.
 
 # Bit i of a violation mask stands for message i. The names in braces are result columns and Chip fields.
 MESSAGES = (
@@ -63,7 +62,7 @@ class Footprint(NamedTuple):
 @jitable
 def held_stages(plan: Plan) -> int:
     """Slots of an operand that is held per item."""
-    return min(plan.l1_stages, 2) if plan.hold_a == STREAMED or plan.hold_b == STREAMED else plan.l1_stages
+    return min(plan.l1_stages, 2) if streams(plan) else plan.l1_stages
 
 
 @jitable
@@ -156,13 +155,12 @@ def check(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     ):
         mask |= REGION
     whole_matrices = nest.m_cnt * nest.n_cnt * nest.grid_k == 1
-    streams = plan.hold_a == STREAMED or plan.hold_b == STREAMED
     if plan.branch == MERGE_BATCH or plan.merge_b0 > 1:
         stacks = plan.branch == MERGE_BATCH and plan.merge_b0 == plan.b_l1 == plan.b_l0 and nest.group > 1
         if not (stacks and single_tile and whole_matrices and case.batch_a == case.batch_b == case.batch):
             mask |= MERGE
         mask |= MERGE * case.has_bias
-    mask |= SUBGROUP * (plan.b_l0 > plan.b_l1 or (streams and plan.b_l0 < plan.b_l1))
+    mask |= SUBGROUP * (plan.b_l0 > plan.b_l1 or (streams(plan) and plan.b_l0 < plan.b_l1))
     sliced = nest.grid_k > 1 or sliced_tail
     mask |= SLICING * (sliced != (plan.branch == STREAM_K) or (sliced and not (can_slice_k(chip, case) and case.k > 1)))
     if sliced:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pipeline.bmm.cases import BATCH_AXES, Case
-from pipeline.bmm.plans import Plan
+from pipeline.bmm.plans import STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div, padded
 from pipeline.jit import jitable
 
@@ -52,6 +52,12 @@ def is_partly_broadcast(case: Case) -> bool:
 def k_is_contiguous(case: Case) -> bool:
     """In at least one operand, so that a longer K chunk gives longer rows."""
     return not case.trans_a or case.trans_b
+
+
+@jitable
+def streams(plan: Plan) -> bool:
+    """At least one operand comes in K chunks."""
+    return plan.hold_a == STREAMED or plan.hold_b == STREAMED
 
 
 @jitable

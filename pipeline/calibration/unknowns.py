@@ -6,8 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from pipeline.hardware.machine import Machine
-from pipeline.hardware.parameters import datasheet_parameters
-from pipeline.resources import read_config
+from pipeline.hardware.parameters import DECLARED, datasheet_parameters
 
 MAX_RESOLUTIONS = 10
 # The rate that each unit's dtype factors multiply, and the types that may stand for it, best first.
@@ -56,19 +55,18 @@ def group_of(name: str) -> str:
 
 
 def unknown(machine: Machine, name: str, method: str = "") -> Unknown:
-    entry = read_config("calibration.toml")[group_of(name)]
-    unit = datasheet_parameters(machine.device)[name].value if entry.get("relative") else 1
-    low, high, spread, resolution = (unit * x for x in (*entry["range"], entry["spread"], entry["resolution"]))
-    settle = entry["settle"].format(dtype=name.partition(".")[2])
+    fit = DECLARED[group_of(name)]["fit"]
+    unit = datasheet_parameters(machine.device)[name].value if fit.get("relative") else 1
+    low, high, spread, resolution = (unit * x for x in (*fit["range"], fit["spread"], fit["resolution"]))
+    settle = DECLARED[group_of(name)]["settle"].format(dtype=name.partition(".")[2])
     return Unknown(name, method, machine[name], low, high, spread, resolution, settle)
 
 
 def fittable(machine: Machine, by_kernels: bool = False) -> list[str]:
     """Parameter names, in the order in which they are reported."""
     datasheet = datasheet_parameters(machine.device)
-    groups = [
-        group for group, entry in read_config("calibration.toml").items() if entry.get("kernels") or not by_kernels
-    ]
+    fits = {group: entry["fit"] for group, entry in DECLARED.items() if "fit" in entry}
+    groups = [group for group, fit in fits.items() if fit.get("kernels") or not by_kernels]
     # A parameter set may hold factors of types that this chip lacks.
     names = [name for name in machine.parameters if name in datasheet]
     return [name for group in groups for name in names if group_of(name) == group]

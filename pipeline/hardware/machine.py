@@ -1,5 +1,6 @@
 """A device under a parameter set, and the same figures in ticks for compiled code."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,14 +11,14 @@ import numpy as np
 from pipeline.errors import InputError
 from pipeline.hardware.devices import DEFAULT_DEVICE, Device, load_device
 from pipeline.hardware.dtypes import DTYPES, rated_as
-from pipeline.hardware.parameters import Parameter, Parameters, checked_values, load_parameters
+from pipeline.hardware.parameters import BY_DTYPE, DECLARED, Parameter, Parameters, checked_values, load_parameters
 from pipeline.records import Records, record_dtype
 
 PerDtype = Annotated[np.ndarray, float, len(DTYPES)]
 
 
 class Chip:
-    """Sizes are bytes, times are ticks and rates are bytes a tick."""
+    """Sizes are bytes, times are ticks and rates are bytes a tick. Each declared parameter is a field too."""
 
     arch: int
     cube_cores: int
@@ -32,35 +33,16 @@ class Chip:
     ticks_per_us: float
     ini_ddr_rate: float  # These two steer only the stock operator's tile search.
     ini_l2_rate: float
-    gm_rate: float  # Whole chip.
-    l2_rate: float  # Whole chip.
-    core_read_rate: float
-    core_write_rate: float
-    l0a_rate: float
-    l0b_rate: float
-    t_cmd: float
-    row_cost: float
-    saturation_bytes: float
-    gm_row_bytes: float
-    shared_miss_share: float
-    core_start: float
-    read_latency: float
-    write_latency: float
-    barrier: float
-    mte1_latency: float
-    mmad_latency: float
-    fixp_latency: float
-    vector_latency: float
-    scalar_issue: float
     cube_k0: Annotated[np.ndarray, int, len(DTYPES)]  # A power of two; 0 where the chip lacks the type.
     cube_ticks_per_k: PerDtype  # For one 16 x 16 block of the output.
     vector_rate: PerDtype  # Elements a tick on one vector core.
-    launch: PerDtype  # This and the next three go by the type of A, since a timing method does.
-    l2_dirty_share: PerDtype
-    l2_warm_share: PerDtype
-    other_b_copies: PerDtype
+    launch: PerDtype  # By the type of A, as is all that belongs to a timing method.
+
+    def __getattr__(self, parameter: str) -> Any: ...
 
 
+_FIELDS = {name: entry.get("field", re.sub("_(ns|ticks)$", "", name)) for name, entry in DECLARED.items()}
+Chip.__annotations__ |= {field: PerDtype if name in BY_DTYPE else float for name, field in _FIELDS.items()}
 CHIP = record_dtype(Chip)
 
 
@@ -115,34 +97,22 @@ class Machine:
             "ticks_per_us": self.clock_mhz,
             "ini_ddr_rate": device.ini_ddr_rate or values["gm_bandwidth_gbps"] / ghz / device.cube_core_count,
             "ini_l2_rate": device.ini_l2_rate or device.architecture["core_bytes_per_tick"],
-            "gm_rate": values["gm_bandwidth_gbps"] / ghz,
-            "l2_rate": values["l2_bandwidth_gbps"] / ghz,
-            "core_read_rate": values["core_bandwidth_gbps"] / ghz,
-            "core_write_rate": values["write_bandwidth_gbps"] / ghz,
-            "l0a_rate": values["l0a_bytes_per_tick"],
-            "l0b_rate": values["l0b_bytes_per_tick"],
-            **{name: values[name] for name in ("saturation_bytes", "gm_row_bytes", "shared_miss_share")},
         }
-        for name in ("t_cmd", "row_cost", "read_latency", "write_latency", "barrier", "core_start"):
-            figures[name] = values[f"{name}_ns"] * ghz
-        for name in ("mte1_latency", "mmad_latency", "fixp_latency", "vector_latency", "scalar_issue"):
-            figures[name] = values[f"{name}_ticks"]
-        figures |= self._dtype_figures(values, ghz)
+        for name, field in _FIELDS.items():
+            if name in BY_DTYPE:
+                figures[field] = [values[f"{name}.{rated}"] if rated else 0.0 for rated in self._rated_by_code]
+            else:
+                value = values[name]
+                figures[field] = value * ghz if name.endswith("_ns") else value / ghz if "_gbps" in name else value
+        flops_per_tick = values["cube_tflops"] * 1000 / ghz / device.cube_core_count
+        fp32_per_tick = values["vector_gelems"] / ghz / device.vector_core_count
+        figures |= {
+            "cube_k0": [device.architecture["cube_k0"].get(rated, 0) for rated in self._rated_by_code],
+            "cube_ticks_per_k": [2 * 16 * 16 / (flops_per_tick * (x or np.inf)) for x in figures["cube_factor"]],
+            "vector_rate": [fp32_per_tick * (factor or 1.0) for factor in figures["vector_factor"]],
+            "launch": [(values["launch_us"] + extra) * self.clock_mhz for extra in figures["method_launch_us"]],
+        }
         return np.array([tuple(figures[name] for name in CHIP.names or ())], CHIP).view(np.recarray)
-
-    def _dtype_figures(self, values: Mapping[str, float], ghz: float) -> dict[str, list[float]]:
-        def by_dtype(group: str, absent: float = 0.0) -> list[float]:
-            return [values[f"{group}.{rated}"] if rated else absent for rated in self._rated_by_code]
-
-        flops_per_tick = values["cube_tflops"] * 1000 / ghz / self.device.cube_core_count
-        fp32_per_tick = values["vector_gelems"] / ghz / self.device.vector_core_count
-        return {
-            "cube_k0": [self.device.architecture["cube_k0"].get(rated, 0) for rated in self._rated_by_code],
-            "cube_ticks_per_k": [2 * 16 * 16 / (flops_per_tick * factor) for factor in by_dtype("cube_factor", np.inf)],
-            "vector_rate": [fp32_per_tick * factor for factor in by_dtype("vector_factor", 1.0)],
-            "launch": [(values["launch_us"] + extra) * self.clock_mhz for extra in by_dtype("method_launch_us")],
-            **{group: by_dtype(group) for group in ("l2_dirty_share", "l2_warm_share", "other_b_copies")},
-        }
 
     @cached_property
     def _rated_by_code(self) -> list[str]:

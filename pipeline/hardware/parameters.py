@@ -23,45 +23,13 @@ class Parameter(NamedTuple):
 
 Parameters = dict[str, Parameter]
 
-# Rates of the whole chip or of one core. A file written for one SKU scales them to another by the datasheets' ratio.
-DEVICE_RATES = {
-    "cube_tflops": "Dense bf16 rate of all cube cores",
-    "vector_gelems": "fp32 elements a nanosecond, over all vector cores",
-    "gm_bandwidth_gbps": "GM bandwidth, shared by reads and writes",
-    "l2_bandwidth_gbps": "L2 bandwidth of the chip, for reads and again for writes",
-    "core_bandwidth_gbps": "The most that one core reads",
-    "write_bandwidth_gbps": "The most that one core writes",
-}
-MEANINGS = DEVICE_RATES | {
-    "l0a_bytes_per_tick": "L1 to L0A rate",
-    "l0b_bytes_per_tick": "L1 to L0B rate",
-    "launch_us": "From the launch to a core's first transfer",
-    "core_start_ns": "A kernel on n cores starts later by this times 1 - 1/n",
-    "t_cmd_ns": "T_cmd: the cost of one queued MTE2 command",
-    "row_cost_ns": "The least time for one contiguous run of a load",
-    "saturation_bytes": "A smaller block uses only its share of GM bandwidth",
-    "gm_row_bytes": "A shorter contiguous run takes as much GM bandwidth as one of this length",
-    "shared_miss_share": "GM time that each further core adds to a fetch by asking for the same data while it lasts",
-    "read_latency_ns": "From issuing a load to its first byte; queued loads overlap it",
-    "write_latency_ns": "From a store's last byte to its completion",
-    "barrier_ns": "A barrier over all cores",
-    "mte1_latency_ticks": "Start-up of an L0 load; queued ones overlap it",
-    "mmad_latency_ticks": "Start-up of a cube instruction; queued ones overlap it",
-    "fixp_latency_ticks": "Start-up of a FIXP or MTE3 command; queued ones overlap it",
-    "vector_latency_ticks": "Start-up of a vector instruction; queued ones overlap it",
-    "scalar_issue_ticks": "Scalar time to issue one transfer or compute instruction",
-}
-# One value for each input type, named like cube_factor.fp8. The last four belong to a timing method.
-MEANINGS_BY_DTYPE = {
-    "cube_factor": "Cube rate, where bf16 is 1",
-    "vector_factor": "Vector rate, where fp32 is 1",
-    "method_launch_us": "What a timing method adds to launch_us",
-    "l2_dirty_share": "Share of L2 that a timing method leaves dirty",
-    "l2_warm_share": "Share of L2 in which a timing method leaves the operands",
-    "other_b_copies": "Further copies of B that a timing method rotates through, and that share that room",
-}
-METHOD_PARAMETERS = ("method_launch_us", "l2_dirty_share", "l2_warm_share", "other_b_copies")
-_NAMES = (*MEANINGS, *(f"{group}.{dtype}" for group in MEANINGS_BY_DTYPE for dtype in RATED_DTYPES))
+DECLARED = read_config("parameters.toml")
+DEVICE_RATES, _FACTORS, METHOD_PARAMETERS = (
+    tuple(name for name, entry in DECLARED.items() if entry.get("kind") == kind)
+    for kind in ("device_rate", "by_dtype", "method")
+)
+BY_DTYPE = _FACTORS + METHOD_PARAMETERS
+_NAMES = [name for name in DECLARED if name not in BY_DTYPE] + [f"{g}.{t}" for g in BY_DTYPE for t in RATED_DTYPES]
 _FILE_KEYS = ("format_version", "device", "base", "parameters", "provenance")
 
 
@@ -81,7 +49,7 @@ def datasheet_parameters(device: Device) -> Parameters:
         **_flattened(architecture["datasheet"]),
     }
     assumed = {
-        **read_config("architectures.toml")["common"],
+        **{name: entry["assumed"] for name, entry in DECLARED.items() if "assumed" in entry},
         **_flattened(architecture["assumed"]),
         **{f"{group}.{dtype}": 0 for group in METHOD_PARAMETERS for dtype in architecture["cube_k0"]},
         "core_bandwidth_gbps": published["core_bandwidth_gbps"],
@@ -127,7 +95,7 @@ def checked_values(values: Mapping[str, Any], where: str) -> dict[str, float]:
     checked = {}
     for given, value in _flattened(values).items():
         group, dot, dtype = given.strip().lower().partition(".")
-        name = f"{group}.{rated_as(dtype_name(dtype))}" if dot and group in MEANINGS_BY_DTYPE else group + dot + dtype
+        name = f"{group}.{rated_as(dtype_name(dtype))}" if dot and group in BY_DTYPE else group + dot + dtype
         if name not in _NAMES:
             raise InputError(f"{where}: unknown parameter {given!r}{did_you_mean(name, _NAMES)}")
         is_rate = group in DEVICE_RATES or group.endswith(("_factor", "_per_tick"))

@@ -4,7 +4,7 @@ from pipeline.bmm.buffers import even_cut
 from pipeline.bmm.cases import Case
 from pipeline.bmm.nest import is_partly_broadcast, stacked_rows
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_CORE, PER_ITEM, STREAMED, Plan
-from pipeline.bmm.search.seeds import longest_side, outline_batches, widest_tile
+from pipeline.bmm.search.seeds import free_seed, longest_side, outline_batches, widest_tile
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
 from pipeline.hardware.costs import operand_bytes
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES
@@ -39,7 +39,7 @@ def propose_iter_batch(chip: Chip, case: Case, cores: int, seeds: Records, count
             in_l1 = size_a * min(group, case.batch_a) + size_b * min(group, case.batch_b)
             if group > per_core or stages * in_l1 > chip.l1:
                 break
-            plan = seeds[count]
+            plan = free_seed(seeds, count)
             _whole_batches(case, plan, cores, ITER_BATCH, group, tile_m, tile_n)
             plan.b_l0 = min(in_l0, group)
             plan.hold_a = PER_CORE if case.batch_a == 1 and per_core > group else PER_ITEM
@@ -51,7 +51,7 @@ def propose_iter_batch(chip: Chip, case: Case, cores: int, seeds: Records, count
             (STREAMED, PER_ITEM, (tile_m < case.m or size_b < size_a) and 2 * size_b < chip.l1),
         ):
             if useful:
-                plan = seeds[count]
+                plan = free_seed(seeds, count)
                 _whole_batches(case, plan, cores, ITER_BATCH, 1, tile_m, tile_n)
                 plan.hold_a, plan.hold_b, plan.fixpipe_unitflag = hold_a, hold_b, True
                 count += 1
@@ -70,7 +70,7 @@ def propose_merge_batch(chip: Chip, case: Case, cores: int, seeds: Records, coun
             break
         if per_core % group == 1 and per_core > 3 and per_core % 2 == 0:
             continue  # Every core would end on a batch that is merged with nothing.
-        plan = seeds[count]
+        plan = free_seed(seeds, count)
         _whole_batches(case, plan, cores, MERGE_BATCH, group, case.m, case.n)
         plan.merge_b0 = plan.b_l0 = group
         count += 1

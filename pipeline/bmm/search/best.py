@@ -24,14 +24,14 @@ from pipeline.bmm.search.estimate import estimate
 from pipeline.bmm.search.special import propose_special
 from pipeline.bmm.search.tiled import propose_stream_k, propose_tiles
 from pipeline.bmm.search.variations import VARIATIONS, vary
-from pipeline.bmm.stock.routing import MANY_CASES, stock_choices
+from pipeline.bmm.stock.routing import stock_choices
 from pipeline.bmm.timing.total import TIMING, time_plan
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import compiled_if, jitable
+from pipeline.jit import MANY_CASES, compiled_if, jitable
 from pipeline.records import Records, zeros
 
 ANY_BRANCH = -1
-MAX_SEEDS = 1280  # The branches propose at most 57, and 336 more for each of three core counts.
+MAX_SEEDS = 1280  # `free_seed` stops a proposer that needs more.
 TIMED_SEEDS = 20
 IMPROVED_SEEDS = 4
 MAX_TOP = TIMED_SEEDS + 1  # With the stock plan.
@@ -112,7 +112,7 @@ def _search_all(
     for row in range(len(cases)):
         case = cases[row]
         seeds[0] = stock[row]
-        trial = _propose(chip, case, only, seeds[1:]) + 1  # The first free record, where variations are tried.
+        trial = _propose(chip, case, only, seeds[1:-1]) + 1  # The first free record, where variations are tried.
         promising[0], shortlisted = 0, 0
         for index in range(1, trial):
             _name_branch(chip, seeds[index])

@@ -7,8 +7,17 @@ from pipeline.hardware.costs import stored_k
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
+from pipeline.records import Records
 
 DEFAULT_SWIZZLE = 4
+
+
+@jitable
+def free_seed(seeds: Records, count: int) -> Plan:
+    """The record after `count` proposals. Compiled code checks no index, so every proposer must ask here."""
+    if count >= len(seeds):
+        raise IndexError("the search proposed more plans than MAX_SEEDS")
+    return seeds[count]
 
 
 @jitable

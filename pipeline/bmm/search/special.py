@@ -6,7 +6,7 @@ from pipeline.bmm.buffers import even_cut
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import UB_ALIGNMENT
 from pipeline.bmm.plans import SPECIAL, STREAMED, Plan
-from pipeline.bmm.search.seeds import outline
+from pipeline.bmm.search.seeds import free_seed, outline
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Chip
@@ -22,7 +22,7 @@ def propose_special(chip: Chip, case: Case, seeds: Records, count: int) -> int:
         return count
     for items in ITEMS_PER_CORE:
         for stages in (2, 4):
-            vector_plan(chip, case, seeds[count], items, stages)
+            vector_plan(chip, case, free_seed(seeds, count), items, stages)
             count += 1
     return count
 

@@ -5,7 +5,7 @@ from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
 from pipeline.bmm.nest import can_fold
 from pipeline.bmm.plans import PER_CORE, STREAM_K, TO_MATMUL
-from pipeline.bmm.search.seeds import longest_side, outline, widest_tile
+from pipeline.bmm.search.seeds import free_seed, longest_side, outline, widest_tile
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
 from pipeline.hardware.costs import operand_bytes
 from pipeline.hardware.machine import Chip
@@ -43,7 +43,7 @@ def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Record
             items = rows * ceil_div(case.n, tile_n)
             for held in range(3):
                 if held == 0 or (items > cores and (hold_a if held == 1 else hold_b)):
-                    plan = seeds[count]
+                    plan = free_seed(seeds, count)
                     outline(plan, case, branch, min(cores, items), tile_m, tile_n)
                     plan.fold_batch = fold
                     plan.hold_a, plan.hold_b = PER_CORE * (held == 1), PER_CORE * (held == 2)
@@ -94,7 +94,7 @@ def propose_stream_k(chip: Chip, case: Case, seeds: Records, count: int) -> int:
             if tile_n != previous_n:
                 previous_n = tile_n
                 slice_k = round_up(ceil_div(case.k, chip.cube_cores // tiles), unit)
-                plan = seeds[count]
+                plan = free_seed(seeds, count)
                 outline(plan, case, STREAM_K, tiles * ceil_div(case.k, slice_k), tile_m, tile_n)
                 plan.fold_batch, plan.single_core_k = fold, slice_k
                 count += 1

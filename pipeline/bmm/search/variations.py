@@ -3,7 +3,7 @@
 from pipeline.bmm.buffers import LONGEST_CHUNK, even_cut, k_unit
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
-from pipeline.bmm.nest import Nest
+from pipeline.bmm.nest import Nest, streams
 from pipeline.bmm.plans import ASW, ITER_BATCH, PER_CORE, SPECIAL, STREAM_K, STREAMED, Plan
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
 from pipeline.hardware.costs import load_ticks, mmad_ticks
@@ -33,7 +33,7 @@ def vary(chip: Chip, case: Case, plan: Plan, nest: Nest, variation: int) -> bool
         plan.base_k = round_up(plan.base_k // 2, k_unit(case))
     elif variation == UNIT_FLAG and not plan.fixpipe_unitflag and plan.b_l0 == 1:
         plan.fixpipe_unitflag = True
-    elif variation == SMALLER_SUBGROUP and plan.b_l0 > 1 and plan.hold_a != STREAMED and plan.hold_b != STREAMED:
+    elif variation == SMALLER_SUBGROUP and plan.b_l0 > 1 and not streams(plan):
         plan.b_l0, plan.base_k, plan.l0c_stages = ceil_div(plan.b_l0, 2), 0, 0
     elif variation == FEWER_SLICES and nest.grid_k > 2:
         plan.single_core_k = round_up(ceil_div(case.k, nest.grid_k * 2 // 3), k_unit(case))
@@ -64,14 +64,13 @@ def vary(chip: Chip, case: Case, plan: Plan, nest: Nest, variation: int) -> bool
 
 @jitable
 def _vary_chunk(case: Case, plan: Plan, nest: Nest, variation: int) -> bool:
-    streams = plan.hold_a == STREAMED or plan.hold_b == STREAMED
     if variation == THREE_STAGES:
-        if plan.l1_stages != 2 or (streams and plan.k_l1 >= nest.slice_k and nest.full_rounds < 2):
+        if plan.l1_stages != 2 or (streams(plan) and plan.k_l1 >= nest.slice_k and nest.full_rounds < 2):
             return False
         plan.l1_stages = 3
         return True
     unit = k_unit(case)
-    if not streams or (plan.k_l1 <= unit if variation == SHORTER_CHUNK else plan.k_l1 >= nest.slice_k):
+    if not streams(plan) or (plan.k_l1 <= unit if variation == SHORTER_CHUNK else plan.k_l1 >= nest.slice_k):
         return False
     chunks = ceil_div(nest.slice_k, plan.k_l1)
     if variation == SHORTER_CHUNK:

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from pipeline.bmm.buffers import even_cut, fit_buffers, k_unit
 from pipeline.bmm.cases import MAX_DIMENSION, Case
-from pipeline.bmm.constraints import MANY_PLANS, MAX_STAGES, is_well_formed
+from pipeline.bmm.constraints import MAX_STAGES, is_well_formed
 from pipeline.bmm.nest import can_fold, last_round, nest_of
 from pipeline.bmm.plans import (
     ASW,
@@ -28,7 +28,7 @@ from pipeline.bmm.tables import plan_columns
 from pipeline.errors import InputError
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import compiled_if, jitable
+from pipeline.jit import MANY_PLANS, compiled_if, jitable
 from pipeline.records import Records, record_dtype, zeros
 
 ABSENT = -1

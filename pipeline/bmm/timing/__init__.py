@@ -1,1 +1,1 @@
-"""The one timing formula, a file a term."""
+"""The one timing formula, a file a term. Times are ticks and sizes are bytes. Start at total.py."""

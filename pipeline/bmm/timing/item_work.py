@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.nest import Nest, group_shares, stacked_rows
-from pipeline.bmm.plans import PER_CORE, PER_ITEM, SPECIAL, STREAMED, Plan
+from pipeline.bmm.nest import Nest, group_shares, stacked_rows, streams
+from pipeline.bmm.plans import PER_CORE, PER_ITEM, STREAMED, Plan
 from pipeline.hardware import costs
 from pipeline.hardware.arithmetic import ceil_div, padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
@@ -51,21 +51,12 @@ class Work(NamedTuple):
 
 
 @jitable
-def item_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows: int, columns: int, k: int) -> Work:
+def cube_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows: int, columns: int, k: int) -> Work:
+    """An item of `batches` products, each `rows` x `columns` x `k`."""
     copies_a = 1 if group_shares(case, plan, True) else batches
     copies_b = 1 if group_shares(case, plan, False) else batches
-    bias_rows = (batches if case.bias_batched else 1) if case.has_bias else 0
-    out_size = DTYPE_BYTES[case.dtype_c]
-    bias = Loads(1.0 * case.has_bias, float(bias_rows), bias_rows * columns * out_size, 1.0)
-    outputs = float(batches) * rows * columns
+    bias = bias_loads(case, batches, columns)
     dtype = costs.slower_dtype(chip, case.dtype_a, case.dtype_b)
-    if plan.branch == SPECIAL:
-        a = _vector_load(copies_a * rows * k * DTYPE_BYTES[case.dtype_a])
-        b = _vector_load(copies_b * columns * k * DTYPE_BYTES[case.dtype_b])
-        vector = costs.vector_ticks(chip, dtype, outputs)
-        count = 2.0 + 2 * k + bias.commands
-        return Work(a, b, bias, batches, rows, columns, 1.0, 1.0, 1.0, 1.0, 0.0, vector, 0.0, outputs * out_size, count)
-
     down = 1 if rows <= nest.tile_m else ceil_div(rows, nest.tile_m)
     across = 1 if columns <= nest.tile_n else ceil_div(columns, nest.tile_n)
     subgroups = 1 if batches <= plan.b_l0 else ceil_div(batches, plan.b_l0)
@@ -87,7 +78,7 @@ def item_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
         + down * costs.l0b_load_ticks(chip, case.dtype_b, cube_columns, work_k)
     )
     if case.has_bias:
-        mte1 += max(bias_rows, subgroups) * down * costs.bias_table_ticks(columns)
+        mte1 += max(bias.rows, subgroups) * down * costs.bias_table_ticks(columns)
 
     nominal = nest.group if stacked > 1 else 1
     a = _operand_loads(
@@ -98,32 +89,31 @@ def item_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
         chip, layout_of(case, nest, False), plan.hold_b, copies_b, columns, k, across, down, chunks,
         nominal, nest.tile_n if plan.hold_b == STREAMED else nest.region_n, chunk_k,
     )  # fmt: skip
-    streams = plan.hold_a == STREAMED or plan.hold_b == STREAMED
     mmads = float(products) * down * across * steps
     return Work(
-        a,
-        b,
-        bias,
-        batches,
-        rows,
-        columns,
-        tiles,
-        tiles * chunks if streams else 1.0,
-        tiles * steps,
-        chunk_k / k / tiles,
-        mte1,
-        cube,
-        cube / mmads,
-        outputs * (ACCUMULATOR_BYTES if k < case.k else out_size),
-        3 * mmads + a.commands + b.commands + bias.commands * (1 + tiles) + tiles,
+        a=a,
+        b=b,
+        bias=bias,
+        batches=batches,
+        rows=rows,
+        columns=columns,
+        tiles=tiles,
+        chunks=tiles * chunks if streams(plan) else 1.0,
+        steps=tiles * steps,
+        first_chunk=chunk_k / k / tiles,
+        mte1=mte1,
+        cube=cube,
+        last_mmad=cube / mmads,
+        written=float(batches) * rows * columns * (ACCUMULATOR_BYTES if k < case.k else DTYPE_BYTES[case.dtype_c]),
+        instructions=3 * mmads + a.commands + b.commands + bias.commands * (1 + tiles) + tiles,
     )
 
 
 @jitable
-def _vector_load(size: float) -> Loads:
-    """One contiguous run. Nothing is rearranged on the way to UB, so a small block wastes no bandwidth."""
-    commands = 1.0 if size > 0 else 0.0
-    return Loads(commands, commands, size, 1.0)
+def bias_loads(case: Case, batches: int, columns: int) -> Loads:
+    """One command: a row of `columns` values, or one row for each batch."""
+    rows = (batches if case.bias_batched else 1) if case.has_bias else 0
+    return Loads(1.0 * case.has_bias, float(rows), rows * columns * DTYPE_BYTES[case.dtype_c], 1.0)
 
 
 @jitable

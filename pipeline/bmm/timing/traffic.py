@@ -42,26 +42,12 @@ def cube_flops(case: Case, plan: Plan, nest: Nest) -> float:
 
 @jitable
 def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) -> Traffic:
-    row_a, column_b = case.k * DTYPE_BYTES[case.dtype_a], case.k * DTYPE_BYTES[case.dtype_b]
-    matrix_a, matrix_b = nest.m * row_a, case.n * column_b
+    """The bytes that miss L2 = an operand's size x its reloads x the share that starts cold."""
+    cores = plan.used_core_num if nest.full_rounds else min(plan.used_core_num, last.pieces)
+    matrix_a, passes_a, loaded_a = operand_reads(case, plan, nest, last, cores, True)
+    matrix_b, passes_b, loaded_b = operand_reads(case, plan, nest, last, cores, False)
     out_size = DTYPE_BYTES[case.dtype_c]
     matrix_out = float(nest.m) * case.n * out_size
-    cores = plan.used_core_num if nest.full_rounds else min(plan.used_core_num, last.pieces)
-
-    passes_a, passes_b = nest.n_cnt, nest.m_cnt
-    if plan.branch != SPECIAL:
-        if plan.hold_a == STREAMED and nest.tile_n < nest.region_n:
-            passes_a = ceil_div(case.n, nest.tile_n)
-        if plan.hold_b == STREAMED and nest.tile_m < nest.region_m:
-            passes_b = ceil_div(nest.m, nest.tile_m)
-    fetches_a = nest.groups if group_shares(case, plan, True) else nest.batch
-    fetches_b = nest.groups if group_shares(case, plan, False) else nest.batch
-    loaded_a = (
-        cores * matrix_a if plan.hold_a == PER_CORE else matrix_a * fetches_a * passes_a + last.extra_rows * row_a
-    )
-    loaded_b = (
-        cores * matrix_b if plan.hold_b == PER_CORE else matrix_b * fetches_b * passes_b + last.extra_columns * column_b
-    )
     bias = loaded_bias = 0.0
     if case.has_bias:
         bias = case.n * out_size * (case.batch if case.bias_batched else 1)
@@ -94,10 +80,7 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
             gm_a *= passes_a / across
             gm_b *= passes_b / down
         else:
-            one_band = (kept_a + kept_out) * share_a + kept_b
-            # A snaking walk meets the most recently used part of B first; a plain one finds nothing left.
-            hits = 1.0 if one_band <= chip.l2 else chip.l2 / one_band if plan.swizzle_w else 0.0
-            gm_b *= 1 + (1 / share_a - 1) * (1 - hits)
+            gm_b *= band_reloads(chip, plan, (kept_a + kept_out) * share_a + kept_b, share_a)
         one_batch = kept_a + kept_b + kept_out
         gm_a *= _broadcast_reloads(chip, case, nest, matrices_a, one_batch, groups_at_once, True)
         gm_b *= _broadcast_reloads(chip, case, nest, case.batch_b, one_batch, groups_at_once, False)
@@ -107,9 +90,7 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
     first_a = 0.0 if plan.bypass_a or gm_a == 0 else min(at_once, matrices_a) * matrix_a * share_a / gm_a
     first_b = 0.0 if plan.bypass_b or gm_b == 0 else min(at_once, case.batch_b) * matrix_b * share_b / gm_b
 
-    warm = chip.l2_warm_share[case.dtype_a] * chip.l2
-    in_rotation = size_a + size_b * (1 + chip.other_b_copies[case.dtype_a]) + written
-    cold = min(1.0, max(0.0, in_rotation / warm - 1)) if warm > 0 else 1.0
+    cold = cold_share(chip, case.dtype_a, size_a, size_b, written)
     gm_a = gm_a if plan.bypass_a else gm_a * cold
     gm_b = (gm_b if plan.bypass_b else gm_b * cold) + bias
     cached_in = (0.0 if plan.bypass_a else gm_a) + (0.0 if plan.bypass_b else gm_b)
@@ -118,18 +99,51 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
     dirty = chip.l2_dirty_share[case.dtype_a] * min(cached, chip.l2)
     evicted = cached_out * max(0.0, 1 - chip.l2 / cached) + dirty
     return Traffic(
-        loaded_a + loaded_b + loaded_bias + workspace,
-        written - reduced + workspace,
-        gm_a,
-        gm_b,
-        _rivals(case, plan, nest, float(cores), across, groups_at_once, True),
-        _rivals(case, plan, nest, float(cores), down, groups_at_once, False),
-        min(first_a, 1.0),
-        min(first_b, 1.0),
-        evicted * cached_in / cached,
-        evicted * cached_out / cached + (written if plan.direct_out else 0.0),
-        chip.l2 / cached if cached > chip.l2 and not plan.direct_out and dirty == 0 else 0.0,
+        loaded=loaded_a + loaded_b + loaded_bias + workspace,
+        written=written - reduced + workspace,
+        gm_a=gm_a,
+        gm_b=gm_b,
+        rivals_a=_rivals(case, plan, nest, float(cores), across, groups_at_once, True),
+        rivals_b=_rivals(case, plan, nest, float(cores), down, groups_at_once, False),
+        first_round_a=min(first_a, 1.0),
+        first_round_b=min(first_b, 1.0),
+        evicted_by_loads=evicted * cached_in / cached,
+        evicted_by_writes=evicted * cached_out / cached + (written if plan.direct_out else 0.0),
+        before_evictions=chip.l2 / cached if cached > chip.l2 and not plan.direct_out and dirty == 0 else 0.0,
     )
+
+
+@jitable
+def operand_reads(
+    case: Case, plan: Plan, nest: Nest, last: LastRound, cores: int, of_a: bool
+) -> tuple[float, int, float]:
+    """The bytes of one matrix, the passes over it, and all bytes loaded = matrix x fetches x passes + cut tiles."""
+    if of_a:
+        hold, line, lines, extra = plan.hold_a, case.k * DTYPE_BYTES[case.dtype_a], nest.m, last.extra_rows
+        passes, other, tile, region = nest.n_cnt, case.n, nest.tile_n, nest.region_n
+    else:
+        hold, line, lines, extra = plan.hold_b, case.k * DTYPE_BYTES[case.dtype_b], case.n, last.extra_columns
+        passes, other, tile, region = nest.m_cnt, nest.m, nest.tile_m, nest.region_m
+    if plan.branch != SPECIAL and hold == STREAMED and tile < region:
+        passes = ceil_div(other, tile)
+    matrix, fetches = lines * line, nest.groups if group_shares(case, plan, of_a) else nest.batch
+    return matrix, passes, cores * matrix if hold == PER_CORE else matrix * fetches * passes + extra * line
+
+
+@jitable
+def band_reloads(chip: Chip, plan: Plan, band_bytes: float, band_share: float) -> float:
+    """How often B comes from GM: 1 + (bands - 1) x the share of it that the band before has pushed out of L2."""
+    # A snaking walk meets the most recently used part of B first; a plain one finds nothing left.
+    hits = 1.0 if band_bytes <= chip.l2 else chip.l2 / band_bytes if plan.swizzle_w else 0.0
+    return 1 + (1 / band_share - 1) * (1 - hits)
+
+
+@jitable
+def cold_share(chip: Chip, dtype: int, size_a: float, size_b: float, written: float) -> float:
+    """What a timing method has not left in L2: the bytes that it rotates through / its warm room - 1, from 0 to 1."""
+    warm = chip.l2_warm_share[dtype] * chip.l2
+    in_rotation = size_a + size_b * (1 + chip.other_b_copies[dtype]) + written
+    return min(1.0, max(0.0, in_rotation / warm - 1)) if warm > 0 else 1.0
 
 
 @jitable

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from pipeline.hardware.devices import SPEC_FIELDS, Device
 from pipeline.hardware.machine import Machine
-from pipeline.hardware.parameters import MEANINGS, MEANINGS_BY_DTYPE
+from pipeline.hardware.parameters import DECLARED
 
 SHORT_VIEW = (
     "sku", "CUBE_CORE_COUNT", "VECTOR_CORE_COUNT", "UB_SIZE", "L1_SIZE", "L0C_SIZE", "ARCH", "clock_mhz",
@@ -39,13 +39,12 @@ def figure_table(device: Device) -> pa.Table:
 
 
 def parameter_table(machine: Machine) -> pa.Table:
-    meanings = MEANINGS | MEANINGS_BY_DTYPE
-    order = list(meanings)
-    names = sorted(machine.parameters, key=lambda name: order.index(name.partition(".")[0]))
     return pa.Table.from_pylist(
         [
-            {"parameter": name, **machine.parameters[name]._asdict(), "meaning": meanings[name.partition(".")[0]]}
-            for name in names
+            {"parameter": name, **parameter._asdict(), "meaning": entry["meaning"]}
+            for group, entry in DECLARED.items()
+            for name, parameter in machine.parameters.items()
+            if name.partition(".")[0] == group
         ]
     )
 

@@ -7,7 +7,7 @@ from pipeline.bmm.plans import PER_CORE, PER_ITEM, SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import compiled_if, jitable
+from pipeline.jit import MANY_INSTRUCTIONS, compiled_if, jitable
 from pipeline.sim.lower.cube_nest import write_cube_core
 from pipeline.sim.lower.items import GRID, list_items, measure_grid
 from pipeline.sim.lower.program_size import program_sizes
@@ -15,8 +15,6 @@ from pipeline.sim.lower.vector_nest import write_reduction, write_vector_items
 from pipeline.sim.lower.writer import WRITER, Writer
 from pipeline.sim.places import BIAS, BIAS_TABLE, BUFFERS, L0, L0C, UB, A, B
 from pipeline.sim.program import BOX, INSTRUCTION, SUBCORES_PER_CORE, Program
-
-_SHORT_PROGRAM = 10_000
 
 
 def lower(case: np.ndarray, plan: np.ndarray, machine: Machine, in_bulk: bool = True) -> Program:
@@ -32,7 +30,7 @@ def lower(case: np.ndarray, plan: np.ndarray, machine: Machine, in_bulk: bool = 
     boxes = np.empty(capacity // 2 + cores + 1, BOX)
     starts = np.empty(cores * SUBCORES_PER_CORE + 1, np.int64)
     writers = np.zeros(1, WRITER)
-    box_count = compiled_if(in_bulk or capacity > _SHORT_PROGRAM, _lower)(
+    box_count = compiled_if(in_bulk or capacity > MANY_INSTRUCTIONS, _lower)(
         cases, plans, np.asarray(machine.chips), np.empty(1, GRID), writers, code, boxes, starts
     )
     return Program(cases, plans, code[: starts[-1]], boxes[:box_count], starts, writers["slots"][0])

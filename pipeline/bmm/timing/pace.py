@@ -1,0 +1,85 @@
+"""How fast items pass through a cube core's buffers, and where a buffer makes a pipe wait."""
+
+from typing import NamedTuple
+
+from pipeline.bmm.nest import streams
+from pipeline.bmm.plans import Plan
+from pipeline.bmm.timing.bandwidth import Transfers
+from pipeline.bmm.timing.item_work import Work
+from pipeline.hardware import costs
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+
+
+class Pace(NamedTuple):
+    """One item's way through a core. All but `slots` are ticks."""
+
+    latency: float  # From issuing a load to its first byte.
+    first_load: float  # The loads that computing must wait for.
+    start_up: float  # From there to the first cube instruction.
+    period: float  # From one item's first cube instruction to the next one's, if data is never late.
+    idle: float  # The end of a period, in which the cube waits for the next item.
+    first_tile: float  # Computing the first output tile.
+    last_chunk: float  # Computing what the last load brought.
+    fixp: float  # Writing all tiles.
+    write_tail: float  # From a tile's last cube instruction to the end of its write.
+    slots: float  # Loads that may be in the buffer at once.
+    slot_in_use: float  # From a load's end until its slot is free.
+    tile_stall: float  # What loads wait at each tile, for a single L0C buffer.
+
+
+@jitable
+def l0c_ring_ticks(chip: Chip, plan: Plan, work: Work, step: float, cube_step: float, write_tail: float) -> float:
+    """tiles x (MMAD latency + a tile's steps + write tail) / L0C stages.
+
+    While a tile is written, MTE1 fills the L0 stages, so the next tile's first steps run at the cube's own pace.
+    """
+    steps = work.steps * (1 / work.tiles)
+    span = steps * cube_step + max(steps - plan.l0_stages, 0.0) * (step - cube_step)
+    return work.tiles * (chip.mmad_latency + span + write_tail) / plan.l0c_stages
+
+
+@jitable
+def held_load_stall(held: float, next_chunk: float, latency: float, buffered: float) -> float:
+    """min(held, held + latency + next chunk - buffered work): the cube's wait for an operand held for one item."""
+    return max(0.0, min(held, held + latency + next_chunk - buffered))
+
+
+@jitable
+def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
+    """period = max(steps x step, L0C ring) + held-load stall; step = max(MTE1, MMAD, (start-up + MMAD) / L0 stages)."""
+    per_chunk, per_step, per_tile = 1 / work.chunks, 1 / work.steps, 1 / work.tiles
+    mte1_step, cube_step = work.mte1 * per_step, work.cube * per_step
+    start_up = chip.mte1_latency + mte1_step + chip.mmad_latency
+    step = max(mte1_step, cube_step, (start_up + cube_step) / plan.l0_stages)
+
+    fixp = costs.fixp_ticks(chip, float(work.batches), work.rows, work.columns, work.written, transfers.write_rate)
+    hidden = min(work.last_mmad, fixp * per_tile) if plan.fixpipe_unitflag else 0.0
+    write_tail = max(chip.fixp_latency + fixp * per_tile - hidden, 0.0)
+
+    period = max(work.steps * step, l0c_ring_ticks(chip, plan, work, step, cube_step, write_tail))
+    first_tile = (work.steps * per_tile - 1) * step + cube_step
+    idle = period - (work.tiles - 1) * period * per_tile - first_tile
+
+    chunk_steps, in_l0, latency, tile_stall = work.steps * per_chunk, plan.l0_stages * step, chip.read_latency, 0.0
+    if streams(plan):
+        streamed, tile_chunks = transfers.load - transfers.held, work.chunks * per_tile
+        first_load, chunk_load = transfers.held + streamed * work.first_chunk, streamed * per_chunk
+        last_chunk = (chunk_steps - 1) * step + cube_step
+        buffered = (plan.l1_stages - 1) * period * per_chunk + plan.l0_stages * cube_step
+        period += held_load_stall(transfers.held, chunk_load, latency, buffered)
+        if plan.l0c_stages == 1 and tile_chunks > plan.l1_stages:
+            # While the one L0C buffer is written, loads get only as far ahead as the L1 stages reach.
+            refill = latency + (tile_chunks - plan.l1_stages) * chunk_load + start_up + last_chunk
+            tile_stall = refill + write_tail + max(last_chunk - in_l0, 0.0) - transfers.load * per_tile
+    else:
+        first_load, last_chunk = transfers.load, max(period - idle, (work.tiles - plan.l0c_stages) * fixp * per_tile)
+
+    # An L1 slot is taken until its chunk's last L0 load. The bias has two slots, and takes one an item.
+    in_use = chip.mte1_latency + chunk_steps * mte1_step
+    if chunk_steps > plan.l0_stages:
+        in_use = max(in_use, 2 * start_up - chip.mmad_latency + last_chunk - in_l0)
+    slots = min(float(plan.l1_stages), 2 * work.chunks) if work.bias.commands else float(plan.l1_stages)
+    return Pace(
+        latency, first_load, start_up, period, idle, first_tile, last_chunk, fixp, write_tail, slots, in_use, tile_stall
+    )

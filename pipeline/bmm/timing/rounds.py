@@ -1,0 +1,115 @@
+"""Takes the busiest core through all its rounds, and adds up the time for which each pipe is busy."""
+
+import math
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.nest import LastRound, Nest, band_rows
+from pipeline.bmm.plans import PER_CORE, SPECIAL, Plan
+from pipeline.bmm.timing.bandwidth import MOST_DRIFT, Phase, loads_ticks, transfers_of
+from pipeline.bmm.timing.clocks import Clocks, advance
+from pipeline.bmm.timing.item_work import cube_work, layout_of, resident_load
+from pipeline.bmm.timing.pace import Pace, cube_pace
+from pipeline.bmm.timing.special import vector_pace, vector_work
+from pipeline.bmm.timing.terms import Timing
+from pipeline.bmm.timing.traffic import Traffic
+from pipeline.hardware.arithmetic import ceil_div, padded
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+
+FIRST_ROUND, LAST_ROUND = 0, 3
+
+
+@jitable
+def run_rounds(
+    chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound, traffic: Traffic, out: Timing
+) -> tuple[Clocks, Pace, float]:
+    """Four phases: the first round, on a cold L2; full rounds until L2 is full; the other full rounds; the last one.
+
+    Returns the final clocks, the last phase's pace, and a full round's cube time.
+    """
+    cores, on_vector = plan.used_core_num, plan.branch == SPECIAL
+    size = (nest.group, nest.region_m, nest.region_n, nest.slice_k)
+    work = vector_work(chip, case, plan, *size) if on_vector else cube_work(chip, case, plan, nest, *size)
+    round_ticks = work.cube if nest.full_rounds else 0.0
+    active = float(cores if nest.full_rounds else min(cores, last.pieces))
+
+    out.mte2 = out.gm_reads = out.dma_cmd_count = out.mte1 = out.mmad = out.fixpipe = out.instructions = 0.0
+    gm_a = traffic.gm_a * (1 + chip.shared_miss_share * traffic.rivals_a) / work.a.efficiency / chip.gm_rate
+    gm_b = traffic.gm_b * (1 + chip.shared_miss_share * traffic.rivals_b) / work.b.efficiency / chip.gm_rate
+    if plan.hold_a == PER_CORE:
+        _load_resident(chip, case, nest, True, active, gm_a, out)
+        gm_a = 0.0
+    if plan.hold_b == PER_CORE:
+        _load_resident(chip, case, nest, False, active, gm_b, out)
+        gm_b = 0.0
+    clocks = Clocks(loaded=out.mte2, computed=0.0, written=0.0, chunks=0.0, first_compute=0.0, first_write=0.0)
+
+    short_m = 1 - (nest.m - (nest.m_cnt - 1) * nest.region_m) / nest.region_m
+    short_n = 1 - (case.n - (nest.n_cnt - 1) * nest.region_n) / nest.region_n
+    relief = edge_relief(case, plan, nest) if nest.full_rounds > 1 and short_m + short_n > 0 else 1.0
+    # Positions are in rounds' worth of work.
+    done, total = 0.0, nest.full_rounds + nest.rest / cores * last.batches / nest.group
+    l2_full, full = traffic.before_evictions * total, float(nest.full_rounds)
+    for stage, end in enumerate((min(1.0, full), min(float(int(l2_full)), full), full, total)):
+        if end <= done:
+            continue
+        share_a = share_b = (end - done) / (total - done)
+        rounds = (end - done) * relief
+        if stage == FIRST_ROUND:
+            rounds, share_a, share_b = 1.0, max(share_a, traffic.first_round_a), max(share_b, traffic.first_round_b)
+        elif stage == LAST_ROUND:
+            rounds = float(ceil_div(last.pieces, cores))
+            active = last.pieces / rounds
+            if last.area or last.batches < nest.group:
+                size = (last.batches, last.rows, last.columns, last.k)
+                work = vector_work(chip, case, plan, *size) if on_vector else cube_work(chip, case, plan, nest, *size)
+        gm_a_now, gm_b_now = gm_a * share_a, gm_b * share_b
+        gm_a, gm_b = gm_a - gm_a_now, gm_b - gm_b_now
+
+        # Once L2 is full, a load first waits for dirty data to leave.
+        evicting = max(end - max(done, l2_full), 0.0) / (total - l2_full) / chip.gm_rate
+        slowed = 1 + evicting * traffic.evicted_by_loads / max(gm_a_now + gm_b_now, 1e-9)
+        reads_a, reads_b, writes = gm_a_now * slowed, gm_b_now * slowed, evicting * traffic.evicted_by_writes
+        # Cores with unequal tiles drift apart, a little with each chunk.
+        drift = MOST_DRIFT * min(1.0, max(short_m, short_n) * (clocks.chunks + rounds * work.chunks - 1))
+        phase = Phase(rounds, active, reads_a / rounds, reads_b / rounds, writes / rounds, drift)
+
+        transfers = transfers_of(chip, plan, work, phase)
+        pace = vector_pace(chip, plan, work, transfers) if on_vector else cube_pace(chip, plan, work, transfers)
+        clocks, done = advance(plan, work, phase, transfers.load, pace, clocks), end
+
+        out.mte2 += rounds * transfers.load
+        out.gm_reads = out.gm_reads + reads_a + reads_b
+        out.dma_cmd_count += rounds * (work.a.commands + work.b.commands + work.bias.commands)
+        out.mte1 += rounds * work.mte1
+        out.mmad += rounds * work.cube
+        out.fixpipe += rounds * pace.fixp
+        out.instructions += rounds * work.instructions
+    return clocks, pace, round_ticks
+
+
+@jitable
+def _load_resident(chip: Chip, case: Case, nest: Nest, of_a: bool, active: float, gm: float, out: Timing) -> None:
+    """An operand that is held per core is loaded before the first round."""
+    loads = resident_load(chip, layout_of(case, nest, of_a), nest.m if of_a else case.n, case.k)
+    out.mte2 += loads_ticks(chip, loads, active, gm / loads.efficiency)
+    out.gm_reads += gm / loads.efficiency
+    out.dma_cmd_count += 1
+
+
+@jitable
+def edge_relief(case: Case, plan: Plan, nest: Nest) -> float:
+    """The busiest core's later rounds as a share of whole tiles: it gets edge tiles unless its stride skips them."""
+    rounds, relief = nest.full_rounds - 1, 1.0
+    short_m = 1 - padded(nest.m - (nest.m_cnt - 1) * nest.region_m) / padded(nest.region_m)
+    short_n = 1 - padded(case.n - (nest.n_cnt - 1) * nest.region_n) / padded(nest.region_n)
+    if plan.branch == SPECIAL or short_m + short_n == 0:
+        return relief
+    stride = math.gcd(plan.used_core_num, nest.m_cnt * nest.n_cnt)
+    width = band_rows(plan, nest)
+    last_band = width + nest.m_cnt % width
+    if short_m > 0 and math.gcd(stride, last_band) == 1 and stride <= last_band * nest.n_cnt:
+        relief *= 1 - short_m * (rounds // nest.m_cnt) / rounds
+    if short_n > 0 and stride <= last_band:
+        relief *= 1 - short_n * (rounds // nest.n_cnt) / rounds
+    return relief
