@@ -1,19 +1,17 @@
 """npupipe: model, simulate, diagnose and calibrate batched matmul on Ascend NPUs."""
 
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import Any
 
-if TYPE_CHECKING:
-    from pipeline.api import connect, recommend
-    from pipeline.errors import InputError
+from pipeline.errors import InputError
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "connect", "recommend"]
+__all__ = ["InputError", "connect"]
+__all__ += ["analyze", "calibrate", "compare", "diagnose", "evaluate", "ingest", "recommend", "sweep", "verify"]
 
 
 def __getattr__(name: str) -> Any:
-    """The API loads on first use, because every command imports this package."""
+    """Each function loads on first use, from the module of its name in api/."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from pipeline import api
-
-    return getattr(api, name)
+    return getattr(import_module(f"pipeline.api.{name}"), name)

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -23,8 +24,16 @@ MAX_LAUNCHES = 20
 log = logging.getLogger("npupipe")
 
 
-def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds) -> tuple[list[Diagnosis], list[str]]:
-    """One diagnosis for each launch under the path, and why each of the others could not be read."""
+class Diagnoses(NamedTuple):
+    kernels: list[Diagnosis]
+    failures: list[str]  # Why each of the other launches could not be read.
+
+    @property
+    def findings(self) -> pa.Table:
+        return pa.concat_tables(kernel.findings for kernel in self.kernels)
+
+
+def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds) -> Diagnoses:
     launches = find_inputs([path]).launches
     if not launches:
         raise InputError(f"{path} holds timings, but no trace or summary.json; `npupipe recommend` reads a profile")
@@ -47,7 +56,7 @@ def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds) -> t
             failures.append(str(error))
     if not diagnoses:
         raise InputError(failures[0] if failures else f"{path}: no launch holds instructions")
-    return diagnoses, failures
+    return Diagnoses(diagnoses, failures)
 
 
 def _diagnose_launch(launch: Launch, options: ReadOptions, thresholds: Thresholds) -> list[Diagnosis]:

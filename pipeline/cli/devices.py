@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from pipeline.api.options import machine_from
 from pipeline.cli import options
 
 
@@ -40,7 +41,7 @@ def devices(
             raise InputError("--format mlir prints the compiler's fields, and takes neither --params nor -o")
         print("\n".join(views.mlir_attributes(device) for device in chosen))
     elif params:
-        emit(views.parameter_table(options.machine_from(sku, params, None)), format, output)
+        emit(views.parameter_table(machine_from(sku, params, None)), format, output)
     elif sku and output is None and format in (DeviceFormat.table, DeviceFormat.markdown):
         emit(views.figure_table(chosen[0]), format)
     else:

@@ -4,13 +4,14 @@ import logging
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+
+import pyarrow as pa
 
 from pipeline.analysis.derive import analyze_runs
 from pipeline.analysis.settings import Thresholds
 from pipeline.errors import InputError
 from pipeline.hardware.devices import DEFAULT_DEVICE, Device, load_device
-from pipeline.jobs.cluster import TaskFailure, open_cluster
+from pipeline.jobs.cluster import TaskFailure, map_isolating, open_cluster
 from pipeline.lake import layout
 from pipeline.lake.connection import connect, new_connection
 from pipeline.lake.store import commit_batch, read_batch, writing
@@ -21,33 +22,26 @@ _INPUTS = ("runs", "events", "vendor_summaries", "run_plans")
 log = logging.getLogger("npupipe")
 
 
-class Analysed(NamedTuple):
-    runs: int
-    events: int
-    failed_batches: int
-
-
 def analyze_sweep(
     lake: Path, sweep: str, thresholds: Thresholds, workers: int | None, scheduler: str | None
-) -> Analysed:
-    """A batch that fails keeps its earlier tables."""
+) -> pa.Table:
+    """A row for each batch. One that fails keeps its earlier tables."""
     lake = lake.absolute()
     if (read_sweep(lake, sweep) or {}).get("pruned_at"):
         raise InputError(f"the events of {sweep!r} were pruned; sweep or ingest it again under another name")
-    runs = events = failed = 0
+    rows = []
     with writing(lake, sweep) as staging:
         batches = [batch for batch in layout.committed_batches(lake, sweep) if _has_inputs(lake, sweep, batch)]
         if not batches:
             raise InputError(f"{sweep!r} has no stored events or summaries to analyse")
         task = partial(_analyze_batch, lake, sweep, staging, thresholds, _recorded_devices(lake, sweep))
         with open_cluster(workers, scheduler, lake, (__name__,), len(batches)) as cluster:
-            for batch, result in cluster.map(task, batches, "Analysing"):
+            for batch, result in map_isolating(cluster, task, batches, "Analysing"):
                 if isinstance(result, TaskFailure):
                     log.error("batch %s keeps its earlier tables: %s", batch, result.error)
-                    failed += 1
-                else:
-                    runs, events = runs + result[0], events + result[1]
-    return Analysed(runs, events, failed)
+                    result = {"runs": 0, "events": 0, "error": result.error}
+                rows.append({"sweep": sweep, "batch": batch} | result)
+    return pa.Table.from_pylist(rows).sort_by("batch")
 
 
 def _has_inputs(lake: Path, sweep: str, batch: str) -> bool:
@@ -66,10 +60,10 @@ def _recorded_devices(lake: Path, sweep: str) -> list[Device]:
 
 def _analyze_batch(
     lake: Path, sweep: str, staging: Path, thresholds: Thresholds, devices: list[Device], batch: str
-) -> tuple[int, int]:
+) -> dict[str, object]:
     tables = {name: read_batch(lake, sweep, batch, name) for name in _INPUTS}
     with new_connection(1, "1GB") as connection:
         derived = analyze_runs(connection, tables, thresholds, devices)
     commit_batch(lake, sweep, batch, derived, staging)
     analysed = {run for name in ("run_metrics", "diagnoses") for run in derived[name]["run_id"].to_pylist()}
-    return len(analysed), tables["events"].num_rows
+    return {"runs": len(analysed), "events": tables["events"].num_rows, "error": ""}

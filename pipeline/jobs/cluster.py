@@ -1,10 +1,11 @@
-"""A Dask cluster, local or the user's own, and a bounded map over it."""
+"""A Dask cluster, local or the user's own, and the map that isolates failures."""
 
 import logging
 import multiprocessing.forkserver
 import multiprocessing.resource_tracker
 import os
 import signal
+import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -30,6 +32,7 @@ Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 3600  # A job queue may take long to start the first worker.
+_SCHEDULER_WORKERS = 16  # Work for a user's cluster is cut as for this many, since workers come and go.
 _LOOPBACK = "127.0.0.1"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _LOCAL_CONFIG = {
@@ -71,15 +74,15 @@ class Cluster:
         from distributed import KilledWorker
 
         with progress_bar(label, sum(map(weight, items))) as advance:
-            suspects = []
+            blamed = []
             for item, result in self._bounded(function, items, limit):
                 if isinstance(result, KilledWorker):
-                    suspects.append(item)
+                    blamed.append(item)
                 else:
                     advance(weight(item))
                     yield item, result
-            # Dask blames every task that was queued on a dead worker, so each suspect gets a trial alone.
-            for item, result in self._bounded(function, suspects, 1):
+            # Dask blames every task that was queued on a dead worker, so each of them is tried alone.
+            for item, result in self._bounded(function, blamed, 1):
                 advance(weight(item))
                 died = isinstance(result, KilledWorker)
                 yield (
@@ -124,6 +127,32 @@ class Cluster:
                 future.release()
 
 
+def map_isolating(
+    cluster: Cluster,
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    label: str,
+    weight: Callable[[Item], float] = lambda _: 1,
+    limit: int | None = None,
+    split: Callable[[Item], Sequence[Item]] = lambda _: (),
+    undo: Callable[[Item], None] = lambda _: None,
+) -> Iterator[tuple[Item, Result | TaskFailure]]:
+    """An item that fails is split and its pieces are run, so a failure is given only for one that cannot be split.
+
+    `undo` removes what a failed item has stored, since a worker may die just after its commit.
+    """
+    while items:
+        retries: list[Item] = []
+        for item, result in cluster.map(function, items, label, weight, limit):
+            if isinstance(result, TaskFailure):
+                undo(item)
+                if len(pieces := split(item)) > 1:
+                    retries += pieces
+                    continue
+            yield item, result
+        items, label = retries, "Isolating failed cases"
+
+
 def attempt(function: Callable[[Item], Result], item: Item, version: str | None = None) -> Result | TaskFailure:
     """Runs on a worker, which on a user's cluster may have joined after the first check."""
     import pyarrow as pa
@@ -151,7 +180,7 @@ def start_early(*preload: str) -> None:
     Calling this before the driver's own slow imports lets the two overlap.
     """
     os.environ.update(_ONE_THREAD)
-    multiprocessing.forkserver.set_forkserver_preload(["__main__", "distributed", *preload])
+    multiprocessing.forkserver.set_forkserver_preload(["distributed", *preload])
     multiprocessing.resource_tracker.ensure_running()  # Starting it would reset the mask below.
     # Workers inherit the mask, so Ctrl-C reaches only the driver, which stops them in order.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
@@ -180,15 +209,19 @@ def open_cluster(
             client = stack.enter_context(_connect(scheduler))
             _check_workers(client, lake.absolute())
         else:
+            # A new worker would run the caller's script again, unless Python takes that script for a package's main.
+            main = sys.modules["__main__"]
+            stack.callback(setattr, main, "__spec__", main.__spec__)
+            main.__spec__ = ModuleSpec("__main__", None)
             start_early(*preload)
             client = stack.enter_context(_local_client(workers, tasks))
         yield Cluster(client, _code_version() if scheduler else None)
 
 
-def local_workers(workers: int | None) -> int:
+def worker_count(workers: int | None, scheduler: str | None = None) -> int:
     from dask.system import CPU_COUNT
 
-    return workers or CPU_COUNT
+    return _SCHEDULER_WORKERS if scheduler else workers or CPU_COUNT
 
 
 @contextmanager
@@ -196,7 +229,7 @@ def _local_client(workers: int | None, tasks: int | None) -> Iterator["Client"]:
     import dask
     from distributed import Client, LocalCluster
 
-    count = local_workers(workers)
+    count = worker_count(workers)
     with (
         tempfile.TemporaryDirectory(prefix="npupipe-") as scratch,
         dask.config.set(_LOCAL_CONFIG | {"temporary-directory": scratch}),

@@ -8,11 +8,13 @@ from contextlib import contextmanager
 
 LOG_EVERY_SECONDS = 30
 
+log = logging.getLogger("npupipe")
+
 
 @contextmanager
 def progress_bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the amount of work just done."""
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
         from rich.console import Console
         from rich.markup import escape
         from rich.progress import Progress
@@ -29,6 +31,6 @@ def progress_bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
         done += amount
         if time.monotonic() - logged_at >= LOG_EVERY_SECONDS:
             logged_at = time.monotonic()
-            logging.getLogger("npupipe").info("%s: %.0f%%", label, 100 * done / total)
+            log.info("%s: %.0f%%", label, 100 * done / total)
 
     yield advance

@@ -83,7 +83,7 @@ def test_a_damaged_launch_does_not_hide_the_others(npupipe, tmp_path):
 @pytest.fixture
 def lake(npupipe, monkeypatch):
     """A run with nine gaps of 40 ticks that has not been analysed, and a run that was only timed."""
-    in_process = SimpleNamespace(map=lambda task, items, _: ((item, cluster.attempt(task, item)) for item in items))
+    in_process = SimpleNamespace(map=lambda task, items, *_: ((item, cluster.attempt(task, item)) for item in items))
     monkeypatch.setattr(analyze, "open_cluster", contextmanager(lambda *_: (yield in_process)))
     events = [work("CUBE", at, at + 60, pc=16, run_id="abc1") for at in range(0, 1000, 100)]
     runs = [{"run_id": "abc1", "case_id": "a'b", "status": "ok"}, {"run_id": "def2", "case_id": "c", "status": "ok"}]

@@ -53,8 +53,8 @@ def test_a_key_that_the_first_dict_lacks_is_kept():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({}, "either cases"),
-        ({"cases": "cases.csv", "dtype": "fp16"}, "either cases"),
+        ({}, "either a case"),
+        ({"cases": "cases.csv", "dtype": "fp16"}, "go with --shape"),
         ({"shape": (1, 0, 8, 8)}, "m"),
         ({"shape": (1, 8, 8, 8), "transb": True}, "did you mean trans_b"),
         ({"shape": (1, 8, 8, 8), "top": 0}, "top"),

@@ -13,6 +13,7 @@ import pyarrow as pa
 from pipeline.bmm.cases import CASES
 from pipeline.bmm.tables import results
 from pipeline.errors import InputError
+from pipeline.given_table import GivenTable
 from pipeline.hardware.devices import Device
 from pipeline.hardware.machine import Machine
 from pipeline.jobs.sweep.candidates import case_keys
@@ -31,13 +32,13 @@ class KnownCase(NamedTuple):
 
 
 def match_cases(
-    path: Path, launches: Sequence[Launch], device: str | None, machine_for: Callable[[str], Machine]
+    path: Path | GivenTable, launches: Sequence[Launch], device: str | None, machine_for: Callable[[str], Machine]
 ) -> dict[Path, KnownCase]:
     """By the launch's origin. A row names a folder in its `folder` column, or else by its case_id."""
     table = read_cases(path)
     column = next((name for name in table.column_names if name_key(name) in _FOLDER_NAMES), "case_id")
     cells = [str(cell or "").strip().replace("\\", "/") for cell in table[column].to_pylist()]
-    rows = _rows_of(launches, cells, path)
+    rows = _rows_of(launches, cells, Path(str(path)))
     if not rows:
         raise InputError(f"{path}: no {column} names an ingested folder, such as {launches[0].origin.name}")
     if len(rows) < len(launches):

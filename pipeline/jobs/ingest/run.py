@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.errors import InputError
+from pipeline.given_table import GivenTable
 from pipeline.hardware.devices import load_device
 from pipeline.hardware.machine import Machine
-from pipeline.jobs.cluster import Cluster, TaskFailure, describe, local_workers, open_cluster
+from pipeline.jobs.cluster import Cluster, TaskFailure, describe, map_isolating, open_cluster, worker_count
 from pipeline.jobs.ingest.history import History, StoredRun
 from pipeline.jobs.ingest.task import Destination, Item, LaunchBatch, ingest_batch, stage_trace, text_bytes
 from pipeline.lake import layout
@@ -29,16 +30,15 @@ from pipeline.readers.traces.source_lines import require_symbolizer
 
 BATCH_BYTES = 1 << 30  # Of trace text.
 SHARED_BYTES = 32 << 20  # Less than this is not worth another worker.
-_SCHEDULER_WORKERS = 16
 
 
 @dataclass(frozen=True)
 class IngestRequest:
-    paths: Sequence[Path]
+    paths: Sequence[Path | GivenTable]
     machine_for: Callable[[str], Machine]  # Only --cases needs the model.
     name: str | None = None
     device: str | None = None
-    cases: Path | None = None
+    cases: Path | GivenTable | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
     replace: bool = False
 
@@ -59,21 +59,24 @@ def prepare_ingest(request: IngestRequest) -> Ingest:
     options = replace(request.options, device=load_device(request.device) if request.device else None)
     if options.elf:
         require_symbolizer(options.elf)
-    launches, tables = find_inputs(request.paths)
+    paths = [path for path in request.paths if isinstance(path, Path)]
+    given = [path.table for path in request.paths if isinstance(path, GivenTable)]
+    tables: list[Path | GivenTable] = [GivenTable(f"table-{number}", table) for number, table in enumerate(given, 1)]
+    launches, files = find_inputs(paths) if paths else ([], [])
     timings: dict[Path, Tables] = {}
     errors = []
-    for path in tables:
+    for source in [*files, *tables]:
         try:
-            timings[path] = read_measurements(path, request.device)
+            timings[Path(str(source))] = read_measurements(source, request.device)
         except InputError as error:
             errors.append(describe(error))
-    if errors and not timings and not launches:
-        raise InputError(errors[0])
-    places = [path.resolve() for path in request.paths]
-    top = Path(os.path.commonpath(places))
+    if not timings and not launches:
+        raise InputError(errors[0] if errors else "give a file, a folder or a table to ingest")
+    places = [path.resolve() for path in paths]
+    top = Path(os.path.commonpath(places or [Path()]))
     name = request.name or (top.name if top.is_dir() else top.name.removesuffix(".gz").rpartition(".")[0]) or "ingest"
     items = _items(request, launches, options)
-    return Ingest(expand_name(name), ", ".join(map(str, places)), items, timings, errors, request.replace)
+    return Ingest(expand_name(name), ", ".join(map(str, [*places, *tables])), items, timings, errors, request.replace)
 
 
 def _items(request: IngestRequest, launches: list[Launch], options: ReadOptions) -> list[Item]:
@@ -99,13 +102,13 @@ def run_ingest(job: Ingest, lake: Path, workers: int | None, scheduler: str | No
         if stored and stored["kind"] != "ingest":
             raise InputError(f"{job.name!r} in {lake} is a sweep; give another --name")
         history = History(lake, job.name)
-        items, outdated, is_news = _missing_items(job, history)
+        items, outdated, has_changes = _missing_items(job, history)
         timings = _missing_timings(job, lake)
         # Trying a file again that failed before leaves the sweep's own row as it was.
-        is_news = is_news or bool(timings) or not (stored and stored["complete"])
+        has_changes = has_changes or bool(timings) or not (stored and stored["complete"])
 
         def begin() -> None:
-            if is_news:
+            if has_changes:
                 origins = dict.fromkeys([*(stored["origin"].split(", ") if stored else ()), *job.origin.split(", ")])
                 begin_sweep(lake, job.name, "ingest", origin=", ".join(origins))
             history.forget(outdated, staging)
@@ -113,7 +116,7 @@ def run_ingest(job: Ingest, lake: Path, workers: int | None, scheduler: str | No
                 write_sweep_tables(lake, job.name, tables, short_hash(path))
 
         if items:
-            count = _SCHEDULER_WORKERS if scheduler else local_workers(workers)
+            count = worker_count(workers, scheduler)
             tasks = sum(text_bytes(item.launch.files) for item in items) // SHARED_BYTES + 1
             with open_cluster(workers, scheduler, lake, ("pipeline.jobs.ingest.task",), tasks) as cluster:
                 begin()  # Nothing is deleted until the cluster is known to work.
@@ -121,7 +124,7 @@ def run_ingest(job: Ingest, lake: Path, workers: int | None, scheduler: str | No
                 _run_items(cluster, destination, items, min(count, tasks), scheduler is None)
         else:
             begin()
-        if is_news:
+        if has_changes:
             finish_sweep(lake, job.name)
         return len(job.items) + len(job.timings) - len(items) - len(timings)
 
@@ -136,7 +139,7 @@ def _refuse_change(job: Ingest, origin: Path) -> None:
 
 def _missing_items(job: Ingest, history: History) -> tuple[list[Item], set[StoredRun], bool]:
     """What to read, the stored runs that it replaces, and whether any of it is more than a retry."""
-    items, outdated, is_news = [], set(), False
+    items, outdated, has_changes = [], set(), False
     for item in job.items:
         earlier = history.runs_of(item.launch)
         is_same = bool(earlier) and {run.run_id.partition("-")[0] for run in earlier} == {item.run_id()}
@@ -146,8 +149,8 @@ def _missing_items(job: Ingest, history: History) -> tuple[list[Item], set[Store
             _refuse_change(job, item.launch.origin)
         items.append(item)
         outdated |= earlier
-        is_news |= not is_same
-    return items, outdated, is_news
+        has_changes |= not is_same
+    return items, outdated, has_changes
 
 
 def _missing_timings(job: Ingest, lake: Path) -> dict[Path, Tables]:
@@ -179,19 +182,17 @@ def _run_items(cluster: Cluster, destination: Destination, items: list[Item], wo
     count = workers * int(share // BATCH_BYTES + 1)
     groups = _balanced(items, [sizes[item.launch.origin] for item in items], count)
     threads = max(1, workers // max(1, len(groups))) if is_local else 1  # The cores of idle workers.
-    while groups:
-        batches, groups = [LaunchBatch(uuid.uuid4().hex[:16], group, threads) for group in groups], []
-        task = partial(ingest_batch, destination)
-        for batch, result in cluster.map(task, batches, "Ingesting", lambda batch: len(batch.items)):
-            if not isinstance(result, TaskFailure):
-                for run in result:
-                    record(run)
-                continue
-            delete_batches(destination.lake, destination.sweep, [batch.name])  # It may have died after its commit.
-            if len(batch.items) > 1:
-                groups += [[item] for item in batch.items]
-            else:
-                record(batch.items[0].unread_run("failed", result.error))
+    for batch, result in map_isolating(
+        cluster,
+        partial(ingest_batch, destination),
+        [LaunchBatch(uuid.uuid4().hex[:16], group, threads) for group in groups],
+        "Ingesting",
+        weight=lambda batch: len(batch.items),
+        split=lambda batch: [LaunchBatch(uuid.uuid4().hex[:16], [item], threads) for item in batch.items],
+        undo=lambda batch: delete_batches(destination.lake, destination.sweep, [batch.name]),
+    ):
+        for run in [batch.items[0].unread_run("failed", result.error)] if isinstance(result, TaskFailure) else result:
+            record(run)
 
 
 def _share_reading(cluster: Cluster, staging: Path, items: list[Item]) -> dict[Path, str]:
@@ -199,7 +200,7 @@ def _share_reading(cluster: Cluster, staging: Path, items: list[Item]) -> dict[P
     work = [(item, trace) for item in items for trace in item.launch.traces]
     staged = {}
     errors: dict[Path, str] = {}
-    for (item, trace), result in cluster.map(partial(stage_trace, staging), work, "Reading") if work else ():
+    for (item, trace), result in map_isolating(cluster, partial(stage_trace, staging), work, "Reading"):
         if isinstance(result, TaskFailure):
             errors[item.launch.origin] = min(result.error, errors.get(item.launch.origin, result.error))
         else:

@@ -32,19 +32,17 @@ _WITHOUT_LINES = "SELECT origin FROM shown ANTI JOIN source_lines USING (run_id)
 
 
 class IngestSummary:
-    def __init__(self, job: Ingest, lake: Path) -> None:
-        self._job = job
+    def __init__(self, job: Ingest, lake: Path, unchanged: int) -> None:
+        self.name, self._job = job.name, job
         self._connection = connect(lake, [job.name], _TABLES)
         origins = pa.array([str(item.launch.origin) for item in job.items], pa.string())
         self._connection.register("wanted", pa.table({"origin": origins}))
         self.runs = self._connection.sql(_RUNS).to_arrow_table()
         self._connection.register("shown", self.runs)
+        self.failures = self.runs["status"].to_pylist().count("failed") + len(job.table_errors)
+        self.inputs, self.notes, self.account = self._inputs(), list(self._notes()), self._account(lake, unchanged)
 
-    @property
-    def failures(self) -> int:
-        return self.runs["status"].to_pylist().count("failed") + len(self._job.table_errors)
-
-    def table(self) -> pa.Table:
+    def _inputs(self) -> pa.Table:
         """The runs, and then the tables of timings."""
         timings = [
             {"origin": str(path), "status": "ok", "measurements": tables["measurements"].num_rows}
@@ -56,7 +54,7 @@ class IngestSummary:
 
     def short_table(self) -> pa.Table:
         """For a terminal: paths without the part that they share, and no empty columns."""
-        table = self.table()
+        table = self.inputs
         origins = table["origin"].to_pylist()
         top = os.path.commonpath([Path(origin).parent for origin in origins])
         table = table.set_column(0, "origin", pa.array([os.path.relpath(origin, top) for origin in origins]))
@@ -66,7 +64,7 @@ class IngestSummary:
             [name for name in table.column_names if name not in hidden and table[name].null_count < len(table)]
         )
 
-    def notes(self) -> Iterator[str]:
+    def _notes(self) -> Iterator[str]:
         runs = self.runs.to_pylist()
         losses = self._connection.sql(_LOSSES, params={"losses": [loss.value for loss in LOSSES]}).to_arrow_table()
         stated = {str(item.launch.origin): item.options for item in self._job.items}
@@ -113,7 +111,7 @@ class IngestSummary:
             if len(notes) > _MOST_NOTES:
                 yield f"... and {len(notes) - _MOST_NOTES:,} more of these"
 
-    def account(self, lake: Path, unchanged: int) -> str:
+    def _account(self, lake: Path, unchanged: int) -> str:
         counts = {
             "runs": self.runs["status"].to_pylist().count("ok"),
             "events": pc.sum(self.runs["events"]).as_py(),

@@ -4,15 +4,15 @@ import logging
 import shlex
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.bmm.compiling import precompile
 from pipeline.errors import InputError
 from pipeline.jit import precompiling
-from pipeline.jobs.cluster import Cluster, TaskFailure, local_workers, open_cluster
+from pipeline.jobs.cluster import Cluster, TaskFailure, map_isolating, open_cluster, worker_count
 from pipeline.jobs.sweep.batches import Batch, cut_batches, estimate
 from pipeline.jobs.sweep.candidates import CaseGroup
 from pipeline.jobs.sweep.results import Job
@@ -28,30 +28,20 @@ FAILED_PREFIX = "failed-"  # Of a batch that a rerun deletes and tries again.
 BYTES_PER_EVENT = 2.5
 BYTES_PER_CASE = 4_000
 _SPLIT = 8  # A batch that fails is cut into this many, until the case at fault is alone.
-_SCHEDULER_WORKERS = 16  # Batches for a user's cluster are cut as for this many, since workers come and go.
 
 log = logging.getLogger("npupipe")
 
 
-class Forecast(NamedTuple):
+def forecast(sweep: Sweep, lake: Path) -> pa.Table:
     """The figures of --dry-run. Events and bytes are upper estimates."""
-
-    cases: int
-    cases_done: int
-    runs: int
-    skipped_runs: int
-    simulated_events: int
-    stored_events: int
-    disk_bytes: int
-
-
-def forecast(sweep: Sweep, lake: Path) -> Forecast:
     groups = _missing_cases(sweep, lake)
     loads = [estimate(group, sweep.row["top"], sweep.row["max_events"]) for group in groups]
     runs, skipped, timed, kept = (sum(int(load[index].sum()) for load in loads) for index in range(4))
     cases, kept = sum(group.cases.num_rows for group in groups), timed if sweep.external else kept
     disk = int(kept * BYTES_PER_EVENT) + cases * BYTES_PER_CASE
-    return Forecast(sweep.row["case_count"], sweep.row["case_count"] - cases, runs, skipped, timed, kept, disk)
+    figures = {"sweep": sweep.name, "cases": sweep.row["case_count"], "cases_done": sweep.row["case_count"] - cases}
+    figures |= {"runs": runs, "skipped_runs": skipped, "simulated_events": timed, "stored_events": kept}
+    return pa.Table.from_pylist([figures | {"disk_bytes": disk}])
 
 
 def precompile_all() -> None:
@@ -77,7 +67,7 @@ def run_sweep(sweep: Sweep, lake: Path, workers: int | None, scheduler: str | No
         job = Job(lake.absolute(), sweep.name, staging, external=sweep.external, **settings)
         if not scheduler and not job.external:
             precompile_all()
-        batches = _plan_batches(job, groups, _SCHEDULER_WORKERS if scheduler else local_workers(workers))
+        batches = _plan_batches(job, groups, worker_count(workers, scheduler))
         limit = job.external.max_jobs if job.external else None
         with open_cluster(workers, scheduler, lake, tasks=min(len(batches), limit or len(batches))) as cluster:
             if stored:  # Nothing is deleted until the cluster is known to work.
@@ -128,18 +118,17 @@ def _plan_batches(job: Job, groups: list[CaseGroup], workers: int) -> list[Batch
 
 
 def _run_batches(cluster: Cluster, job: Job, batches: list[Batch], limit: int | None) -> None:
-    label = "Sweeping"
-    while batches:
-        pieces = []
-        for batch, result in cluster.map(partial(run_batch, job), batches, label, lambda batch: batch.cost, limit):
-            if isinstance(result, TaskFailure):
-                delete_batches(job.lake, job.sweep, [batch.name])  # A worker may have died just after its commit.
-                if len(batch.costs) > 1:
-                    pieces += batch.split(_SPLIT)
-                    continue
-                result = failure_tables(job, batch, result.error)
-            if result:
-                # A task can also be lost after all its runs have ended well.
-                prefix = FAILED_PREFIX if "failed" in result["runs"]["status"].to_pylist() else ""
-                commit_batch(job.lake, job.sweep, prefix + batch.name, result, job.staging)
-        batches, label = pieces, "Isolating failed cases"
+    for batch, result in map_isolating(
+        cluster,
+        partial(run_batch, job),
+        batches,
+        "Sweeping",
+        weight=lambda batch: batch.cost,
+        limit=limit,
+        split=lambda batch: batch.split(_SPLIT),
+        undo=lambda batch: delete_batches(job.lake, job.sweep, [batch.name]),
+    ):
+        if tables := failure_tables(job, batch, result.error) if isinstance(result, TaskFailure) else result:
+            # A task can also be lost after all its runs have ended well.
+            prefix = FAILED_PREFIX if "failed" in tables["runs"]["status"].to_pylist() else ""
+            commit_batch(job.lake, job.sweep, prefix + batch.name, tables, job.staging)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from pipeline.bmm.cases import named_devices, require_supported
 from pipeline.errors import InputError
+from pipeline.given_table import GivenTable
 from pipeline.hardware.devices import DEFAULT_DEVICE, load_device
 from pipeline.hardware.machine import Machine, load_machine
 from pipeline.jit import source_digest
@@ -19,7 +20,7 @@ from pipeline.jobs.sweep.candidates import CaseGroup, digest, group_cases
 from pipeline.lake import layout
 from pipeline.lake.sweeps import SweepRow, expand_name, read_sweep
 from pipeline.lake.tables.sweeps import SWEEP_PARAMETERS
-from pipeline.readers.cases.read import has_plan, is_profile
+from pipeline.readers.cases.read import has_plan, is_profile, no_chip_error
 from pipeline.readers.sweeps.sweep_file import SweepSpec, load_sweep
 from pipeline.report.data_formats import csv_chunks
 from pipeline.resources import config_path, sql_path
@@ -46,7 +47,7 @@ log = logging.getLogger("npupipe")
 class SweepRequest:
     """The command's options. None leaves a choice to the sweep file."""
 
-    source: str
+    source: str | GivenTable
     name: str | None = None
     device: str | None = None
     params: str | None = None
@@ -185,7 +186,7 @@ def _cases_by_device(spec: SweepSpec, chosen: str | None) -> list[tuple[str, pa.
     names = named_devices(spec.cases)
     if names is None:
         if is_profile(spec.cases):
-            raise InputError(f"{spec.origin}: a profile does not name its chip; give --device")
+            raise no_chip_error(spec.origin, "give --device")
         return [(DEFAULT_DEVICE, spec.cases)]
     skus = {name: load_device(name).sku for name in dict.fromkeys(names)}
     column = pa.array([skus[name] for name in names], pa.string())

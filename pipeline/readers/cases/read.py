@@ -9,6 +9,7 @@ import pyarrow as pa
 from pipeline.bmm.cases import CASES
 from pipeline.bmm.tables.result_columns import RESULT_COLUMNS
 from pipeline.errors import InputError
+from pipeline.given_table import GivenTable
 from pipeline.readers.cases.fields import CASE_FIELDS, ID_NAMES, Field, Given, names_of
 from pipeline.readers.cases.operator_tests import SHAPE_NAMES, runnable_rows, with_plain_columns
 from pipeline.readers.cases.plan_fields import LABELS, PLAN_FIELDS, with_plan_npu
@@ -31,7 +32,7 @@ KNOWN_NAMES = (*names_of(FIELDS | _COMPANIONS), *ID_NAMES, *SHAPE_NAMES, *PROFIL
 _PROFILE_MARK = {b"layout": b"profile"}
 
 
-def read_cases(path: Path) -> pa.Table:
+def read_cases(path: Path | GivenTable) -> pa.Table:
     """A case table: the columns of CASES, any plan_* columns, and then the file's other columns."""
     sheet = read_sheet(path, KNOWN_NAMES)
     if not is_profile_sheet(sheet):
@@ -48,8 +49,11 @@ def shape_cases(shapes: Sequence[str], dtype: str | None = None, **columns: obje
 
 
 def is_profile(cases: pa.Table) -> bool:
-    """The cases came from a profile, which does not name its chip."""
     return bool(cases.schema.metadata == _PROFILE_MARK)
+
+
+def no_chip_error(origin: object, remedy: str) -> InputError:
+    return InputError(f"{origin}: a profile does not name its chip; {remedy}")
 
 
 def plan_names(cases: pa.Table) -> list[str]:

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pipeline.errors import InputError
+from pipeline.given_table import GivenTable
 from pipeline.readers.sheets.cells import name_key, quoted
 from pipeline.readers.sheets.formula_guard import unguarded
 from pipeline.readers.sheets.sheet import Sheet
@@ -40,8 +41,10 @@ class _Header(NamedTuple):
     end: int  # The offset of the first row.
 
 
-def read_sheet(path: Path, known: Iterable[str]) -> Sheet:
+def read_sheet(path: Path | GivenTable, known: Iterable[str]) -> Sheet:
     """The header is the early line, under the separator, that holds most of the `known` column names."""
+    if isinstance(path, GivenTable):
+        return memory_sheet(path.name, path.table)
     with _explained(path):
         if path.suffix.lower() == ".parquet":
             return memory_sheet(str(path), _read_parquet(path))

@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from pipeline.bmm.cases import CASES
 from pipeline.errors import InputError, did_you_mean
+from pipeline.given_table import GivenTable
 from pipeline.hardware.devices import load_device
 from pipeline.hardware.parameters import NAMED_SETS, checked_values
-from pipeline.readers.cases.read import plan_names, read_cases
+from pipeline.readers.cases.read import no_chip_error, plan_names, read_cases
 from pipeline.readers.cases.rules import MAX_CASES, distinct_ids
 from pipeline.readers.sheets.equal_rows import equal_rows
 from pipeline.readers.sweeps.families import Expansion, with_family
@@ -47,7 +48,9 @@ class SweepSpec:
     program: ProgramSettings | None = None
 
 
-def load_sweep(source: str | Path) -> SweepSpec:
+def load_sweep(source: str | Path | GivenTable) -> SweepSpec:
+    if isinstance(source, GivenTable):
+        return SweepSpec("table", "table", _distinct_rows(with_family(read_cases(source), "table")))
     path = Path(source)
     bundled = {file.stem: file for file in config_path("sweeps").glob("*.toml")}
     if str(source) in bundled:
@@ -141,7 +144,7 @@ def _cases(sweep: SweepFile, path: Path, crossings: int) -> pa.Table:
                 f"and the limit is {MAX_CASES:,}; narrow it, or set samples = N"
             )
         if expansion.is_profile and not sweep.devices:
-            raise InputError(f'{expansion.origin}: a profile does not name its chip; add devices = ["..."] at the top')
+            raise no_chip_error(expansion.origin, 'add devices = ["..."] at the top')
     tables = [expansion.cases() for expansion in expansions.values()]
     try:
         cases = pa.concat_tables(tables, promote_options="permissive")

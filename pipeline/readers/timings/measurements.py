@@ -8,10 +8,11 @@ import pyarrow.compute as pc
 
 from pipeline.bmm.cases import CASES
 from pipeline.errors import InputError, did_you_mean
+from pipeline.given_table import GivenTable
 from pipeline.hardware.devices import Device, load_device
 from pipeline.lake.tables.measurements import MEASUREMENT_ACCOUNTING, MEASUREMENTS, SOURCES
 from pipeline.readers.cases.fields import CASE_FIELDS, Field, names_of, text_field
-from pipeline.readers.cases.read import KNOWN_NAMES, has_plan, plan_names, sheet_cases
+from pipeline.readers.cases.read import KNOWN_NAMES, has_plan, no_chip_error, plan_names, sheet_cases
 from pipeline.readers.cases.rules import case_flops
 from pipeline.readers.sheets.cells import name_key, quoted
 from pipeline.readers.sheets.sheet import Sheet
@@ -47,9 +48,9 @@ def holds_timings(path: Path) -> bool:
     return is_profile_sheet(header) or bool(has_cases and header.find(*_UNIT_BY_NAME, *_TIME_WORDS))
 
 
-def read_measurements(path: Path, device: str | None = None) -> dict[str, pa.Table]:
+def read_measurements(source: Path | GivenTable, device: str | None = None) -> dict[str, pa.Table]:
     """The tables `measurements` and `measurement_accounting`. `device` serves the rows that name none."""
-    sheet = read_sheet(path, (*KNOWN_NAMES, *_OWN_NAMES))
+    sheet, path = read_sheet(source, (*KNOWN_NAMES, *_OWN_NAMES)), Path(str(source))
     chip = load_device(device) if device else None
     timed, reasons = _from_profile(sheet, chip, path) if is_profile_sheet(sheet) else _from_table(sheet, chip, path)
     timed = timed.filter(timed["measured_us"].is_valid())
@@ -73,7 +74,7 @@ def _default_methods(cases: pa.Table, path: Path) -> pa.ChunkedArray:
 def _from_profile(sheet: Sheet, chip: Device | None, path: Path) -> tuple[pa.Table, Counter[str]]:
     kernels, reasons = read_profile(sheet)
     if chip is None:
-        raise InputError(f"{path}: a profile does not name its chip; give it with --device")
+        raise no_chip_error(path, "give it with --device")
     for name, value in {"device": chip.sku, "source": "silicon"}.items():
         kernels = kernels.append_column(name, pa.repeat(value, kernels.num_rows))
     return kernels.append_column("method", _default_methods(kernels, path)), reasons

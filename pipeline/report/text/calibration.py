@@ -1,14 +1,13 @@
-"""What `calibrate` prints, and its CSV tables."""
+"""What `calibrate` prints."""
 
 import logging
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.report.output import emit, write_table
+from pipeline.report.output import emit
 
 Tables = Mapping[str, pa.Table]  # The calibration tables of one data set.
 
@@ -32,14 +31,8 @@ _EMBEDDED = (
 )
 
 
-def write_csv_files(results: Sequence[Tables], folder: Path) -> None:
-    for name in results[0]:
-        write_table(pa.concat_tables(tables[name] for tables in results), folder / f"{name}.csv")
-
-
-def emit_fits(results: Sequence[Tables], format: str) -> None:
+def emit_fits(fits: pa.Table, format: str) -> None:
     """For programs: the one table of parameters."""
-    fits = pa.concat_tables(tables["calibration_fits"] for tables in results)
     if "embedded" in fits["source"].to_pylist():
         logging.getLogger("npupipe").info(_EMBEDDED)
     emit(fits, format)

@@ -13,7 +13,7 @@ _TERMS = ("t_mte2", "t_mmad", "t_fixpipe", "t_launch", "t_fill", "t_steady", "t_
 
 def emit_plans(result: pa.Table, format: str, output: Path | None) -> None:
     if wants_everything(format, output):
-        emit(result.drop_columns("case_row"), format, output)
+        emit(result, format, output)
         return
     view = {"case_id": result["case_id"]}
     view |= {name: result[name] for name in ("calls", "measured_us", "saving_us") if "saving_us" in result.column_names}
@@ -28,7 +28,7 @@ def emit_plans(result: pa.Table, format: str, output: Path | None) -> None:
 def emit_evaluation(result: pa.Table, format: str, output: Path | None) -> None:
     """For people, each plan has a second row with the best plan's terms under its own."""
     if wants_everything(format, output):
-        emit(result.drop_columns("case_row"), format, output)
+        emit(result, format, output)
         return
 
     def side(label: str, plan: str, time: str, advice: pa.Array) -> pa.Table:

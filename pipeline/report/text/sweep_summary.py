@@ -1,7 +1,8 @@
 """What a finished sweep hands to its user: CSV files, short tables and an account of its runs."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -32,14 +33,10 @@ def results_folder(given: Path | None, sweep: str) -> Path:
     return folder
 
 
-def show_forecast(sweep: str, figures: Mapping[str, int], format: str, output: Path | None) -> None:
-    emit(pa.Table.from_pylist([{"sweep": sweep, **figures}]), format, output)
-
-
 class SweepSummary:
     def __init__(self, lake: Path, sweep: str, listing: pa.Table) -> None:
         """`listing` has each case's key, in the order of the source, and the user's own columns."""
-        self._lake, self._sweep, self._cases = lake, sweep, listing.num_rows
+        self._lake, self.name, self._cases = lake, sweep, listing.num_rows
         self._user_columns = listing.drop_columns("case_key")
         self._connection = connect(lake, [sweep], ("runs", "recommendations", *RUN_TABLES), memory="1GB")
         order = {"case_key": listing["case_key"], "position": np.arange(listing.num_rows)}
@@ -47,11 +44,14 @@ class SweepSummary:
             is_number = name in listing.column_names and listing[name].type in (pa.int64(), pa.float64())
             order[name] = listing[name] if is_number else pa.nulls(listing.num_rows, pa.float64())
         self._connection.register("listing", pa.table(order))
-        self._outcomes = {row["status"]: row for row in self._query("outcomes").read_all().to_pylist()}
+        self.outcomes = self._query("outcomes").read_all()  # A row for each status of a run.
+        self._outcomes = {row["status"]: row for row in self.outcomes.to_pylist()}
+        self.has_failures = "failed" in self._outcomes
+        self.account = ""
 
-    @property
-    def has_failures(self) -> bool:
-        return "failed" in self._outcomes
+    @cached_property
+    def picks(self) -> pa.Table:
+        return self._picks().read_all()
 
     def write_files(self, folder: Path) -> None:
         write_table(self._picks(), folder / PICKS_FILE)
@@ -74,10 +74,10 @@ class SweepSummary:
             view |= _columns(own, "sim_us", "pick_branch", "pick_us", "slowdown", "violations")
             _show("Your plans, furthest from the pick first", pa.table(view), format)
 
-    def account(self, cases_run: int, seconds: float, folder: Path) -> str:
+    def describe(self, cases_run: int, seconds: float, folder: Path) -> str:
         cases = self._cases
         earlier = f", {cases - cases_run:,} of them already in the lake" if cases_run < cases else ""
-        lines = [f"Sweep {self._sweep!r}: {_counted(cases, 'case')}{earlier}, in {seconds:.1f} s."]
+        lines = [f"Sweep {self.name!r}: {_counted(cases, 'case')}{earlier}, in {seconds:.1f} s."]
         ok = self._outcomes.get("ok")
         if ok:
             lines.append(

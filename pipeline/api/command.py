@@ -1,0 +1,106 @@
+"""A function's signature declares each of its options once, for Python and for the command line."""
+
+import inspect
+import logging
+import math
+import os
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, wraps
+from numbers import Integral, Real
+from pathlib import Path
+from types import UnionType
+from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
+
+from pipeline.errors import InputError
+from pipeline.given_table import GivenTable
+
+Result = TypeVar("Result")
+_WANTED = {Path: "a path", str: "text", int: "a whole number", float: "a number", bool: "True or False"}
+
+logging.getLogger("npupipe").addHandler(logging.NullHandler())  # Silent until the caller sets up logging.
+
+
+class Option(NamedTuple):
+    """Goes in `Annotated[type, Option(...)]`. The command line parses the first type of a union.
+
+    A parameter before the `*` is an argument there, and one after it is an option.
+    """
+
+    help: str
+    metavar: str | None = None
+    min: float | None = None
+    max: float | None = None
+    flags: tuple[str, ...] = ()  # Only where they are not just the parameter's name.
+
+
+def command(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Checks a Python caller's values and converts them to the declared types, as the command line's parser does."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def checked(*arguments: Any, **options: Any) -> Result:
+        if "set" in options and "overrides" not in options:  # The option's name on the command line.
+            options["overrides"] = options.pop("set")
+        given = signature.bind(*arguments, **options)
+        for name, value in given.arguments.items():
+            if declared := get_args(signature.parameters[name].annotation):
+                given.arguments[name] = _converted(name, value, *declared)
+        environment = os.environ.copy()
+        try:
+            result = function(*given.args, **given.kwargs)
+        finally:  # A job limits the threads of numeric libraries, which must not slow the caller's own work.
+            for name in os.environ.keys() - environment.keys():
+                del os.environ[name]
+            os.environ.update(environment)
+        for name, member in vars(type(result)).items():
+            if isinstance(member, cached_property):  # A table that is read on use: the lake may change before that.
+                getattr(result, name)
+        return result
+
+    return checked
+
+
+def alternatives(declared: Any) -> tuple[Any, ...]:
+    return get_args(declared) if get_origin(declared) in (Union, UnionType) else (declared,)
+
+
+def _converted(name: str, value: Any, declared: Any, option: Option) -> Any:
+    kinds = alternatives(declared)
+    kind = get_origin(kinds[0]) or kinds[0]
+    if object in kinds or (value is None and type(None) in kinds):  # With `object`, the function does the check.
+        return value
+    if kind is list:  # One value may stand alone, and a list of dicts is one table.
+        is_several = isinstance(value, list | tuple | Iterator) and not _is_rows(value)
+        return [_converted(name, item, get_args(kinds[0])[0], option) for item in (value if is_several else [value])]
+    if kind in (Path, str) and isinstance(value, str | os.PathLike):
+        return Path(value).expanduser() if kind is Path else os.fspath(value)
+    if GivenTable in kinds:
+        return _given_table(name, value)
+    if kind in (int, float) and isinstance(value, Integral if kind is int else Real):
+        if not (option.min or 0) <= kind(value) <= (option.max or math.inf):
+            upper = f"to {option.max}" if option.max else "up"
+            raise InputError(f"{name} must be from {option.min or 0} {upper}, not {value!r}")
+        return kind(value)
+    if kind is bool and not isinstance(value, Iterable) and value in (True, False):
+        return bool(value)
+    if kind is Literal and str(value).lower() in get_args(kinds[0]):
+        return str(value).lower()
+    wanted = _WANTED.get(kind) or f"one of {', '.join(get_args(kinds[0]))}"
+    raise InputError(f"{name} must be {wanted}, not {reprlib.repr(value)}")
+
+
+def _is_rows(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(row, Mapping) for row in value)
+
+
+def _given_table(name: str, value: Any) -> GivenTable:
+    import pyarrow as pa
+
+    try:
+        if isinstance(value, list):  # from_pylist would drop the keys that the first row lacks.
+            keys = dict.fromkeys(key for row in value for key in row)
+            value = {key: [row.get(key) for row in value] for key in keys}
+        return GivenTable(name, pa.table(value))
+    except (AttributeError, TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a file, a list of dicts, an Arrow table or a data frame: {error}") from None

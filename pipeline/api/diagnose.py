@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from pipeline.api import options
+from pipeline.api.command import Option, command
+from pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    from pipeline.analysis.diagnose import Diagnoses
+
+
+@command
+def diagnose(
+    kernel: Annotated[str, Option("Simulator output; or a run id, its start, or a case id.", "PATH|RUN_ID")],
+    *,
+    name: Annotated[str | None, Option("The sweep to look in. Default: the newest that has the run.", "N")] = None,
+    device: Annotated[str | None, Option("The chip of a PATH, which tells whether a buffer fits.", "SKU")] = None,
+    cores: Annotated[str, Option("The cores of a PATH to read, such as 0-2,5.", "LIST")] = "all",
+    clock_mhz: options.Clock = None,
+    thresholds: options.Thresholds = None,
+    lake: options.Lake = options.DEFAULT_LAKE,
+) -> "Diagnoses":
+    """What limits a kernel: the table `findings`, and the `failures` of launches that could not be read."""
+    from pipeline.analysis.diagnose import Diagnoses, diagnose_path, diagnose_stored
+    from pipeline.analysis.settings import load_thresholds
+    from pipeline.hardware.devices import load_device
+    from pipeline.readers.traces.core_list import parse_cores
+    from pipeline.readers.traces.options import ReadOptions
+
+    if name is None and os.path.exists(kernel):  # noqa: PTH110 - Path.exists raises on a case id too long for a file
+        reading = ReadOptions(load_device(device) if device else None, parse_cores(cores), clock_mhz)
+        return diagnose_path(Path(kernel), reading, load_thresholds(thresholds))
+    if thresholds or device or clock_mhz or cores != "all":
+        raise InputError(
+            f"{kernel}: no such file or folder, and --thresholds, --device, --clock-mhz and --cores apply to a PATH"
+        )
+    return Diagnoses([diagnose_stored(lake, kernel, name)], [])
