@@ -25,7 +25,7 @@ def as_text(column: pa.Array) -> pa.Array:
 
 
 def csv_chunks(names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> Iterator[memoryview]:
-    """Arrow's own writer quotes every string, which gets in the way of cut, awk and grep."""
+    """Arrow's own writer quotes every string. DuckDB's is slower, and cannot quote just the cells with a semicolon."""
     yield _csv_lines([pa.array([name]) for name in names])
     for batch in batches:
         yield _csv_lines(batch.columns)

@@ -117,3 +117,14 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_an_unknown_extension_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"must end in \.csv or \.parquet"):
         write_table(TABLE, tmp_path / "out.xlsx")
+
+
+def test_wrapped_text_is_not_read_as_markup():
+    table = pa.table({"name": ["[bold]a"], "advice": [f"[/red] :smile: {ADVICE}"]})
+    words = "".join(aligned_chunks(table.column_names, table.to_batches(), 50)).split()
+    assert words[4:] == ["[bold]a", "[/red]", ":smile:", *ADVICE.split()]
+
+
+def test_an_empty_cell_is_written_as_nothing_unless_it_is_the_whole_row(capfd):
+    assert printed(capfd, pa.table({"a": ["", None], "b": [1.0, None]}), "csv") == "a,b\n,1\n,\n"
+    assert printed(capfd, pa.table({"a": [1, None]}), "csv") == 'a\n1\n""\n'

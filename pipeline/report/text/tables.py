@@ -1,11 +1,7 @@
-"""Tables for people: aligned columns and Markdown. Floats are rounded, and nothing is ever cut off.
-
-rich's tables shorten cells that do not fit and need all rows at once, so only its measure of text is used.
-"""
+"""Tables for people: aligned columns and Markdown. Floats are rounded, and nothing is ever cut off."""
 
 import math
 import re
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
@@ -14,7 +10,7 @@ import pyarrow as pa
 
 from pipeline.report.data_formats import as_text, is_number
 
-_GAP = "  "
+_GAP = 2
 _PROSE_WIDTH = 32  # A text column with spaces may be wrapped, but to no less than this.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKUP = re.compile(r"[\\|*`<\[~&]|(?<![^\W_])_|_(?![^\W_])")
@@ -27,13 +23,13 @@ class _Column(NamedTuple):
     width: int
 
     @property
-    def is_prose(self) -> bool:
-        return self.width > _PROSE_WIDTH and any(" " in cell for cell in self.cells)
+    def least_width(self) -> int:
+        return _PROSE_WIDTH if self.width > _PROSE_WIDTH and any(" " in cell for cell in self.cells) else self.width
 
 
 def aligned_chunks(names: Sequence[str], batches: Iterable[pa.RecordBatch], width: int) -> Iterator[str]:
     for columns in _column_batches(names, batches):
-        yield "\n".join(_block(*block) for block in _fitted(columns, width))
+        yield "\n".join(_laid_out(block, width) for block in _blocks(columns, width))
 
 
 def markdown_chunks(names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> Iterator[str]:
@@ -92,45 +88,46 @@ def _rounded(values: list[float | None]) -> list[str]:
     return ["" if value is None else text(value) for value in values]
 
 
-def _span(columns: Sequence[_Column]) -> int:
-    return sum(column.width for column in columns) + len(_GAP) * (len(columns) - 1)
+def _span(widths: Iterable[int]) -> int:
+    return sum(width + _GAP for width in widths) - _GAP
 
 
-def _fitted(columns: list[_Column], width: int) -> list[tuple[list[_Column], list[_Column]]]:
-    """Blocks of (columns side by side, prose under each row) that fit the width."""
-    if _span(columns) <= width:
-        return [(columns, [])]
-    prose = [column for column in columns if column.is_prose]
-    share = (width - _span(columns) + sum(column.width for column in prose)) // max(len(prose), 1)
-    if share >= _PROSE_WIDTH or len(prose) == len(columns):
-        return [([_wrapped(column, max(share, _PROSE_WIDTH)) if column.is_prose else column for column in columns], [])]
-    first, *others = [column for column in columns if not column.is_prose]
-    blocks = [[first]]
-    for column in others:
-        if len(blocks[-1]) > 1 and _span([*blocks[-1], column]) > width:
-            blocks.append([first])  # It names the row in every block.
+def _blocks(columns: list[_Column], width: int) -> list[list[_Column]]:
+    """rich would shorten cells that do not fit, so a wide table is cut into blocks that do."""
+    blocks = [columns[:1]]
+    for column in columns[1:]:
+        if len(blocks[-1]) > 1 and _span(each.least_width for each in (*blocks[-1], column)) > width:
+            blocks.append(columns[:1])  # It names the row in every block.
         blocks[-1].append(column)
-    labelled = [column._replace(cells=[cell and f"{column.name}: {cell}" for cell in column.cells]) for column in prose]
-    below = [_wrapped(column, max(width - 2 * len(_GAP), _PROSE_WIDTH)) for column in labelled]
-    return [(block, below if block is blocks[-1] else []) for block in blocks]
+    return blocks
 
 
-def _wrapped(column: _Column, width: int) -> _Column:
-    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
-    cells = ["\n".join(map(wrapper.fill, cell.split("\n"))) for cell in column.cells]
-    return _column(column.name, pa.array(cells, pa.string()))
+def _laid_out(columns: list[_Column], width: int) -> str:
+    header, *rows = zip(*([column.name, *column.cells] for column in columns), strict=True)
+    if _span(column.width for column in columns) <= width:
+        # Nothing wraps. rich takes 50 µs a cell, which is too slow for a pipe that gets a million rows.
+        parts = (part for row in rows for part in zip_longest(*(cell.split("\n") for cell in row), fillvalue=""))
+        rule = tuple("-" * column.width for column in columns)
+        lines = [(" " * _GAP).join(map(_padded, columns, row)) for row in (header, rule, *parts)]
+    else:
+        from rich.console import Console
+        from rich.rule import Rule
+        from rich.table import Table
+        from rich.text import Text
+
+        table = Table.grid(padding=(0, _GAP))
+        for column in columns:
+            wraps = column.least_width < column.width
+            table.add_column(justify="right" if column.numeric else "left", no_wrap=not wraps, overflow="fold")
+        table.add_row(*map(Text, header))
+        table.add_row(*[Rule(characters="-")] * len(columns))
+        for row in rows:
+            table.add_row(*map(Text, row))
+        console = Console(width=max(width, _span(column.least_width for column in columns)))
+        lines = ["".join(part.text for part in line) for line in console.render_lines(table, pad=False)]
+    return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
-def _block(columns: list[_Column], below: list[_Column]) -> str:
-    def line(cells: Iterable[str]) -> str:
-        padded = []
-        for column, cell in zip(columns, cells, strict=True):
-            padding = " " * (column.width - _width(cell))
-            padded.append(padding + cell if column.numeric else cell + padding)
-        return _GAP.join(padded).rstrip()
-
-    lines = [line(column.name for column in columns), line("-" * column.width for column in columns)]
-    for row, cells in enumerate(zip(*(column.cells for column in columns), strict=True)):
-        lines += map(line, zip_longest(*(cell.split("\n") for cell in cells), fillvalue=""))
-        lines += [textwrap.indent(column.cells[row], 2 * _GAP) for column in below if column.cells[row]]
-    return "\n".join(lines) + "\n"
+def _padded(column: _Column, cell: str) -> str:
+    padding = " " * (column.width - _width(cell))
+    return padding + cell if column.numeric else cell + padding
