@@ -14,7 +14,6 @@ from pipeline.sim.engine.clock import execute
 from pipeline.sim.engine.event_table import event_table
 from pipeline.sim.engine.state import tick
 from pipeline.sim.lower.lowering import lower
-from pipeline.sim.lower.program_size import program_sizes
 from pipeline.sim.program import Program
 
 
@@ -47,11 +46,6 @@ def run_program(program: Program, machine: Machine, events: bool) -> Simulation:
         l2_read_bytes,
         written_bytes,
     )
-
-
-def event_bound(cases: np.ndarray, plans: np.ndarray) -> np.ndarray:
-    """For each feasible plan, its events if every wait were to block."""
-    return program_sizes(cases, plans)[:, 1]
 
 
 def warm_up() -> None:

@@ -13,7 +13,8 @@ from pipeline.bmm.search.best import best_plans
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.lake.connection import new_connection
-from pipeline.sim.simulate import event_bound, simulate
+from pipeline.sim.simulate import simulate
+from tests.sim.kernels import event_bound
 
 # The rules that count as naming each fault.
 FAULTS = {

@@ -24,7 +24,8 @@ from pipeline.bmm.search.best import best_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.analysis.derive import analyze_runs
 from pipeline.lake.connection import new_connection
-from pipeline.sim.simulate import event_bound, simulate
+from tests.sim.kernels import event_bound
+from pipeline.sim.simulate import simulate
 from tests.analysis.faults import with_run_id
 
 wanted, run_count, with_flags = map(int, sys.argv[1:])

@@ -11,8 +11,9 @@ from pipeline.bmm.sampling import random_cases, random_plans
 from pipeline.bmm.search.best import best_plans, stock_plans
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
-from pipeline.sim.simulate import event_bound, simulate
+from pipeline.sim.simulate import simulate
 from tests.benchmarks.harness import show
+from tests.sim.kernels import event_bound
 
 CASES = int(os.environ.get("PICKS_CASES", 1000))
 SEED = int(os.environ.get("PICKS_SEED", 20270102))

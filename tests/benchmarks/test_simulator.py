@@ -11,10 +11,10 @@ from pipeline.bmm.search.best import best_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.lake.store import commit_batch, writing
 from pipeline.readers.cases.read import read_cases
-from pipeline.sim.simulate import event_bound, simulate, warm_up
+from pipeline.sim.simulate import simulate, warm_up
 from tests.benchmarks.harness import best_seconds, run_command, run_python, show
 from tests.sim import published
-from tests.sim.kernels import DATASHEET, kernel, run_uncompiled
+from tests.sim.kernels import DATASHEET, event_bound, kernel, run_uncompiled
 
 EVENT_LIMIT = 2_000_000
 

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline.jobs.sweep.batches import cut_batches, estimate
+from pipeline.jobs.sweep.candidates import list_candidates
 from pipeline.jobs.sweep.setup import DEFAULT_MAX_EVENTS, DEFAULT_TOP, SweepRequest, prepare_sweep
 from pipeline.lake import layout
 from pipeline.lake.connection import connect
@@ -98,7 +99,7 @@ def test_summary_over_30_nights(folder, night):
     runs = connect(folder / "lake", ["night"]).sql("FROM runs").to_arrow_table()
     runs = pa.concat_tables([runs] * STEP)
     [group] = prepare_sweep(SweepRequest("nightly"), lake).groups
-    batches = len(cut_batches([estimate(group, DEFAULT_TOP, DEFAULT_MAX_EVENTS).costs], 2))
+    batches = len(cut_batches([estimate(list_candidates(group, DEFAULT_TOP), DEFAULT_MAX_EVENTS).costs], 2))
     size = -(-runs.num_rows // batches)
     empty = {
         name: TABLES[name].arrow.empty_table() for name in TABLES if layout.file_stems(folder / "lake", name, "night")

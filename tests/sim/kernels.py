@@ -5,6 +5,7 @@ from pipeline.bmm.plans import ASW, PLAN
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.records import zeros
+from pipeline.sim.lower.program_size import program_sizes
 
 DATASHEET = load_machine(params="datasheet")
 _GHZ = 1.65
@@ -57,3 +58,8 @@ def run_uncompiled(monkeypatch):
         monkeypatch.setattr(f"pipeline.sim.lower.{module}.compiled_if", lambda _, function: function)
     for module in ("state", "clock", "event_table"):
         monkeypatch.setattr(f"pipeline.sim.engine.{module}.compiled", lambda function: function)
+
+
+def event_bound(cases, plans):
+    """For each feasible plan, its events if every wait were to block."""
+    return program_sizes(cases, plans)[:, 1]

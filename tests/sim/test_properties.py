@@ -18,7 +18,8 @@ from pipeline.hardware.machine import load_machine
 from pipeline.sim.engine.event_table import SCHEMA
 from pipeline.sim.places import PC_LABELS
 from pipeline.sim.replay.verification import verify_plan
-from pipeline.sim.simulate import event_bound, simulate
+from pipeline.sim.simulate import simulate
+from tests.sim.kernels import event_bound
 
 CHIPS = [("Ascend950PR_9589", "default"), ("Ascend950PR_9589", "theory"), ("Ascend910B2", "default")]
 

@@ -1,7 +1,7 @@
 """Recommendation tables: the best plans for cases, and scores for given plans."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from pipeline.bmm.cases import CASES, case_records, case_table, named_devices, r
 from pipeline.bmm.compiling import SAMPLE, precompile
 from pipeline.bmm.constraints import MESSAGES
 from pipeline.bmm.plans import BRANCHES, SPECIAL
-from pipeline.bmm.search.best import ANY_BRANCH, best_plans
+from pipeline.bmm.search.best import ANY_BRANCH, Ranking, best_plans
 from pipeline.bmm.search.refusals import why_no_plan
 from pipeline.bmm.stock.limits import beyond_stock
 from pipeline.bmm.stock.problem import STRATEGIES
@@ -27,11 +27,15 @@ from pipeline.records import Records
 
 _BOUND_TYPES = ("memory", "memory", "memory", "compute", "write-out", "compute", "reduce")  # As BOTTLENECKS.
 _ONLY_IF_FEASIBLE = (*(column.name for column in TIMING_COLUMNS), "bound_type", "advice", "speedup_vs_vendor")
-_COMPARED_TERMS = tuple(column.name for column in TIMING_COLUMNS if column.name.startswith("t_"))
-_COMPARED_PLAN = tuple(
-    f"plan_{name}"
-    for name in ("branch", "used_core_num", "base_m", "base_n", "base_k", "k_l1", "tail_strategy", "b_l1")
-)
+_COMPARED_PLAN = ("branch", "used_core_num", "base_m", "base_n", "base_k", "k_l1", "tail_strategy", "b_l1")
+
+
+class Choices(NamedTuple):
+    """Plans for the cases of a table. Each array has one entry for each plan."""
+
+    case_rows: np.ndarray
+    plans: Records
+    ranks: np.ndarray  # 1 is the model's best plan for the case; 0 is a plan that the search did not rank.
 
 
 def recommend(
@@ -46,39 +50,48 @@ def recommend(
 
     A case for which `branch` has no plan keeps one infeasible row that says why.
     """
-    cases, stock = _prepare(table, machine, through_api)
+    cases, stock = prepare(table, machine, through_api)
     only = ANY_BRANCH if branch is None else BRANCHES.index(branch_name(branch))
-    ranked, counts = best_plans(cases, machine, top, only, stock.plans)
-    is_stock = ranked == stock.plans[:, None]
-    wanted = np.arange(ranked.shape[1] + 1) < counts[:, None]
-    # The last column is the stock plan, which also stands in for the plan that a branch does not have.
-    wanted[:, -1] = (counts == 0) | (with_stock & ~is_stock.any(axis=1))
-    rows, places = np.nonzero(wanted)
-    unranked = places == ranked.shape[1]
-    plans = ranked[rows, np.where(unranked, 0, places)]
-    plans[unranked] = stock.plans[rows[unranked]]
-    result = _describe(table, cases, stock, rows, plans, machine)
-    result = _replaced(result, {"rank": pa.array(places + 1, pa.int32(), mask=unranked)})
+    ranking = best_plans(cases, machine, top, only, stock.plans)
+    choices, counts = choose(ranking, stock.plans, with_stock), ranking.counts
+    result = describe(table, cases, stock, choices, machine)
     if branch is not None and not with_stock and not counts.all():
-        reasons = [None if counts[row] else why_no_plan(machine.chips[0], cases[row], only) for row in rows.tolist()]
+        chip = machine.chips[0]
+        reasons = [None if counts[row] else why_no_plan(chip, cases[row], only) for row in choices.case_rows.tolist()]
         result = _without_plans(result, pa.array(reasons, pa.string()), BRANCHES[only])
     return result
 
 
+def choose(ranking: Ranking, stock_plans: Records, with_stock: bool) -> Choices:
+    ranked, counts = ranking
+    wanted = np.arange(ranked.shape[1] + 1) < counts[:, None]
+    # The last column is the stock plan, which also replaces the plan that a branch does not have.
+    wanted[:, -1] = (counts == 0) | (with_stock & ~(ranked == stock_plans[:, None]).any(axis=1))
+    rows, columns = np.divmod(np.flatnonzero(wanted), wanted.shape[1])
+    ranks = (columns + 1) % wanted.shape[1]
+    plans = ranked[rows, ranks - 1]
+    plans[ranks == 0] = stock_plans[rows[ranks == 0]]
+    return Choices(rows, plans, ranks)
+
+
 def stock_results(table: pa.Table, machine: Machine) -> pa.Table:
-    cases, stock = _prepare(table, machine)
-    return _describe(table, cases, stock, np.arange(len(cases)), stock.plans, machine)
+    cases, stock = prepare(table, machine)
+    return describe(table, cases, stock, _one_each(stock.plans), machine)
 
 
 def evaluate(table: pa.Table, machine: Machine) -> pa.Table:
     """The plan in each row's plan_ columns, beside the best one for its case."""
-    cases, stock = _prepare(table, machine)
-    rows = np.arange(len(cases))
-    given = _describe(table, cases, stock, rows, plan_records(table, cases, machine), machine)
-    best_plan = best_plans(cases, machine, stock=stock.plans).plans[:, 0].copy()
-    best = _describe(table.select(CASES.arrow.names), cases, stock, rows, best_plan, machine)
-    compared = {f"best_{name.removeprefix('plan_')}": best[name] for name in (*_COMPARED_PLAN, *_COMPARED_TERMS)}
-    compared["slowdown_vs_best"] = pc.divide(given["t_total"], best["t_total"])
+    cases, stock = prepare(table, machine)
+    given = describe(table, cases, stock, _one_each(plan_records(table, cases, machine)), machine)
+    return beside_best(given, cases, best_plans(cases, machine, stock=stock.plans).plans[:, 0].copy(), machine)
+
+
+def beside_best(given: pa.Table, cases: Records, best: Records, machine: Machine) -> pa.Table:
+    """Adds the best_ columns to result rows. Where the best plan is clearly faster, the advice is to take it."""
+    timings = time_plans(cases, best, machine)
+    plan, times = plan_values(cases, best, timings, machine), _times_us(timings, machine)
+    columns = {f"best_{name}": pa.array(plan[name]) for name in _COMPARED_PLAN}
+    columns |= {f"best_{name}": pa.array(time, mask=timings.violations > 0) for name, time in times.items()}
     advice = [
         own
         if time is None or time < 1.02 * best_time
@@ -87,11 +100,12 @@ def evaluate(table: pa.Table, machine: Machine) -> pa.Table:
         for own, time, best_time, branch, cores, m, n, k, k_l1, tail in zip(
             given["advice"].to_pylist(),
             given["t_total"].to_pylist(),
-            *(best[name].to_pylist() for name in ("t_total", *_COMPARED_PLAN[:-1])),
+            *(columns[f"best_{name}"].to_pylist() for name in ("t_total", *_COMPARED_PLAN[:-1])),
             strict=True,
         )
     ]
-    return _replaced(given, compared | {"advice": pa.array(advice, pa.string())})
+    columns["slowdown_vs_best"] = pc.divide(given["t_total"], columns["best_t_total"])
+    return _replaced(given, columns | {"advice": pa.array(advice, pa.string())})
 
 
 def for_each_device(
@@ -131,7 +145,7 @@ def warm_up() -> None:
     recommend(case_table(SAMPLE), load_machine(params="datasheet"))
 
 
-def _prepare(table: pa.Table, machine: Machine, through_api: bool = True) -> tuple[Records, StockChoices]:
+def prepare(table: pa.Table, machine: Machine, through_api: bool = True) -> tuple[Records, StockChoices]:
     require_supported(table, machine)
     cases = case_records(table)
     if len(cases) > MANY_CASES:
@@ -139,10 +153,21 @@ def _prepare(table: pa.Table, machine: Machine, through_api: bool = True) -> tup
     return cases, stock_choices(cases, machine, through_api)
 
 
-def _describe(
-    table: pa.Table, all_cases: Records, stock: StockChoices, rows: np.ndarray, plans: Records, machine: Machine
-) -> pa.Table:
-    """One result row for each plan; `rows` gives its case."""
+def _one_each(plans: Records) -> Choices:
+    return Choices(np.arange(len(plans)), plans, np.zeros(len(plans), np.int64))
+
+
+def _times_us(timings: Records, machine: Machine) -> dict[str, np.ndarray]:
+    """The t_ columns. Each is the field of Timing of that name, except for two."""
+    special = {"t_fill": timings.lead_in, "t_mte2": timings.mte2_gm + timings.mte2_l2}
+    names = [column.name for column in TIMING_COLUMNS if column.name.startswith("t_")]
+    times = {name: (special[name] if name in special else timings[name[2:]]) / machine.clock_mhz for name in names}
+    return times | {"t_stall": times["t_stall"].round(9)}  # A difference, so rounding noise would show.
+
+
+def describe(table: pa.Table, all_cases: Records, stock: StockChoices, choices: Choices, machine: Machine) -> pa.Table:
+    """One result row for each plan. This is the only place where plans become columns."""
+    rows, plans, ranks = choices
     stock_ticks = time_plans(all_cases, stock.plans, machine).total[rows]
     source, cases, stock_plans = table.take(rows), all_cases[rows], stock.plans[rows]
     timings = time_plans(cases, plans, machine)
@@ -155,14 +180,8 @@ def _describe(
         **{name: source[name] for name in CASES.arrow.names},
         **{f"plan_{name}": column for name, column in plan_values(cases, plans, timings, machine).items()},
         **{name: timings[name] for name in timings.dtype.names or ()},
-        **{
-            f"t_{name}": timings[name] / machine.clock_mhz
-            for name in timings.dtype.names[: timings.dtype.names.index("bottleneck")]
-        },
-        "t_stall": (timings.stall / machine.clock_mhz).round(9),  # A difference, so rounding noise would show.
-        "t_fill": timings.lead_in / machine.clock_mhz,
-        "t_mte2": (timings.mte2_gm + timings.mte2_l2) / machine.clock_mhz,
-        "rank": pa.nulls(len(rows), pa.int32()),
+        **_times_us(timings, machine),
+        "rank": pa.array(ranks, pa.int32(), mask=ranks == 0),
         "is_vendor": is_vendor,
         "plan_case_id": source["case_id"],
         "plan_note": beyond_stock(cases, plans, timings, is_vendor),

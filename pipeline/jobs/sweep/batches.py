@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.jobs.sweep.candidates import CaseGroup, digest, list_candidates
+from pipeline.bmm.tables.plan_columns import clipped
+from pipeline.bmm.timing.total import time_plans
+from pipeline.jobs.sweep.candidates import Candidates, short_hash
+from pipeline.sim.lower.program_size import program_sizes
 
 # Costs are in stored events: the work of simulating, analysing and writing one.
 TIMED_EVENT_COST = 0.1
@@ -21,7 +24,7 @@ class Workload(NamedTuple):
     runs: np.ndarray
     skipped_runs: np.ndarray
     timed_events: np.ndarray
-    stored_events: np.ndarray  # The model's best plan stands in for the pick.
+    stored_events: np.ndarray  # The model's best plan is counted in place of the pick.
 
     @property
     def costs(self) -> np.ndarray:
@@ -29,40 +32,43 @@ class Workload(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
-    group: CaseGroup
+class CaseBatch:
+    candidates: Candidates
     costs: np.ndarray  # Of each case.
 
     @property
     def name(self) -> str:
-        return digest(self.group.cases["case_key"].to_pylist())
+        return short_hash(self.candidates.group.cases["case_key"].to_pylist())
 
     @property
     def cost(self) -> float:
         return float(self.costs.sum())
 
-    def split(self, pieces: int) -> list["Batch"]:
+    def split(self, pieces: int) -> list["CaseBatch"]:
         parts = np.array_split(np.arange(len(self.costs)), min(pieces, len(self.costs)))
-        return [Batch(self.group.take(rows), self.costs[rows]) for rows in parts]
+        return [CaseBatch(self.candidates.take(rows), self.costs[rows]) for rows in parts]
 
 
-def estimate(group: CaseGroup, top: int, max_events: int) -> Workload:
-    parts = []
-    for start in range(0, group.cases.num_rows, _ESTIMATE_CASES):
-        rows = np.arange(start, min(start + _ESTIMATE_CASES, group.cases.num_rows))
-        candidates = list_candidates(group.take(rows), top)
-        table, firsts = candidates.table, candidates.starts[:-1]
-        runnable = table["feasible"].to_numpy() & (candidates.instructions <= max_events)
-        stored = table["is_vendor"].to_numpy() | table["is_user_plan"].to_numpy()
+def estimate(candidates: Candidates, max_events: int) -> Workload:
+    parts, count = [], len(candidates.best)
+    for start in range(0, count, _ESTIMATE_CASES):
+        part = candidates.take(np.arange(start, min(start + _ESTIMATE_CASES, count)))
+        (cases, plans), firsts = part.programs(), part.starts[:-1]
+        feasible = time_plans(cases, part.choices.plans, part.group.machine).violations == 0
+        sizes = np.zeros((len(plans), 2), np.int64)
+        sizes[feasible] = program_sizes(cases[feasible], plans[feasible])
+        runnable = feasible & (sizes[:, 0] <= max_events)
+        is_stock = clipped(cases, plans) == clipped(cases, part.stock.plans[part.choices.case_rows])
+        stored = is_stock | part.is_user_plan
         stored[firsts] = True
-        events = candidates.event_bounds * runnable
+        events = sizes[:, 1] * runnable
         by_plan = np.array([np.ones_like(events), ~runnable, events, events * stored])
         parts.append(np.add.reduceat(by_plan, firsts, axis=1))
     return Workload(*np.concatenate(parts, axis=1))
 
 
 def cut_batches(costs: list[np.ndarray], workers: int) -> list[tuple[int, np.ndarray]]:
-    """Each batch as its group and its rows. Dear cases go first and batches shrink, so that workers end together."""
+    """Each batch as its group and its rows. Costly cases go first and batches shrink, so that workers end together."""
     remaining = sum(float(group.sum()) for group in costs)
     batches = []
     for index, group in enumerate(costs):

@@ -6,30 +6,29 @@ from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.recfunctions import structured_to_unstructured
 
+from pipeline.bmm.buffers import k_unit
 from pipeline.bmm.cases import CASES, case_records
-from pipeline.bmm.tables.result_columns import RESULT_COLUMNS
-from pipeline.bmm.tables.results import evaluate, recommend, warm_up
+from pipeline.bmm.search.best import best_plans
+from pipeline.bmm.stock.routing import StockChoices
+from pipeline.bmm.tables.plan_columns import clipped
+from pipeline.bmm.tables.results import Choices, beside_best, choose, describe, prepare, warm_up
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.hardware.machine import Machine
 from pipeline.lake.tables.recommendations import RECOMMENDATIONS
 from pipeline.readers.cases.read import has_plan
 from pipeline.records import Records
-from pipeline.sim.lower.program_size import program_sizes
 
-_RESULT_NAMES = [column.name for column in RESULT_COLUMNS]
 _SHAPE_COLUMNS = [column for column in CASES.columns if column.name != "case_id"]
 # A result file may be swept again, and its old results are not the user's own columns.
 _OUR_NAMES = {"sweep", "error", *RECOMMENDATIONS.arrow.names}
 # The simulator needs numba anyway, so even a few cases are modelled quicker by compiled code.
 _compile_model = cache(warm_up)
-_CARRIED = ["case_key", "family", "user_columns"]
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class CaseGroup:
     @property
     def machine_digest(self) -> str:
         values = sorted((name, parameter.value) for name, parameter in self.machine.parameters.items())
-        return digest(self.machine.device, values)
+        return short_hash(self.machine.device, values)
 
     def take(self, rows: np.ndarray) -> "CaseGroup":
         cases = self.cases.take(rows)
@@ -54,20 +53,46 @@ class CaseGroup:
 
 @dataclass(frozen=True)
 class Candidates:
-    """Distinct plans, case by case, in the order of the model's ranking."""
+    """The distinct plans to time for a group, case by case, in the order of the model's ranking."""
 
-    table: pa.Table  # The result columns, the carried ones and is_user_plan.
-    cases: Records  # One for each row, as are the next three.
-    plans: Records
-    instructions: np.ndarray  # 0 for a plan that breaks a limit.
-    event_bounds: np.ndarray  # The events if every wait were to block.
-    starts: np.ndarray  # The first row of each case, and last the number of rows.
+    group: CaseGroup
+    stock: StockChoices  # For each case, as is the next.
+    best: Records
+    choices: Choices
+    is_user_plan: np.ndarray  # For each choice.
 
-    def rows_by_case(self) -> list[range]:
-        return [range(start, stop) for start, stop in pairwise(self.starts.tolist())]
+    @property
+    def starts(self) -> np.ndarray:
+        """The first choice of each case, and last the number of choices."""
+        return np.searchsorted(self.choices.case_rows, np.arange(len(self.best) + 1))
+
+    def take(self, rows: np.ndarray) -> "Candidates":
+        """Those of the cases in these rows."""
+        firsts, ends = np.searchsorted(self.choices.case_rows, [rows, rows + 1])
+        kept = np.concatenate(list(map(np.arange, firsts, ends)))
+        case_rows = np.repeat(np.arange(len(rows)), ends - firsts)
+        choices = Choices(case_rows, self.choices.plans[kept], self.choices.ranks[kept])
+        stock = StockChoices(*(values[rows] for values in self.stock))
+        return Candidates(self.group.take(rows), stock, self.best[rows], choices, self.is_user_plan[kept])
+
+    def as_table(self) -> pa.Table:
+        """The result columns, the group's other columns and is_user_plan."""
+        machine, rows, cases = self.group.machine, self.choices.case_rows, case_records(self.group.cases)
+        table = describe(self.group.cases, cases, self.stock, self.choices, machine).drop_columns("case_row")
+        only_users = self.is_user_plan & (self.choices.ranks == 0) & ~table["is_vendor"].to_numpy()
+        if only_users.any():
+            advice = beside_best(table, cases[rows], self.best[rows], machine)["advice"]
+            advice = pc.if_else(only_users, advice, table["advice"])
+            table = table.drop_columns("advice").append_column("advice", advice)
+        return table.append_column("is_user_plan", pa.array(self.is_user_plan))
+
+    def programs(self) -> tuple[Records, Records]:
+        """The case and the plan that the simulator gets for each choice."""
+        cases = case_records(self.group.cases)[self.choices.case_rows]
+        return cases, _normal_form(cases, self.choices.plans)
 
 
-def digest(*values: object) -> str:
+def short_hash(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
@@ -115,37 +140,31 @@ def _as_json(table: pa.Table) -> pa.Array:
 def list_candidates(group: CaseGroup, top: int) -> Candidates:
     """The model's best `top` plans, the stock operator's and the user's own."""
     _compile_model()
-    machine = group.machine
-    table = recommend(group.cases.select(CASES.arrow.names), machine, max(top, 1), with_stock=True)
+    cases, stock = prepare(group.cases, group.machine)
+    ranking = best_plans(cases, group.machine, max(top, 1), stock=stock.plans)
+    rows, plans, ranks = choices = choose(ranking, stock.plans, with_stock=True)
     if top == 0:
-        table = table.filter(table["is_vendor"])
-    case_rows, table = table["case_row"].to_numpy(), table.select(_RESULT_NAMES)
-    is_own = np.zeros(table.num_rows, bool)
-    if group.own_plans.num_rows:
-        table, case_rows, is_own = _with_own_plans(table, case_rows, group)
-    order = np.lexsort((table["rank"].fill_null(top + 1).to_numpy(), case_rows))
-    table, case_rows = table.take(order).append_column("is_user_plan", pa.array(is_own[order])), case_rows[order]
-    for name in _CARRIED:
-        table = table.append_column(name, group.cases[name].take(case_rows))
-    cases = case_records(table)
-    plans = plan_records(table, cases, machine)
-    feasible, sizes = table["feasible"].to_numpy(), np.zeros((len(plans), 2), np.int64)
-    sizes[feasible] = program_sizes(cases[feasible], plans[feasible])
-    starts = np.searchsorted(case_rows, np.arange(group.cases.num_rows + 1))
-    return Candidates(table, cases, plans, sizes[:, 0], sizes[:, 1], starts)
+        is_stock = clipped(cases[rows], plans) == clipped(cases, stock.plans)[rows]
+        choices = Choices(rows[is_stock], plans[is_stock], ranks[is_stock])
+    return Candidates(group, stock, ranking.plans[:, 0].copy(), *_with_own_plans(choices, group, cases))
 
 
-def _with_own_plans(
-    table: pa.Table, case_rows: np.ndarray, group: CaseGroup
-) -> tuple[pa.Table, np.ndarray, np.ndarray]:
-    """A plan that is already listed is marked as the user's, not listed again."""
-    own = evaluate(group.own_plans.drop_columns("case_key"), group.machine).select(_RESULT_NAMES)
+def _with_own_plans(listed: Choices, group: CaseGroup, cases: Records) -> tuple[Choices, np.ndarray]:
+    """Also says which plans are the user's. One that is already listed is not listed again."""
+    if not group.own_plans.num_rows:
+        return listed, np.zeros(len(listed.plans), bool)
     own_rows = pc.index_in(group.own_plans["case_key"], group.cases["case_key"].combine_chunks()).to_numpy()
-    both, case_rows = pa.concat_tables([table, own.cast(table.schema)]), np.concatenate([case_rows, own_rows])
-    plans = plan_records(both, case_records(both), group.machine)
-    identity = np.column_stack([case_rows, structured_to_unstructured(np.asarray(plans), np.int64)])
-    _, first, same_as = np.unique(identity, axis=0, return_index=True, return_inverse=True)
-    is_own = np.zeros(both.num_rows, bool)
-    is_own[first[same_as[table.num_rows :]]] = True
-    kept = np.sort(first)
-    return both.take(kept), case_rows[kept], is_own[kept]
+    own = Choices(own_rows, plan_records(group.own_plans, cases[own_rows], group.machine), np.zeros_like(own_rows))
+    rows, plans, ranks = map(np.concatenate, zip(listed, own, strict=True))
+    plans = plans.view(np.recarray)
+    fields = structured_to_unstructured(np.asarray(_normal_form(cases[rows], plans)), np.int64)
+    _, first, same_as = np.unique(np.column_stack([rows, fields]), axis=0, return_index=True, return_inverse=True)
+    kept = first[np.lexsort((first, rows[first]))]
+    return Choices(rows[kept], plans[kept], ranks[kept]), np.isin(kept, first[same_as[len(listed.plans) :]])
+
+
+def _normal_form(cases: Records, plans: Records) -> Records:
+    """Plans that do the same work are equal in this form. Run ids are made from it, so it must not change."""
+    plans = clipped(cases, plans)
+    plans.single_core_k[cases.k == 0] = [k_unit(case) for case in cases[cases.k == 0]]
+    return plans

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.jobs.external.run import ExternalBackend
-from pipeline.jobs.sweep.candidates import CaseGroup, digest, list_candidates
+from pipeline.jobs.sweep.candidates import Candidates, short_hash
 from pipeline.lake.tables.runs import RUNS
+from pipeline.sim.lower.program_size import program_sizes
 
 Run = dict[str, Any]  # A row of RUNS. Its status is None until it has run.
 
@@ -37,11 +39,11 @@ class Job:
 class Results:
     """A run for each plan to time. Rows are those of `candidates`."""
 
-    def __init__(self, job: Job, group: CaseGroup) -> None:
-        self.candidates = list_candidates(group, job.top)
-        self.rows_by_case = self.candidates.rows_by_case()
-        table, machine = self.candidates.table, group.machine
-        self.is_user_plan = table["is_user_plan"].to_pylist()
+    def __init__(self, job: Job, candidates: Candidates) -> None:
+        self.table, (self.cases, self.plans) = candidates.as_table(), candidates.programs()
+        self.rows_by_case = [range(start, stop) for start, stop in pairwise(candidates.starts.tolist())]
+        group, machine = candidates.group, candidates.group.machine
+        self.machine, self.is_user_plan = machine, candidates.is_user_plan
         shared = dict.fromkeys(RUNS.arrow.names) | {
             "variant": group.variant,
             "source": "vendor_sim" if job.external else "embedded",
@@ -52,15 +54,15 @@ class Results:
             "events_stored": False,
         }
         inputs = (group.machine_digest, job.backend, job.backend_version)
+        feasible = self.table["feasible"].to_numpy()
+        sizes = iter(program_sizes(self.cases[feasible], self.plans[feasible])[:, 0].tolist())
         self.runs: list[Run] = []
-        facts = table.select(["case_id", "case_key", "family", "rank", "is_vendor", "feasible", "violations"])
-        for fact, plan, instructions in zip(
-            facts.to_pylist(), self.candidates.plans.tolist(), self.candidates.instructions.tolist(), strict=True
-        ):
-            run = shared | fact | {"run_id": digest(fact["case_key"], plan, inputs), "plan_rank": fact["rank"]}
+        facts = self.table.select(["case_id", "case_key", "family", "rank", "is_vendor", "feasible", "violations"])
+        for fact, plan in zip(facts.to_pylist(), self.plans.tolist(), strict=True):
+            run = shared | fact | {"run_id": short_hash(fact["case_key"], plan, inputs), "plan_rank": fact["rank"]}
             if not fact["feasible"]:
                 run |= {"status": "skipped", "error": f"the plan is infeasible: {fact['violations']}"}
-            elif instructions > job.max_events:
+            elif (instructions := next(sizes)) > job.max_events:
                 run |= job.too_large(f"about {instructions:,} instructions")
             self.runs.append(run)
 
@@ -79,7 +81,7 @@ class Results:
 
     def run_tables(self, rows: Sequence[int]) -> dict[str, pa.Table]:
         runs = pa.Table.from_pylist([self.runs[row] for row in rows], RUNS.arrow)
-        plans = self.candidates.table.take(np.array(rows, np.int64))
+        plans = self.table.take(np.array(rows, np.int64))
         return {"runs": runs, "run_plans": plans.append_column("run_id", runs["run_id"])}
 
     def case_tables(self, cases: Sequence[range]) -> dict[str, pa.Table]:
@@ -89,9 +91,8 @@ class Results:
         for rows in cases:
             pick = self.pick(rows)
             picks += [row == pick for row in rows]
-            stock_us += [next((self.runs[row]["total_us"] for row in rows if self.runs[row]["is_vendor"]), None)] * len(
-                rows
-            )
+            stock_times = (self.runs[row]["total_us"] for row in rows if self.runs[row]["is_vendor"])
+            stock_us += [next(stock_times, None)] * len(rows)
         runs, stock = tables["runs"], pa.array(stock_us, pa.float64())
         added = {name: runs[name] for name in ("variant", "device", "status")} | {
             "is_pick": pa.array(picks, pa.bool_()),

@@ -13,8 +13,8 @@ from pipeline.bmm.compiling import precompile
 from pipeline.errors import InputError
 from pipeline.jit import precompiling
 from pipeline.jobs.cluster import Cluster, TaskFailure, map_isolating, open_cluster, worker_count
-from pipeline.jobs.sweep.batches import Batch, cut_batches, estimate
-from pipeline.jobs.sweep.candidates import CaseGroup
+from pipeline.jobs.sweep.batches import CaseBatch, cut_batches, estimate
+from pipeline.jobs.sweep.candidates import CaseGroup, list_candidates
 from pipeline.jobs.sweep.results import Job
 from pipeline.jobs.sweep.setup import Sweep, changed_inputs
 from pipeline.jobs.sweep.task import failure_tables, run_batch
@@ -35,7 +35,7 @@ log = logging.getLogger("npupipe")
 def forecast(sweep: Sweep, lake: Path) -> pa.Table:
     """The figures of --dry-run. Events and bytes are upper estimates."""
     groups = _missing_cases(sweep, lake)
-    loads = [estimate(group, sweep.row["top"], sweep.row["max_events"]) for group in groups]
+    loads = [estimate(list_candidates(group, sweep.row["top"]), sweep.row["max_events"]) for group in groups]
     runs, skipped, timed, kept = (sum(int(load[index].sum()) for load in loads) for index in range(4))
     cases, kept = sum(group.cases.num_rows for group in groups), timed if sweep.external else kept
     disk = int(kept * BYTES_PER_EVENT) + cases * BYTES_PER_CASE
@@ -111,13 +111,14 @@ def _missing_cases(sweep: Sweep, lake: Path) -> list[CaseGroup]:
     return [group.take(rows) for group, rows in zip(sweep.groups, missing, strict=True) if len(rows)]
 
 
-def _plan_batches(job: Job, groups: list[CaseGroup], workers: int) -> list[Batch]:
-    costs = [estimate(group, job.top, job.max_events).costs for group in groups]
-    batches = [Batch(groups[index].take(rows), costs[index][rows]) for index, rows in cut_batches(costs, workers)]
+def _plan_batches(job: Job, groups: list[CaseGroup], workers: int) -> list[CaseBatch]:
+    found = [list_candidates(group, job.top) for group in groups]
+    costs = [estimate(candidates, job.max_events).costs for candidates in found]
+    batches = [CaseBatch(found[index].take(rows), costs[index][rows]) for index, rows in cut_batches(costs, workers)]
     return [case for batch in batches for case in batch.split(len(batch.costs))] if job.external else batches
 
 
-def _run_batches(cluster: Cluster, job: Job, batches: list[Batch], limit: int | None) -> None:
+def _run_batches(cluster: Cluster, job: Job, batches: list[CaseBatch], limit: int | None) -> None:
     for batch, result in map_isolating(
         cluster,
         partial(run_batch, job),

@@ -16,7 +16,7 @@ from pipeline.hardware.devices import DEFAULT_DEVICE, load_device
 from pipeline.hardware.machine import Machine, load_machine
 from pipeline.jit import source_digest
 from pipeline.jobs.external.run import ExternalBackend, prepare_backend
-from pipeline.jobs.sweep.candidates import CaseGroup, digest, group_cases
+from pipeline.jobs.sweep.candidates import CaseGroup, group_cases, short_hash
 from pipeline.lake import layout
 from pipeline.lake.sweeps import SweepRow, expand_name, read_sweep
 from pipeline.lake.tables.sweeps import SWEEP_PARAMETERS
@@ -82,7 +82,7 @@ def prepare_sweep(request: SweepRequest, lake: Path) -> Sweep:
         "cases_digest": _table_digest(spec.cases),
         "device": ",".join(devices),
         "parameter_set": groups[0].machine.parameter_set,
-        "parameters_digest": digest(*((group.variant, group.machine_digest) for group in groups)),
+        "parameters_digest": short_hash(*((group.variant, group.machine_digest) for group in groups)),
         "backend": backend,
         "backend_version": external.version if external else version(),
         "model_version": source_digest("hardware", "bmm"),
@@ -91,7 +91,7 @@ def prepare_sweep(request: SweepRequest, lake: Path) -> Sweep:
         "max_events": request.max_events or spec.max_events or DEFAULT_MAX_EVENTS,
         "case_count": sum(group.cases.num_rows for group in groups),
     }
-    row["fingerprint"] = digest(*(row[name] for name in _INPUTS))
+    row["fingerprint"] = short_hash(*(row[name] for name in _INPUTS))
     name = _choose_name(lake, request, spec, row)
     return Sweep(name, groups, external, row, _parameter_table(groups), listing, request.replace)
 
@@ -113,7 +113,7 @@ def _analysis_version() -> str:
     folders = ("intervals", "metrics", "bubbles", "periodicity", "diagnosis")
     paths = [path for folder in folders for path in sorted(sql_path(folder).glob("*.sql"))]
     paths += [config_path(f"{name}.toml") for name in ("thresholds", "bubble_subtypes", "diagnosis_rules")]
-    return digest(*(path.read_bytes() for path in paths))
+    return short_hash(*(path.read_bytes() for path in paths))
 
 
 def _table_digest(table: pa.Table) -> str:

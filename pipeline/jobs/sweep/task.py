@@ -10,7 +10,7 @@ from pipeline.analysis.derive import analyze_runs
 from pipeline.hardware.machine import Machine
 from pipeline.jobs.cluster import describe
 from pipeline.jobs.external.run import ExternalBackend
-from pipeline.jobs.sweep.batches import Batch
+from pipeline.jobs.sweep.batches import CaseBatch
 from pipeline.jobs.sweep.results import Job, Results
 from pipeline.lake import layout
 from pipeline.lake.connection import new_connection
@@ -25,29 +25,29 @@ _LOADING = threading.Lock()  # A user's worker may have several threads, and onl
 _REPORTED = ("source", "status", "error", "origin", "clock_mhz", "total_ticks", "total_us", "event_count", "accuracy")
 
 
-def run_batch(job: Job, batch: Batch) -> Tables | None:
+def run_batch(job: Job, batch: CaseBatch) -> Tables | None:
     """Commits the cases that ran, and returns the rows of those that failed.
 
     A task may run twice with different failures, so only the driver can record them exactly once.
     """
     with _LOADING:
-        results = Results(job, batch.group)
+        results = Results(job, batch.candidates)
         if not job.external:
             warm_up()
     if job.external:
         return _run_external(job, job.external, batch, results)
     with BatchWriter(job.lake, job.sweep, batch.name, job.staging) as writer:
-        for events in _events_in_chunks(job, results, batch.group.machine):
+        for events in _events_in_chunks(job, results):
             tables = {"events": pa.concat_tables(events.values())}
-            writer.add(tables | _analysed(tables | results.run_tables(list(events)), batch))
+            writer.add(tables | _analysed(tables | results.run_tables(list(events)), results.machine))
         writer.add(results.case_tables([rows for rows in results.rows_by_case if not results.has_failed(rows)]))
     failed = [rows for rows in results.rows_by_case if results.has_failed(rows)]
     return results.case_tables(failed) if failed else None
 
 
-def failure_tables(job: Job, batch: Batch, error: str) -> Tables:
-    """The rows of cases whose task came to no end. They keep the model's recommendation."""
-    results = Results(job, batch.group)
+def failure_tables(job: Job, batch: CaseBatch, error: str) -> Tables:
+    """The rows of cases whose task did not finish. They keep the model's recommendation."""
+    results = Results(job, batch.candidates)
     committed = _load_finished_jobs(job, results) if job.external else set()
     for run in results.runs:
         if run["status"] is None:
@@ -55,11 +55,11 @@ def failure_tables(job: Job, batch: Batch, error: str) -> Tables:
     return _uncommitted_tables(results, committed)
 
 
-def _events_in_chunks(job: Job, results: Results, machine: Machine) -> Iterator[dict[int, pa.Table]]:
+def _events_in_chunks(job: Job, results: Results) -> Iterator[dict[int, pa.Table]]:
     held: dict[int, pa.Table] = {}
     count = 0
     for rows in results.rows_by_case:
-        for row, events in _simulate_case(job, results, rows, machine):
+        for row, events in _simulate_case(job, results, rows):
             if held and (count + events.num_rows > ANALYSIS_EVENTS or len(held) == ANALYSIS_RUNS):
                 yield held
                 held.clear()
@@ -72,13 +72,11 @@ def _events_in_chunks(job: Job, results: Results, machine: Machine) -> Iterator[
         yield held
 
 
-def _simulate_case(job: Job, results: Results, rows: range, machine: Machine) -> Iterator[tuple[int, pa.Table]]:
+def _simulate_case(job: Job, results: Results, rows: range) -> Iterator[tuple[int, pa.Table]]:
     """Times every plan, and yields the events of the fastest, the stock one and the user's own."""
 
     def simulated(row: int, events: bool) -> Simulation:
-        return simulate(
-            results.candidates.cases[row : row + 1], results.candidates.plans[row : row + 1], machine, events
-        )
+        return simulate(results.cases[row : row + 1], results.plans[row : row + 1], results.machine, events)
 
     kept = {}
     for row in rows:
@@ -94,7 +92,7 @@ def _simulate_case(job: Job, results: Results, rows: range, machine: Machine) ->
             run |= job.too_large(f"{timed.event_count:,} events")
             continue
         run |= {"status": "ok", "total_ticks": timed.total_ticks, "event_count": timed.event_count}
-        run["total_us"], kept[row] = timed.total_ticks / machine.clock_mhz, timed.events
+        run["total_us"], kept[row] = timed.total_ticks / results.machine.clock_mhz, timed.events
     if results.has_failed(rows):
         return
     fastest = results.fastest(rows)
@@ -104,20 +102,20 @@ def _simulate_case(job: Job, results: Results, rows: range, machine: Machine) ->
             yield row, simulated(row, True).events if events is None else events
 
 
-def _run_external(job: Job, backend: ExternalBackend, batch: Batch, results: Results) -> Tables | None:
+def _run_external(job: Job, backend: ExternalBackend, batch: CaseBatch, results: Results) -> Tables | None:
     """A job takes minutes, so each commits as a batch of its own, which a rerun keeps."""
     committed = _load_finished_jobs(job, results)
     for row, run in enumerate(results.runs):
         if run["status"] is not None:
             continue
-        fields, run_id = results.candidates.table.slice(row, 1).to_pylist()[0], run["run_id"]
+        fields, run_id = results.table.slice(row, 1).to_pylist()[0], run["run_id"]
         folder = layout.jobs_folder(job.lake, job.sweep) / run_id
-        tables = backend.run(fields, run_id, folder, batch.group.machine.device)
+        tables = backend.run(fields, run_id, folder, results.machine.device)
         run |= RUNS.conform(tables["runs"]).select(_REPORTED).to_pylist()[0]
         if run["status"] == "ok":
             run["events_stored"] = "events" in tables and tables["events"].num_rows > 0
             tables |= results.run_tables([row])
-            commit_batch(job.lake, job.sweep, run_id, tables | _analysed(tables, batch), job.staging)
+            commit_batch(job.lake, job.sweep, run_id, tables | _analysed(tables, results.machine), job.staging)
             committed.add(row)
     tables = _uncommitted_tables(results, committed)
     if any(map(results.has_failed, results.rows_by_case)):
@@ -140,6 +138,6 @@ def _uncommitted_tables(results: Results, committed: set[int]) -> dict[str, pa.T
     return results.case_tables(results.rows_by_case) | results.run_tables(rows)
 
 
-def _analysed(tables: dict[str, pa.Table], batch: Batch) -> dict[str, pa.Table]:
+def _analysed(tables: dict[str, pa.Table], machine: Machine) -> dict[str, pa.Table]:
     with new_connection(1, DUCKDB_MEMORY) as connection:
-        return analyze_runs(connection, tables, devices=[batch.group.machine.device])
+        return analyze_runs(connection, tables, devices=[machine.device])
