@@ -1,5 +1,14 @@
+import os
+
+import pytest
+
 from pipeline import jit
+from pipeline.bmm.cases import case_records, case_table
+from pipeline.bmm.compiling import SAMPLE
+from pipeline.bmm.search.best import stock_plans
 from pipeline.bmm.tables.results import warm_up
+from pipeline.bmm.timing.total import time_plans
+from pipeline.hardware.machine import load_machine
 
 
 def test_the_cache_is_found_by_content_and_holds_every_entry_point():
@@ -17,3 +26,10 @@ def test_an_edit_in_another_file_changes_the_cache_folder(tmp_path, monkeypatch)
     before = jit._cache_folder("sim")
     (tmp_path / "hardware/costs.py").write_text("FASTER = True")
     assert jit._cache_folder("sim") != before
+
+
+@pytest.mark.skipif(not os.environ.get("NUMBA_BOUNDSCHECK"), reason="only for `make check-bounds`")
+def test_the_bounds_checks_are_compiled_in():
+    cases, machine = case_records(case_table(SAMPLE)), load_machine()
+    with pytest.raises(IndexError):
+        time_plans(cases[:-1], stock_plans(cases, machine), machine)

@@ -4,7 +4,7 @@ from pipeline.errors import InputError
 from pipeline.hardware import costs
 from pipeline.hardware.dtypes import BF16, FP4, FP8, FP32, HF32
 from pipeline.hardware.machine import load_machine
-from pipeline.hardware.parameters import parse_overrides
+from pipeline.hardware.parameters import BY_DTYPE, DECLARED, parse_overrides
 
 
 def test_datasheet_peak_is_cores_times_8192_times_clock():
@@ -50,3 +50,14 @@ def test_a_newer_parameter_file_is_refused(tmp_path):
     (tmp_path / "p.toml").write_text("format_version = 99")
     with pytest.raises(InputError, match="upgrade"):
         load_machine(params=str(tmp_path / "p.toml"))
+
+
+@pytest.mark.parametrize("name", DECLARED)
+def test_every_declared_parameter_has_a_value_and_reaches_the_chip(name):
+    machine, name = load_machine(params="datasheet"), f"{name}.bf16" if name in BY_DTYPE else name
+    assert machine.with_values({name: machine[name] / 2 + 0.25}).chips.tobytes() != machine.chips.tobytes()
+
+
+def test_the_chip_counts_in_ticks():
+    chip = load_machine(overrides={"t_cmd_ns": 20, "gm_bandwidth_gbps": 1650, "mmad_latency_ticks": 7}).chips[0]
+    assert (chip.t_cmd, chip.gm_rate, chip.mmad_latency) == pytest.approx((20 * 1.65, 1000, 7))

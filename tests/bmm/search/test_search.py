@@ -97,3 +97,9 @@ def test_true_fp32_is_eight_times_slower_than_hf32_and_mixed_inputs_take_the_slo
     bf16 = 4 * 128**3 / 32 / 1650
     times = [t_mmad(*pair) for pair in (("hf32", "hf32"), ("fp32", "fp32"), ("fp4", "fp4"), ("bf16", "fp8"))]
     assert times == pytest.approx([2 * bf16, 16 * bf16, bf16 / 4, bf16])
+
+
+def test_a_search_that_runs_out_of_seeds_stops(monkeypatch):
+    monkeypatch.setattr(search, "MAX_SEEDS", 8)
+    with pytest.raises(IndexError, match="MAX_SEEDS"):
+        search.best_plans(case_records(CASES), MACHINE)
