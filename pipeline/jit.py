@@ -15,6 +15,8 @@ from pathlib import Path
 from subprocess import DEVNULL, Popen
 from typing import Any, TypeVar, cast
 
+from pipeline.records import quick_to_read
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Above these sizes, loading the compiled code is quicker than running the plain code.
@@ -147,4 +149,6 @@ def compiled(function: Function) -> Function:
 
 def compiled_if(worthwhile: bool, function: Function) -> Function:
     """The plain function for a small job, unless this process has its compiled version already."""
-    return compiled(function) if worthwhile or function in _compiled else function
+    if worthwhile or function in _compiled:
+        return compiled(function)
+    return cast(Function, lambda *arguments: function(*map(quick_to_read, arguments)))

@@ -21,5 +21,14 @@ def record_dtype(layout: type) -> np.dtype:
     return np.dtype(fields, align=True)
 
 
+class _QuickRecord(np.void):  # type: ignore[misc]
+    __getattr__, __setattr__ = np.void.__getitem__, np.void.__setitem__
+
+
+def quick_to_read(value: Any) -> Any:
+    """NumPy's records find a field in Python, which takes half of the plain model's time. These find it in C."""
+    return np.asarray(value).view((_QuickRecord, value.dtype)) if isinstance(value, np.recarray) else value
+
+
 def zeros(shape: int | tuple[int, ...], dtype: np.dtype) -> Records:
     return np.zeros(shape, dtype).view(np.recarray)

@@ -81,8 +81,7 @@ class Machine:
 
     def chips_with(self, changes: Mapping[str, float]) -> Records:
         """The same with other values, which are not checked: a fit tries thousands."""
-        values = {name: parameter.value for name, parameter in self.parameters.items()} | dict(changes)
-        device, ghz = self.device, self.clock_mhz / 1000
+        values, device, ghz = {**self._values, **changes}, self.device, self.clock_mhz / 1000
         figures: dict[str, Any] = {
             "arch": device.npu_arch,
             "cube_cores": device.cube_core_count,
@@ -113,6 +112,10 @@ class Machine:
             "launch": [(values["launch_us"] + extra) * self.clock_mhz for extra in figures["method_launch_us"]],
         }
         return np.array([tuple(figures[name] for name in CHIP.names or ())], CHIP).view(np.recarray)
+
+    @cached_property
+    def _values(self) -> dict[str, float]:
+        return {name: parameter.value for name, parameter in self.parameters.items()}
 
     @cached_property
     def _rated_by_code(self) -> list[str]:
