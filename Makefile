@@ -5,7 +5,7 @@ READY := $(VENV)/.installed
 MEASUREMENTS ?= ../shared/data/measurements
 PRECOMPILE := from pipeline.jobs.sweep.run import precompile_all; precompile_all()
 
-.PHONY: install demo test lint bench check-wheel docs parameters clean
+.PHONY: install demo test lint bench check-bounds check-wheel docs parameters clean
 
 install: $(READY)
 
@@ -30,6 +30,11 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/pytest --quiet --capture=no --override-ini addopts=--import-mode=importlib tests/benchmarks $(ARGS)
+
+# Compiled code checks no index. This compiles it again with the checks, into a cache of its own.
+check-bounds: $(READY)
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath $(VENV))/bounds-cache $(BIN)/pytest --quiet \
+		tests/test_jit.py tests/bmm tests/sim tests/calibration/test_event_fit.py
 
 # Installs the built wheel apart from the checkout, and runs the main job from an empty folder.
 check-wheel: $(READY)

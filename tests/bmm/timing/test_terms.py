@@ -9,7 +9,7 @@ from pytest import approx
 
 from pipeline.bmm.nest import nest_of
 from pipeline.bmm.plans import PER_CORE, PER_ITEM, SPECIAL, STREAM_K
-from pipeline.bmm.timing.bandwidth import Phase, Transfers, transfers_of
+from pipeline.bmm.timing.bandwidth import Transfers
 from pipeline.bmm.timing.item_work import cube_work
 from pipeline.bmm.timing.pace import cube_pace
 from pipeline.bmm.timing.terms import BOTTLENECKS
@@ -69,10 +69,11 @@ def test_each_further_core_adds_to_a_shared_miss():
 
 
 def test_cores_that_drift_apart_take_turns_at_gm():
-    # In step, A waits 400 for GM and B 256 for the core's own rate. Apart, the two take 256 + 256.
-    chip, plan, work = one_item(round_machine(core=64), k=64)
-    loads = [transfers_of(chip, plan, work, Phase(1, 1, 400, 0, 0, drift)).load for drift in (0, 0.5)]
-    assert loads == approx([656, (656 + 512) / 2])
+    # In step, A waits 3,072 ticks for GM and B waits for the core's own rate. Apart, both go at the core's rate.
+    alone = 262144 / 100
+    in_step, apart = 192 * 1024 * 2 / 128 + alone, 2 * alone
+    timing = timed(round_machine(gm=128, core=100), m=192, k=1024, cores=2)
+    assert timing.mte2 == approx(0.3 * in_step + 0.7 * apart)
 
 
 def test_an_operand_held_per_core_is_loaded_once():
@@ -130,8 +131,8 @@ def test_one_l0c_buffer_stalls_the_cube_while_each_tile_is_written(buffers, stal
 
 def test_loads_stop_while_the_one_l0c_buffer_is_written():
     # From the last load come an L0 load, an MMAD and 4,096 ticks of writing. Two loads of 512 fit into L1 meanwhile.
-    chip, plan, work = one_item(round_machine(write=8), k=1024)
-    assert cube_pace(chip, plan, work, Transfers(16 * 512, 0, 8)).tile_stall == approx(128 + 256 + 4096 - 2 * 512)
+    timing = timed(round_machine(gm=4096, core=64, write=8), m=256, k=1024, single_core_m=256)
+    assert timing.stall == approx(128 + 256 + 4096 - 2 * 512)
 
 
 def test_the_cube_waits_for_a_held_operand_beyond_its_buffered_work():
@@ -191,4 +192,6 @@ def test_a_timing_method_leaves_l2_warm_or_dirty():
     # A, B and the output are 65,536 B, which is 1.25 times the warm room.
     warm = round_machine(**{"l2_warm_share.bf16": 65536 / 1.25 / (L2_MIB * MIB)})
     assert timed(warm).gm_read_bytes == approx(0.25 * 32768)
-    assert timed(round_machine(**{"l2_dirty_share.bf16": 0.5})).gm_write_bytes == approx(0.5 * 65536)
+    # Half of all that enters L2 pushes out dirty data, and the loads wait for their part of it.
+    dirty = timed(round_machine(**{"l2_dirty_share.bf16": 0.5}))
+    assert (dirty.gm_write_bytes, dirty.mte2) == approx((0.5 * 65536, 1.5 * 32768 / 64))
