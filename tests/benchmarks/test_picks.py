@@ -7,12 +7,13 @@ import numpy as np
 
 from pipeline.bmm.cases import case_records
 from pipeline.bmm.plans import BRANCHES
-from pipeline.bmm.sampling import random_cases, random_plans
+from pipeline.bmm.sampling import random_cases
 from pipeline.bmm.search.best import best_plans, stock_plans
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.sim.simulate import simulate
 from tests.benchmarks.harness import show
+from tests.bmm.random_plans import random_plans
 from tests.sim.kernels import event_bound
 
 CASES = int(os.environ.get("PICKS_CASES", 1000))

@@ -10,7 +10,7 @@ import pytest
 import pipeline.sim
 from pipeline.bmm.cases import case_records
 from pipeline.bmm.plans import BRANCHES, STREAM_K
-from pipeline.bmm.sampling import random_cases, random_plans
+from pipeline.bmm.sampling import random_cases
 from pipeline.bmm.search.best import best_plans, stock_plans
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.dtypes import DTYPE_BYTES
@@ -19,6 +19,7 @@ from pipeline.sim.engine.event_table import SCHEMA
 from pipeline.sim.places import PC_LABELS
 from pipeline.sim.replay.verification import verify_plan
 from pipeline.sim.simulate import simulate
+from tests.bmm.random_plans import random_plans
 from tests.sim.kernels import event_bound
 
 CHIPS = [("Ascend950PR_9589", "default"), ("Ascend950PR_9589", "theory"), ("Ascend910B2", "default")]

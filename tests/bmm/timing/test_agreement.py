@@ -5,11 +5,13 @@ import pytest
 
 from pipeline.bmm.cases import case_records
 from pipeline.bmm.plans import BRANCHES
-from pipeline.bmm.sampling import random_cases, random_plans
+from pipeline.bmm.sampling import random_cases
 from pipeline.bmm.search.best import best_plans
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
-from pipeline.sim.simulate import event_bound, simulate
+from pipeline.sim.simulate import simulate
+from tests.bmm.random_plans import random_plans
+from tests.sim.kernels import event_bound
 
 PLANS_A_BRANCH = 40
 MOST_EVENTS = 20_000
