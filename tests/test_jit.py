@@ -4,15 +4,15 @@ import pytest
 
 from pipeline import jit
 from pipeline.bmm.cases import case_records, case_table
-from pipeline.bmm.compiling import SAMPLE
+from pipeline.bmm.compiling import SAMPLE, compile_search, compile_stock_rules
 from pipeline.bmm.search.best import stock_plans
-from pipeline.bmm.tables.results import warm_up
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 
 
 def test_the_cache_is_found_by_content_and_holds_every_entry_point():
-    warm_up()
+    compile_stock_rules()
+    compile_search()
     cached = {path.name.split("-")[0] for path in jit._cache_folder("bmm").glob("*.nbi")}
     assert cached >= {"best._search_all", "routing._choose_all", "total._time_all", "user_plans._complete_all"}
 

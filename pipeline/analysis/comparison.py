@@ -15,7 +15,7 @@ from pipeline.lake.steps import Steps
 from pipeline.lake.sweeps import RELATIVE_NAMES, SweepRow, list_sweeps, resolve_name
 
 DEFAULT_NOISE_PCT = 5.0
-TIMING_STEPS = ("compare/places", "compare/timings")
+TIMING_STEPS = ("compare/run_paths", "compare/timings")
 TIMING_TABLES = ("sweeps", "runs", "recommendations", "run_plans", "measurements")
 _TABLES = (*TIMING_TABLES, "sweep_parameters", "run_metrics", "bubble_summary")
 _REGRESSIONS = {"slower": "slower", "failed": "newly failed"}
@@ -100,7 +100,7 @@ def compare_sweeps(
 def shortfall(steps: Steps, row: SweepRow) -> str | None:
     """What a sweep lacks, if anything. The count also catches a lake that was copied in part."""
     query = "SELECT count(DISTINCT case_key) FROM runs WHERE sweep = $name"
-    present = steps.connection.sql(query, params={"name": row["sweep"]}).to_arrow_table()[0][0].as_py()
+    [(present,)] = steps.connection.sql(query, params={"name": row["sweep"]}).fetchall()
     expected = row["case_count"] or 0
     if row["complete"] and present >= expected:
         return None

@@ -45,7 +45,7 @@ def new_connection(threads: int | None = None, memory: str | None = None) -> duc
 
 @contextmanager
 def naming_damage() -> Iterator[None]:
-    """A file that was cut short in a copy, or removed meanwhile, is no fault of the query that meets it."""
+    """A file that was copied only in part, or removed during the query, is not a fault of the query."""
     try:
         yield
     except (duckdb.InvalidInputException, duckdb.IOException) as error:

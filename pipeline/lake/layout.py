@@ -13,7 +13,7 @@ FORMAT_FILE = "npupipe-lake.json"
 MAX_FOLDER_BYTES = 200
 # A file with this prefix belongs to the sweep, not to a batch, and counts as soon as it is there.
 SWEEP_FILE_PREFIX = "sweep-"
-# No name is spelt like this, since brackets are escaped.
+# No name looks like this, since brackets are escaped.
 PLACEHOLDER_FOLDER = "sweep=(none)"
 _NULL_SPELLINGS = ("NULL", "__HIVE_DEFAULT_PARTITION__")
 

@@ -9,14 +9,14 @@ import pyarrow as pa
 from pipeline.errors import InputError
 from pipeline.lake import layout
 from pipeline.lake.store import commit_batch, delete_sweep, read_batch, writing
-from pipeline.lake.sweeps import list_sweeps, mark_pruned, resolve_name, utc_now
+from pipeline.lake.sweeps import list_sweeps, resolve_name, update_sweep, utc_now
 from pipeline.lake.tables.registry import TABLES
 
-BULKY_TABLES = ("events", "bubbles")
+LARGE_TABLES = ("events", "bubbles")
 
 
 def choose_sweeps(lake: Path, names: Sequence[str], keep: int | None, older_than_days: float | None) -> list[str]:
-    """The named sweeps, or those that fail every given reason to be kept."""
+    """The named sweeps, or those that neither `keep` nor `older_than_days` protects."""
     by_age = keep is not None or older_than_days is not None
     if bool(names) == by_age:
         raise InputError("say what to prune: either --name NAME, or --keep N and/or --older-than DAYS")
@@ -32,7 +32,8 @@ def prune_sweeps(lake: Path, names: Sequence[str], whole: bool, dry_run: bool) -
     """The bytes freed in each sweep that had any to free."""
     freed = {}
     for name in names:
-        size = sweep_bytes(lake, name, tuple(TABLES) if whole else BULKY_TABLES)
+        folders = (layout.sweep_folder(lake, table, name) for table in (TABLES if whole else LARGE_TABLES))
+        size = sum(path.stat().st_size for folder in folders for path in folder.glob("*.parquet"))
         if size:
             freed[name] = size
         if size and not dry_run:
@@ -44,17 +45,12 @@ def prune_sweeps(lake: Path, names: Sequence[str], whole: bool, dry_run: bool) -
     return freed
 
 
-def sweep_bytes(lake: Path, name: str, tables: Sequence[str]) -> int:
-    folders = (layout.sweep_folder(lake, table, name) for table in tables)
-    return sum(path.stat().st_size for folder in folders for path in folder.glob("*.parquet"))
-
-
 def _drop_events(lake: Path, name: str, staging: Path) -> None:
-    mark_pruned(lake, name)
+    update_sweep(lake, name, pruned_at=utc_now())
     for batch in layout.committed_batches(lake, name):
         # The runs say so first, so that no run ever claims events that are gone.
         runs = read_batch(lake, name, batch, "runs")
         runs = runs.drop_columns("events_stored").append_column("events_stored", pa.repeat(False, runs.num_rows))
         commit_batch(lake, name, batch, {"runs": runs}, staging)
-        for table in BULKY_TABLES:
+        for table in LARGE_TABLES:
             layout.batch_file(lake, table, name, batch).unlink(missing_ok=True)

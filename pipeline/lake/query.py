@@ -92,7 +92,7 @@ def _values(
 
 
 def _typed(name: str, text: str) -> object:
-    """Bound as text, 0.5 would be rounded beside an integer. A number casts back to the same text, bar exponents."""
+    """Bound as text, 0.5 would be rounded beside an integer. A number with no exponent casts back unchanged."""
     if any(column.name == name and column.type == pa.string() for table in TABLES.values() for column in table.columns):
         return text
     if re.fullmatch(_INTEGER, text, re.ASCII):

@@ -23,7 +23,7 @@ Tables = Mapping[str, pa.Table]
 def writing(lake: Path, sweep: str) -> Iterator[Path]:
     """Makes this process the sweep's only driver, clears what a killed one left, and yields a staging folder.
 
-    Tasks that stage their files there can commit only while this lasts, so a stray one cannot double a run.
+    Tasks that stage their files there can commit only while this lasts, so a late one cannot store a run twice.
     """
     root = _staging_root(lake, sweep)
     layout.create_lake(lake)

@@ -53,19 +53,16 @@ def resolve_name(lake: Path, name: str = "latest", kind: str | None = None) -> s
 
 def begin_sweep(lake: Path, name: str, kind: str, **columns: Any) -> None:
     """Records the sweep as incomplete. One that is already there keeps its start time."""
-    row = {"started_at": utc_now()} | (read_sweep(lake, name) or {}) | columns
-    _write(lake, name, row | {"kind": kind, "npupipe_version": __version__, "complete": False, "finished_at": None})
+    columns |= {"kind": kind, "npupipe_version": __version__, "complete": False, "finished_at": None}
+    update_sweep(lake, name, **columns)
 
 
 def finish_sweep(lake: Path, name: str) -> None:
-    _write(lake, name, (read_sweep(lake, name) or {}) | {"complete": True, "finished_at": utc_now()})
+    update_sweep(lake, name, complete=True, finished_at=utc_now())
 
 
-def mark_pruned(lake: Path, name: str) -> None:
-    _write(lake, name, (read_sweep(lake, name) or {}) | {"pruned_at": utc_now()})
-
-
-def _write(lake: Path, name: str, row: SweepRow) -> None:
+def update_sweep(lake: Path, name: str, **columns: Any) -> None:
+    row = (read_sweep(lake, name) or {"started_at": utc_now()}) | columns
     write_sweep_tables(lake, name, {"sweeps": pa.Table.from_pylist([row], SWEEPS.arrow)})
 
 

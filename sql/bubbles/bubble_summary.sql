@@ -10,9 +10,9 @@ SELECT
     max(longest_ticks) AS longest_ticks,
     sum(ticks) / subcores AS ticks_per_subcore,
     sum(ticks) / window_ticks AS share,
-    row_number() OVER (ORDER BY run, main_pipe, bubble_ticks DESC, subtype, root_pipe) AS place
+    row_number() OVER (ORDER BY run, main_pipe, bubble_ticks DESC, subtype, root_pipe) AS position
 FROM bubble_totals
 JOIN sides USING (run, main_pipe)
 JOIN (SELECT run, main_pipe AS leading_pipe FROM leading_sides) USING (run)
 GROUP BY run, main_pipe, category, subtype, root_pipe, optimizable, leading_pipe, subcores, window_ticks
-ORDER BY place
+ORDER BY position

@@ -1,6 +1,6 @@
 -- One row is a case of either sweep, worst first. Where it has a user's plan, the worse of that and the pick counts.
 WITH types AS (SELECT DISTINCT n.variant AS variant, n.dtype_a AS dtype_a, n.dtype_b AS dtype_b FROM pairs),
-bearing AS (
+relevant_inputs AS (
     SELECT
         types.*,
         list(text ORDER BY kind, size DESC, name) AS inputs,
@@ -30,10 +30,10 @@ explained AS (
     FROM pairs
     LEFT JOIN plan_changes USING (item, is_own)
     LEFT JOIN bubble_changes USING (item, is_own)
-    LEFT JOIN bearing
-        ON bearing.variant IS NOT DISTINCT FROM n.variant
-        AND bearing.dtype_a IS NOT DISTINCT FROM n.dtype_a
-        AND bearing.dtype_b IS NOT DISTINCT FROM n.dtype_b
+    LEFT JOIN relevant_inputs
+        ON relevant_inputs.variant IS NOT DISTINCT FROM n.variant
+        AND relevant_inputs.dtype_a IS NOT DISTINCT FROM n.dtype_a
+        AND relevant_inputs.dtype_b IS NOT DISTINCT FROM n.dtype_b
         AND o IS NOT NULL AND n IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY item ORDER BY severity, round(change_pct, 9) DESC, NOT is_own) = 1
 )

@@ -27,15 +27,15 @@ swept AS (
     WHERE plan IS NOT NULL OR runs.status = 'failed'
     QUALIFY row_number() OVER (PARTITION BY sweep, case_key, coalesce(is_own, false) ORDER BY followed.plan, run_id) = 1
 ),
-placed AS (
-    SELECT sweep, run_id, status, error, origin, case_key, case_id, place, count(*) OVER (PARTITION BY sweep, case_key) AS copies
+with_path AS (
+    SELECT sweep, run_id, status, error, origin, case_key, case_id, stable_path, count(*) OVER (PARTITION BY sweep, case_key) AS copies
     FROM runs
-    JOIN places USING (sweep, run_id)
+    JOIN run_paths USING (sweep, run_id)
 ),
 -- Runs of one shape under several names are different kernels.
 keyed AS (
-    SELECT *, coalesce(case_key || if(max(copies) OVER (PARTITION BY case_key) > 1, case_id, ''), place, '') AS key
-    FROM placed
+    SELECT *, coalesce(case_key || if(max(copies) OVER (PARTITION BY case_key) > 1, case_id, ''), stable_path, '') AS key
+    FROM with_path
 ),
 ingested AS (
     SELECT
@@ -51,7 +51,7 @@ shaped AS (
     FROM measurements
 ),
 -- A method is named after its file by default, so it joins the key only where the shape alone is ambiguous.
-told_apart AS (
+ambiguous AS (
     SELECT shape, max(devices) > 1 AS by_device, max(methods) > 1 AS by_method
     FROM (
         SELECT shape, count(DISTINCT device) OVER (PARTITION BY sweep, shape) AS devices,
@@ -67,7 +67,7 @@ SELECT
     source = 'silicon' AS is_measured, 0::DOUBLE AS standard_error_us
 FROM (FROM swept UNION ALL BY NAME FROM ingested) AS chosen
 JOIN runs USING (sweep, run_id)
-LEFT JOIN places USING (sweep, run_id)
+LEFT JOIN run_paths USING (sweep, run_id)
 LEFT JOIN (SELECT sweep, run_id, dtype_a, dtype_b, t_total FROM run_plans) USING (sweep, run_id)
 UNION ALL BY NAME
 SELECT
@@ -80,4 +80,4 @@ SELECT
     -- Of a median, from the median absolute deviation: 1.4826 x 1.2533 for normal noise.
     coalesce(1.858 * spread_us / sqrt(nullif(samples, 0)), 0) AS standard_error_us
 FROM shaped
-JOIN told_apart USING (shape)
+JOIN ambiguous USING (shape)

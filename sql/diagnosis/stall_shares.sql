@@ -66,7 +66,7 @@ standstills AS (
 ),
 -- What the mean sub-core of the leading side waits at barriers.
 barriers AS (
-    SELECT run, sum(ticks_per_subcore ORDER BY place) AS mean_sync_stall
+    SELECT run, sum(ticks_per_subcore ORDER BY position) AS mean_sync_stall
     FROM bubble_summary
     WHERE is_leading AND subtype = $X_SYNC_BARRIER
     GROUP BY run

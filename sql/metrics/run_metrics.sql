@@ -34,11 +34,11 @@ spans AS (
 top_bubbles AS (
     SELECT
         run,
-        first(category ORDER BY place) AS top_category,
-        first(subtype ORDER BY place) AS top_subtype,
-        first(root_pipe ORDER BY place) AS top_root_pipe,
-        sum(share ORDER BY place) FILTER (root_pipe IN ($MTE2, $MTE1)) > $bound_stall AS loads_stall,
-        sum(share ORDER BY place) FILTER (root_pipe IN ($FIXP, $MTE3)) > $bound_stall AS stores_stall
+        first(category ORDER BY position) AS top_category,
+        first(subtype ORDER BY position) AS top_subtype,
+        first(root_pipe ORDER BY position) AS top_root_pipe,
+        sum(share ORDER BY position) FILTER (root_pipe IN ($MTE2, $MTE1)) > $bound_stall AS loads_stall,
+        sum(share ORDER BY position) FILTER (root_pipe IN ($FIXP, $MTE3)) > $bound_stall AS stores_stall
     FROM bubble_summary
     WHERE is_leading
     GROUP BY run

@@ -12,7 +12,7 @@ SELECT
     total_us * coalesce(gain, 0) AS gain_us, list_position($regressed::VARCHAR[], run_id) AS regression,
     finding, evidence, advice
 FROM runs
-LEFT JOIN places USING (sweep, run_id)
+LEFT JOIN run_paths USING (sweep, run_id)
 JOIN run_metrics USING (sweep, run_id)
 LEFT JOIN findings USING (run_id)
 WHERE sweep = $sweep AND events_stored AND (regression IS NOT NULL OR run_id IN (SELECT run_id FROM shown_runs))

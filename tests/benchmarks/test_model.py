@@ -8,7 +8,7 @@ import pipeline
 from pipeline.bmm.cases import case_records
 from pipeline.bmm.sampling import random_cases
 from pipeline.bmm.search.best import best_plans
-from pipeline.bmm.tables.results import recommend, warm_up
+from pipeline.bmm.tables.results import recommend
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.report.output import write_table
@@ -22,7 +22,7 @@ MACHINE = load_machine()
 
 @pytest.fixture(scope="module", autouse=True)
 def compiled():
-    warm_up()
+    recommend(random_cases(100, SEED), MACHINE)
 
 
 def test_search_speed():

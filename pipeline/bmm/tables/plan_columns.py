@@ -53,7 +53,7 @@ PLAN_COLUMNS = tuple(
         ("l2_policy_out", _TEXT, "resident or direct_gm"),
         ("swizzle_w", _COUNT, "Tile rows in a band of the sliding window; 0 is row-major order"),
         ("workspace_bytes", _COUNT, "Partial tiles of StreamK", "bytes"),
-        ("tail_strategy", _TEXT, "Last round: A0 as it is, A1a cut to fill it, A1b dealt out afresh, B tiled away"),
+        ("tail_strategy", _TEXT, "Last round: A0 as it is, A1a cut to fill it, A1b shared out again, B none is left"),
         ("tail_m_cnt", _COUNT, "Pieces of a last-round tile along M"),
         ("tail_n_cnt", _COUNT, "Pieces of a last-round tile along N"),
         ("tail_k_cnt", _COUNT, "K slices of a last-round tile"),

@@ -50,7 +50,7 @@ VERDICT_COLUMNS = (
 VENDOR_COLUMNS = (
     Column("vendor_branch", _TEXT, "The stock operator's choice, under our branch names"),
     Column("vendor_strategy", _TEXT, f"The same under its own: {', '.join(STRATEGIES)}"),
-    Column("vendor_stand_in", _FLAG, "Its rules for this chip are unknown, or it refuses the case, so these stand in"),
+    Column("vendor_stand_in", _FLAG, "Its rules for this chip are unknown, or it refuses the case, so ours are used"),
     Column("vendor_base_m", _COUNT, "Rows of its L0 tile", "elements"),
     Column("vendor_base_n", _COUNT, "Columns of its L0 tile", "elements"),
     Column("vendor_base_k", _COUNT, "K of its cube instruction", "elements"),

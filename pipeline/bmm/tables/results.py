@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.bmm.cases import CASES, case_records, case_table, named_devices, require_supported
-from pipeline.bmm.compiling import SAMPLE, precompile
+from pipeline.bmm.cases import CASES, case_records, named_devices, require_supported
+from pipeline.bmm.compiling import precompile
 from pipeline.bmm.constraints import MESSAGES
 from pipeline.bmm.plans import BRANCHES, SPECIAL
 from pipeline.bmm.search.best import ANY_BRANCH, Ranking, best_plans
@@ -22,7 +22,7 @@ from pipeline.bmm.tables.result_columns import FOOTPRINT_COLUMNS, RESULT_COLUMNS
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.bmm.timing.total import BOTTLENECKS, time_plans
 from pipeline.hardware.dtypes import DTYPE_BYTES
-from pipeline.hardware.machine import Machine, load_machine
+from pipeline.hardware.machine import Machine
 from pipeline.records import Records
 
 _BOUND_TYPES = ("memory", "memory", "memory", "compute", "write-out", "compute", "reduce")  # As BOTTLENECKS.
@@ -138,11 +138,6 @@ def by_time_saved(result: pa.Table) -> pa.Table:
     first_rows = np.searchsorted(result["case_row"].to_numpy(), result["case_row"].to_numpy())
     order = np.argsort(-saving.fill_null(0).to_numpy()[first_rows], kind="stable")
     return _replaced(result, {"saving_us": saving}).take(order)
-
-
-def warm_up() -> None:
-    """Compiles the model, or loads it from the cache, so that processes started later only load it."""
-    recommend(case_table(SAMPLE), load_machine(params="datasheet"))
 
 
 def prepare(table: pa.Table, machine: Machine, through_api: bool = True) -> tuple[Records, StockChoices]:

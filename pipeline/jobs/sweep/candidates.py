@@ -5,7 +5,6 @@ import json
 from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ from pipeline.bmm.cases import CASES, case_records
 from pipeline.bmm.search.best import best_plans
 from pipeline.bmm.stock.routing import StockChoices
 from pipeline.bmm.tables.plan_columns import clipped
-from pipeline.bmm.tables.results import Choices, beside_best, choose, describe, prepare, warm_up
+from pipeline.bmm.tables.results import Choices, beside_best, choose, describe, prepare
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.hardware.machine import Machine
 from pipeline.lake.tables.recommendations import RECOMMENDATIONS
@@ -27,8 +26,6 @@ from pipeline.records import Records
 _SHAPE_COLUMNS = [column for column in CASES.columns if column.name != "case_id"]
 # A result file may be swept again, and its old results are not the user's own columns.
 _OUR_NAMES = {"sweep", "error", *RECOMMENDATIONS.arrow.names}
-# The simulator needs numba anyway, so even a few cases are modelled quicker by compiled code.
-_compile_model = cache(warm_up)
 
 
 @dataclass(frozen=True)
@@ -139,7 +136,6 @@ def _as_json(table: pa.Table) -> pa.Array:
 
 def list_candidates(group: CaseGroup, top: int) -> Candidates:
     """The model's best `top` plans, the stock operator's and the user's own."""
-    _compile_model()
     cases, stock = prepare(group.cases, group.machine)
     ranking = best_plans(cases, group.machine, max(top, 1), stock=stock.plans)
     rows, plans, ranks = choices = choose(ranking, stock.plans, with_stock=True)

@@ -1,4 +1,4 @@
-"""The tables of bubbles, their rhythm, and the findings drawn from them."""
+"""The tables of bubbles, their periods, and the findings."""
 
 import pyarrow as pa
 
@@ -16,7 +16,7 @@ BUBBLES = TableSchema(
         Column("run_id", TEXT, "The run"),
         _CORE,
         Column("subcore", CODED, "AIC, AIV0 or AIV1"),
-        Column("start_tick", _COUNT, "When the main pipe fell idle", "ticks"),
+        Column("start_tick", _COUNT, "When the main pipe became idle", "ticks"),
         Column("end_tick", _COUNT, "When it worked again; the interval is half-open", "ticks"),
         Column("category", CODED, "DATA_STALL, STRUCTURAL, ..., or UNATTRIBUTED"),
         Column("subtype", CODED, "D_MTE2_WAIT, S_COLD_START, ..."),
@@ -25,7 +25,7 @@ BUBBLES = TableSchema(
         Column("root_subcore", CODED, "The sub-core of that pipe"),
         Column("evidence", CODED, "How the cause was found: flag, timing, coverage or none"),
         Column("optimizable", _FLAG, "A change to the kernel can remove bubbles of this subtype"),
-        Column("pc", _COUNT, "Of the instruction that was held up; empty after the last one"),
+        Column("pc", _COUNT, "Of the instruction that was delayed; empty after the last one"),
         Column("op", TEXT, "Its mnemonic"),
     ),
 )
@@ -36,7 +36,7 @@ BUBBLE_SUMMARY = TableSchema(
     (
         _RUN,
         Column("main_pipe", _NAME, "CUBE or VECTOR"),
-        Column("is_leading", _FLAG, "This side sets the run's pace"),
+        Column("is_leading", _FLAG, "This side sets the run's speed"),
         Column("category", _NAME, "As in bubbles"),
         Column("subtype", _NAME, "As in bubbles"),
         Column("root_pipe", _NAME, "As in bubbles"),
@@ -77,10 +77,10 @@ DIAGNOSES = TableSchema(
         Column(
             "severity",
             _NAME,
-            "fault: something to fix; limit: a pipe that sets the pace; note: what the data cannot say",
+            "fault: something to fix; limit: a pipe that sets the speed; note: what the data cannot say",
         ),
         Column("title", _NAME, "The finding in a few words"),
-        Column("subtype", _NAME, "The bubble subtype that it stands for, if any"),
+        Column("subtype", _NAME, "The bubble subtype that it is about, if any"),
         Column("guide", _NAME, "The same issue in the performance guides of CANN's ops-simulator skill"),
         Column("gain_share", _NUMBER, "The most that the fix can save, as a share of the run"),
         Column("gain_ticks", _COUNT, "The same as time", "ticks"),

@@ -30,7 +30,7 @@ CALIBRATION_FITS = TableSchema(
         Column("value", _NUMBER, "The fitted value; the assumed one where it is undetermined"),
         Column("low", _NUMBER, "Lower end of its 95% interval"),
         Column("high", _NUMBER, "Upper end of its 95% interval"),
-        Column("samples", _COUNT, "Instructions or timed kernels that bear on it"),
+        Column("samples", _COUNT, "Instructions or timed kernels that depend on it"),
         Column("evidence", _TEXT, "events or kernels"),
         Column("status", _TEXT, "fitted or undetermined"),
         Column("verdict", _TEXT, "On the assumed value: confirmed, refuted or untested"),
@@ -75,7 +75,7 @@ CALIBRATION_ERRORS = TableSchema(
 
 CALIBRATION_STAGES = TableSchema(
     "calibration_stages",
-    "a stage of the model, held against the same pipe in traces or profiles",
+    "a stage of the model, compared with the same pipe in traces or profiles",
     (
         *_DATA,
         Column("stage", _TEXT, "mte2, mte1, mmad, fixpipe or total"),

@@ -40,7 +40,7 @@ INGEST_ACCOUNTING = TableSchema(
         Column("file", pa.string(), "The input file"),
         Column("dialect", pa.string(), "Its format; empty for a copy, which is not read"),
         Column("events_read", pa.int64(), "All events in the file: the sum of `events` over its rows"),
-        Column("outcome", pa.string(), "stored, or the reason why they were set aside"),
+        Column("outcome", pa.string(), "stored, or the reason why they were left out"),
         Column("events", pa.int64(), "Events with this outcome"),
     ),
 )

@@ -37,7 +37,7 @@ MEASUREMENTS = TableSchema(
 
 MEASUREMENT_ACCOUNTING = TableSchema(
     "measurement_accounting",
-    "the rows of a measurement table or profile that were used, or set aside for one reason",
+    "the rows of a measurement table or profile that were used, or left out for one reason",
     (
         Column("origin", pa.string(), "The file"),
         Column(

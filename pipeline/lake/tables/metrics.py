@@ -1,4 +1,4 @@
-"""The tables of utilisation, overlap and bandwidth, all worked out from events with waits counted as idle."""
+"""The tables of utilisation, overlap and bandwidth, all computed from events with waits counted as idle."""
 
 import pyarrow as pa
 

@@ -39,7 +39,7 @@ def read_page_data(lake: Path, name: str, baseline: str | None = None) -> PageDa
     slower = comparison.cases.filter(pc.field("change") == "slower")["new_run_id"].to_pylist() if comparison else []
     with connect(lake, [name]) as connection:
         steps = Steps(connection, sweep=name, regressed=slower[:_REGRESSED_TIMELINES], timelines=TIMELINES)
-        steps.build("compare/places")
+        steps.build("compare/run_paths")
         tables = {table: steps.rows(f"report/{table}") for table in _OWN_TABLES}
         steps.values |= {"drawn": tables["worst_runs"]["run_id"].to_pylist(), "stretches": TIMELINE_STRETCHES}
         tables["timelines"] = steps.rows("report/timelines")

@@ -82,8 +82,8 @@ def _run(
                 chip, case, plan, operands, instruction, box, lane, number, cache, blocks, pools, heaps, totals
             )
             continue
-        lane.legs -= 1
-        if lane.legs == 0:
+        lane.pending -= 1
+        if lane.pending == 0:
             subcore = last_woken = number // LANES
             end_transfer(chip, instruction, box, lane, flags[subcore], now, following, log)
             if instruction.sets >> places.SLICE_WRITTEN & 1:

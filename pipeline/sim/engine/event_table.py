@@ -44,38 +44,38 @@ def _words_of(number: int, flag: int) -> dict[str, str]:
     }
 
 
-# Most columns depend only on an event's sort: its place, and the flag that it waits for, if any.
-_SORTS = list(itertools.product(range(len(PLACES)), range(NOTHING, places.FLAG_COUNT)))
-_SORTS_PER_PLACE = places.FLAG_COUNT + 1
-_WORDS = list(itertools.starmap(_words_of, _SORTS))
-_CODES_BY_SORT: dict[str, np.ndarray] = {
-    name: np.array([words.index(sort[name]) if sort.get(name) else NOTHING for sort in _WORDS], _index_type(name))
+# Most columns depend only on an event's form: its place, and the flag that it waits for, if any.
+_FORMS = list(itertools.product(range(len(PLACES)), range(NOTHING, places.FLAG_COUNT)))
+_FORMS_PER_PLACE = places.FLAG_COUNT + 1
+_WORDS = list(itertools.starmap(_words_of, _FORMS))
+_CODES_BY_FORM: dict[str, np.ndarray] = {
+    name: np.array([words.index(form[name]) if form.get(name) else NOTHING for form in _WORDS], _index_type(name))
     for name, words in _VOCABULARIES.items()
     if name not in ("subcore", "dtype")
 }
-_PC_BY_SORT = np.array([places.FIRST_PC + places.PC_STEP * n + places.WORK_OFFSET * (f < 0) for n, f in _SORTS])
+_PC_BY_FORM = np.array([places.FIRST_PC + places.PC_STEP * n + places.WORK_OFFSET * (f < 0) for n, f in _FORMS])
 
 # The rows of the arrays that `_fill` writes. NOTHING stands for null.
 _WIDE = ("start_tick", "end_tick", "dispatch_tick", "bytes")
 _START, _END, _DISPATCH, _BYTES = range(len(_WIDE))
 _NARROW = ("rows", "m", "n", "k", "dtype")
-_ROWS, _M, _N, _K, _DTYPE, _SORT = range(len(_NARROW) + 1)
+_ROWS, _M, _N, _K, _DTYPE, _FORM = range(len(_NARROW) + 1)
 
 
 def event_table(program: Program, state: State) -> pa.Table:
     counts = (state.lanes["log_end"] - state.lanes["log_start"]).reshape(-1, LANES).sum(axis=1)
     total = int(counts.sum())
-    wide, narrow = np.empty((len(_WIDE), total), np.int64), np.empty((_SORT + 1, total), np.int32)
+    wide, narrow = np.empty((len(_WIDE), total), np.int64), np.empty((_FORM + 1, total), np.int32)
     compiled(_fill)(*program[:-1], state.chips, state.operands, state.lanes, state.log, wide, narrow)
-    sort = narrow[_SORT].astype(np.intp)
+    form = narrow[_FORM].astype(np.intp)
     core, side = np.divmod(np.arange(len(counts), dtype=np.int16), SUBCORES_PER_CORE)
     values = {
         "core": np.repeat(core, counts),
         "subcore": np.repeat(side.astype(np.int8), counts),
-        "pc": _PC_BY_SORT.take(sort),
-        **{name: codes.take(sort) for name, codes in _CODES_BY_SORT.items()},
+        "pc": _PC_BY_FORM.take(form),
+        **{name: codes.take(form) for name, codes in _CODES_BY_FORM.items()},
         **dict(zip(_WIDE, wide, strict=True)),
-        **dict(zip(_NARROW, narrow[:_SORT], strict=True)),
+        **dict(zip(_NARROW, narrow[:_FORM], strict=True)),
     }
     columns = {name: _nullable(column) for name, column in values.items()}
     for name, dictionary in _DICTIONARIES.items():
@@ -133,5 +133,5 @@ def _fill(
             wide[_START, event], wide[_END, event], wide[_DISPATCH, event] = row.start, row.end, dispatch
             wide[_BYTES, event] = np.ceil(size)
             narrow[_ROWS, event], narrow[_M, event], narrow[_N, event], narrow[_K, event] = rows, m, n, k
-            narrow[_DTYPE, event], narrow[_SORT, event] = dtype, widened(row.place) * _SORTS_PER_PLACE + row.flag + 1
+            narrow[_DTYPE, event], narrow[_FORM, event] = dtype, widened(row.place) * _FORMS_PER_PLACE + row.flag + 1
             event += 1

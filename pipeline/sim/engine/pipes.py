@@ -33,7 +33,7 @@ def run_ahead(
         moved = False
         for number in range(subcore * LANES + MOVE_LANE, (subcore + 1) * LANES):
             lane = lanes[number]
-            while lane.legs == 0 and lane.next != NOTHING and code[lane.next].waits & ~flags.open == 0:
+            while lane.pending == 0 and lane.next != NOTHING and code[lane.next].waits & ~flags.open == 0:
                 instruction = code[lane.next]
                 at_front = max(lane.issued, dispatch_time(chip, case, plan, lane.next - first + 1))
                 lane.issued = max(at_front, lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)])
@@ -45,7 +45,7 @@ def run_ahead(
                 action = ACTION_AT[instruction.place]
                 lane.began = max(lane.issued + _latency(chip, action), lane.ended)
                 if action <= places.WRITE_UB:
-                    lane.legs = 1
+                    lane.pending = 1
                     join(clock, beginnings, lane.began, ~number)
                     break
                 box = boxes[instruction.box]

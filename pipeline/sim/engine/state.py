@@ -23,7 +23,7 @@ class Lane:
     """One pipe of one sub-core."""
 
     next: int  # The instruction at its front, or NOTHING.
-    legs: int  # 0 with no transfer under way; else what the transfer still waits for: its start, or its pools.
+    pending: int  # 0 with no transfer running; else what the transfer still waits for: its start, or its pools.
     issued: float  # Its latest instruction's times.
     began: float
     ended: float
@@ -84,19 +84,19 @@ class State(NamedTuple):
 
 def new_state(program: Program, machine: Machine, logged: bool) -> State:
     subcores, count = len(program.starts) - 1, len(program.instructions)
-    surveyed = (
+    prepared = (
         np.empty(3, OPERAND),
         np.empty(count, np.int32),
         np.zeros(subcores * LANES, LANE),
         np.zeros(subcores, FLAGS),
         np.zeros(1, TOTALS),
     )
-    blocks = compiled(_survey)(
-        program.cases, program.plans, program.instructions, program.starts, program.slots, *surveyed
+    blocks = compiled(_prepare)(
+        program.cases, program.plans, program.instructions, program.starts, program.slots, *prepared
     )
     return State(
         np.asarray(machine.chips),
-        *surveyed,
+        *prepared,
         np.zeros(POOLS, POOL),
         np.empty((POOLS, 3 * subcores), ENTRY),  # A sub-core's store has one entry in a pool, and its load up to two.
         np.zeros(1, CACHE),
@@ -105,11 +105,11 @@ def new_state(program: Program, machine: Machine, logged: bool) -> State:
     )
 
 
-def _survey(
+def _prepare(
     cases: np.ndarray, plans: np.ndarray, code: np.ndarray, starts: np.ndarray, slots: np.ndarray,
     operands: np.ndarray, following: np.ndarray, lanes: np.ndarray, flags: np.ndarray, totals: np.ndarray,
 ) -> int:  # fmt: skip
-    """Frees every slot, links each pipe's instructions, shares out the log, and counts the blocks that L2 can meet."""
+    """Frees every slot, links each pipe's instructions, divides the log, and counts the blocks that L2 can meet."""
     blocks, log_size = RESERVED_BLOCKS, 0
     for role in range(len(operands)):
         describe_operand(operands[role], role, cases[0], plans[0])

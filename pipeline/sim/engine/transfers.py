@@ -1,4 +1,4 @@
-"""Loads and stores. A transfer has a leg in each pool that it uses, and its legs run side by side."""
+"""Loads and stores. A transfer has a part in each pool that it uses, and its parts run at the same time."""
 
 import numpy as np
 
@@ -52,10 +52,10 @@ def begin_transfer(
     join(pools[pool], heaps[pool], catch_up(pools[pool], lane.began) + lane.byte_count, number)
     if cache.gm_demand > 0:
         join(pools[GM], heaps[GM], progress + cache.gm_demand, number)
-        lane.legs += 1
+        lane.pending += 1
     if cache.awaited > progress + cache.gm_demand:
         join(pools[GM], heaps[GM], cache.awaited, ~number)
-        lane.legs += 1
+        lane.pending += 1
 
 
 @jitable

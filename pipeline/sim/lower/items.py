@@ -1,4 +1,4 @@
-"""Lists a plan's work items in the order in which they are dealt to cores."""
+"""Lists a plan's work items in the order in which they are given to cores."""
 
 import numpy as np
 

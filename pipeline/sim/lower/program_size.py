@@ -52,14 +52,14 @@ def _program_size(case: Case, plan: Plan, grid: Grid, box: Box) -> tuple[int, in
 
 @jitable
 def _cut_size(case: Case, plan: Plan, box: Box, batches: int, cut: tuple[int, int, int]) -> tuple[int, int]:
-    """Sums over the items that cutting a box gives. Along each of the four axes, an item is whole or ragged."""
+    """Sums over the items that cutting a box gives. Along each of the four axes, an item is whole or partial."""
     lengths = (box.batches, box.rows, box.columns, max(1, box.k))
     work = waits = 0
-    for ragged in range(16):
-        groups, group = _pieces(lengths[0], batches, ragged & 1)
-        down, rows = _pieces(lengths[1], cut[0], ragged & 2)
-        across, columns = _pieces(lengths[2], cut[1], ragged & 4)
-        deep, depth = _pieces(lengths[3], cut[2], ragged & 8)
+    for partial in range(16):
+        groups, group = _pieces(lengths[0], batches, partial & 1)
+        down, rows = _pieces(lengths[1], cut[0], partial & 2)
+        across, columns = _pieces(lengths[2], cut[1], partial & 4)
+        deep, depth = _pieces(lengths[3], cut[2], partial & 8)
         items = groups * down * across * deep
         if items > 0:
             item_work, item_waits = _item_size(case, plan, group, rows, columns, depth, box.slices)
@@ -68,9 +68,9 @@ def _cut_size(case: Case, plan: Plan, box: Box, batches: int, cut: tuple[int, in
 
 
 @jitable
-def _pieces(length: int, piece: int, ragged: int) -> tuple[int, int]:
+def _pieces(length: int, piece: int, partial: int) -> tuple[int, int]:
     whole, rest = divmod(length, piece)
-    return (min(1, rest), rest) if ragged else (whole, piece)
+    return (min(1, rest), rest) if partial else (whole, piece)
 
 
 @jitable

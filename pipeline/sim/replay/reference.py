@@ -1,4 +1,4 @@
-"""Checks a program's result against the product worked out directly, in float64."""
+"""Checks a program's result against the product computed directly, in float64."""
 
 import itertools
 

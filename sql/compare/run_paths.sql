@@ -15,7 +15,7 @@ tops AS (
 )
 SELECT
     sweep, run_id, array_to_string(string_split(origin, '/')[coalesce(first_own, 1):], '/') AS path,
-    regexp_replace(path, 'OPPROF_\d+_[A-Za-z0-9]+|(npusim|cannsim)_\d{8,}', '*', 'g') AS place,
+    regexp_replace(path, 'OPPROF_\d+_[A-Za-z0-9]+|(npusim|cannsim)_\d{8,}', '*', 'g') AS stable_path,
     coalesce(nullif(path, ''), parse_filename(origin)) AS short_origin
 FROM runs
 SEMI JOIN given USING (sweep)
