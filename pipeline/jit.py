@@ -24,7 +24,7 @@ MANY_CASES = 6
 MANY_PLANS = 200
 MANY_INSTRUCTIONS = 10_000
 
-_unregistered: list[Callable[..., Any]] = []
+_unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
 _compiled: dict[Callable[..., Any], Any] = {}
 _PACKAGE = Path(__file__).parent
 # A division by zero cannot happen in checked plans, and testing for one slows every formula.
@@ -36,7 +36,13 @@ _QUICK_COMPILE = {"NUMBA_OPT": "1", "NUMBA_LOOP_VECTORIZE": "0", "NUMBA_LLVM_REF
 
 def jitable(function: Function) -> Function:
     """Marks a plain function as callable from compiled code."""
-    _unregistered.append(function)
+    _unregistered.append((function, _OPTIONS))
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """The same, for a function with one caller and large arguments, which are slow to pass."""
+    _unregistered.append((function, _OPTIONS | {"forceinline": True}))
     return function
 
 
@@ -101,7 +107,8 @@ def _compile(function: Callable[..., Any]) -> Any:
     from numba.extending import register_jitable
 
     while _unregistered:
-        register_jitable(**_OPTIONS)(_unregistered.pop())
+        callee, options = _unregistered.pop()
+        register_jitable(**options)(callee)
     layer = _layer(function)
     _announce(layer)
     config: Any = numba.config

@@ -14,7 +14,7 @@ def test_the_cache_is_found_by_content_and_holds_every_entry_point():
     compile_stock_rules()
     compile_search()
     cached = {path.name.split("-")[0] for path in jit._cache_folder("bmm").glob("*.nbi")}
-    assert cached >= {"best._search_all", "routing._choose_all", "total._time_all", "user_plans._complete_all"}
+    assert cached >= {"best._search_all", "routing._choose_all", "total.time_all", "user_plans._complete_all"}
 
 
 def test_an_edit_in_another_file_changes_the_cache_folder(tmp_path, monkeypatch):

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from pipeline.bmm.cases import CASES, case_records, require_supported
 from pipeline.bmm.search.best import stock_plans
 from pipeline.bmm.tables.user_plans import plan_records
-from pipeline.bmm.timing.total import TIMING, time_on_chips
+from pipeline.bmm.timing.total import TIMING, time_all
 from pipeline.hardware.dtypes import DTYPES, rated_as
 from pipeline.hardware.machine import Machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS
+from pipeline.jit import compiled
 from pipeline.lake.steps import Steps
 from pipeline.records import Records
 
@@ -86,7 +87,7 @@ class Kernels:
         # Plain arrays are much quicker to slice than record arrays.
         cases, plans, timings = np.asarray(self.cases), np.asarray(self.plans), np.zeros(len(self), TIMING)
         for method, rows in self.methods.items():
-            time_on_chips(machine.chips_with(values_of(method)), cases[rows], plans[rows], timings[rows])
+            compiled(time_all)(machine.chips_with(values_of(method)), cases[rows], plans[rows], timings[rows])
         return timings.view(np.recarray)
 
 

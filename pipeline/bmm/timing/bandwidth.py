@@ -6,7 +6,7 @@ from pipeline.bmm.plans import PER_ITEM, Plan
 from pipeline.bmm.timing.item_work import Loads, Work
 from pipeline.hardware import costs
 from pipeline.hardware.machine import Chip
-from pipeline.jit import jitable
+from pipeline.jit import inlined, jitable
 
 MOST_DRIFT = 0.7  # Chosen against the simulator, not measured on a chip.
 
@@ -37,7 +37,7 @@ def loads_ticks(chip: Chip, loads: Loads, active: float, gm_ticks: float) -> flo
     return costs.load_ticks(chip, loads.commands, loads.rows, loads.size, rate)
 
 
-@jitable
+@inlined
 def transfers_of(chip: Chip, plan: Plan, work: Work, phase: Phase) -> Transfers:
     """load = (A + B + bias) x (1 - drift x the share of it that cores would save by taking turns at GM)."""
     a, b = loads_ticks(chip, work.a, phase.active, phase.gm_a), loads_ticks(chip, work.b, phase.active, phase.gm_b)

@@ -8,7 +8,7 @@ from pipeline.bmm.timing.bandwidth import Transfers
 from pipeline.bmm.timing.item_work import Work
 from pipeline.hardware import costs
 from pipeline.hardware.machine import Chip
-from pipeline.jit import jitable
+from pipeline.jit import inlined, jitable
 
 
 class Pace(NamedTuple):
@@ -45,7 +45,7 @@ def held_load_stall(held: float, next_chunk: float, latency: float, buffered: fl
     return max(0.0, min(held, held + latency + next_chunk - buffered))
 
 
-@jitable
+@inlined
 def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
     """period = max(steps x step, L0C ring) + held-load stall; step = max(MTE1, MMAD, (start-up + MMAD) / L0 stages)."""
     per_chunk, per_step, per_tile = 1 / work.chunks, 1 / work.steps, 1 / work.tiles

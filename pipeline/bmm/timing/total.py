@@ -14,7 +14,7 @@ from pipeline.hardware import costs
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES, FP32
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import MANY_PLANS, compiled, compiled_if, jitable
+from pipeline.jit import MANY_PLANS, compiled_if, jitable
 from pipeline.records import Records, record_dtype, zeros
 
 TIMING = record_dtype(Timing)
@@ -94,7 +94,7 @@ def reduce_ticks(chip: Chip, case: Case, nest: Nest, last: LastRound) -> float:
     )
 
 
-def _time_all(chips: Records, cases: Records, plans: Records, timings: Records) -> None:
+def time_all(chips: Records, cases: Records, plans: Records, timings: Records) -> None:
     chip = chips[0]
     for row in range(len(plans)):
         case, plan, out = cases[row], plans[row], timings[row]
@@ -120,10 +120,5 @@ def _time_all(chips: Records, cases: Records, plans: Records, timings: Records) 
 def time_plans(cases: Records, plans: Records, machine: Machine) -> Records:
     """Checks and times each plan for the case in the same row."""
     timings = zeros(len(plans), TIMING)
-    compiled_if(len(plans) > MANY_PLANS, _time_all)(machine.chips, cases, plans, timings)
+    compiled_if(len(plans) > MANY_PLANS, time_all)(machine.chips, cases, plans, timings)
     return timings
-
-
-def time_on_chips(chips: Records, cases: Records, plans: Records, timings: Records) -> None:
-    """The same for a fit, which calls it thousands of times and so always gains from compiled code."""
-    compiled(_time_all)(chips, cases, plans, timings)
