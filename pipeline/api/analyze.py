@@ -1,10 +1,7 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pipeline.api import options
 from pipeline.api.command import Option, command
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 @command
@@ -15,12 +12,10 @@ def analyze(
     lake: options.Lake = options.DEFAULT_LAKE,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
-) -> "pa.Table":
+) -> options.Table:
     """Analyses stored events again. A row for each batch has its runs and events, or its error."""
     from pipeline.analysis.settings import load_thresholds
     from pipeline.jobs.analyze import analyze_sweep
-    from pipeline.jobs.cluster import check_options
     from pipeline.lake.sweeps import resolve_name
 
-    check_options(workers, scheduler)
     return analyze_sweep(lake, resolve_name(lake, name), load_thresholds(thresholds), workers, scheduler)

@@ -6,19 +6,17 @@ from pipeline.api.command import Option, command
 from pipeline.errors import InputError
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from pipeline.calibration.calibrate import Calibration
 
 
 class Calibrated(NamedTuple):
     """The lake's calibration tables, over all data sets."""
 
-    fits: "pa.Table"
-    residuals: "pa.Table"
-    errors: "pa.Table"
-    stages: "pa.Table"
-    flips: "pa.Table"
+    fits: options.Table
+    residuals: options.Table
+    errors: options.Table
+    stages: options.Table
+    flips: options.Table
     by_dataset: "list[Calibration]"  # The parameter file is from the first.
     folder: Path  # Of the CSV files.
 

@@ -71,27 +71,23 @@ def _converted(name: str, value: Any, declared: Any, option: Option) -> Any:
     if object in kinds or (value is None and type(None) in kinds):  # With `object`, the function does the check.
         return value
     if kind is list:  # One value may stand alone, and a list of dicts is one table.
-        is_several = isinstance(value, list | tuple | Iterator) and not _is_rows(value)
+        is_rows = isinstance(value, list) and any(isinstance(row, Mapping) for row in value)
+        is_several = isinstance(value, list | tuple | Iterator) and not is_rows
         return [_converted(name, item, get_args(kinds[0])[0], option) for item in (value if is_several else [value])]
     if kind in (Path, str) and isinstance(value, str | os.PathLike):
         return Path(value).expanduser() if kind is Path else os.fspath(value)
     if GivenTable in kinds:
         return _given_table(name, value)
-    if kind in (int, float) and isinstance(value, Integral if kind is int else Real):
-        if not (option.min or 0) <= kind(value) <= (option.max or math.inf):
-            upper = f"to {option.max}" if option.max else "up"
-            raise InputError(f"{name} must be from {option.min or 0} {upper}, not {value!r}")
+    low, high = option.min or 0, option.max or math.inf
+    if kind in (int, float) and isinstance(value, Integral if kind is int else Real) and low <= kind(value) <= high:
         return kind(value)
     if kind is bool and not isinstance(value, Iterable) and value in (True, False):
         return bool(value)
     if kind is Literal and str(value).lower() in get_args(kinds[0]):
         return str(value).lower()
     wanted = _WANTED.get(kind) or f"one of {', '.join(get_args(kinds[0]))}"
-    raise InputError(f"{name} must be {wanted}, not {reprlib.repr(value)}")
-
-
-def _is_rows(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(row, Mapping) for row in value)
+    limits = (f" from {low} to {high}" if option.max else f" of {low} or more") * (kind in (int, float))
+    raise InputError(f"{name} must be {wanted}{limits}, not {reprlib.repr(value)}")
 
 
 def _given_table(name: str, value: Any) -> GivenTable:

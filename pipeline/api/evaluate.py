@@ -1,14 +1,11 @@
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pipeline.api import options
 from pipeline.api.command import Option, command
 from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 @command
@@ -18,7 +15,7 @@ def evaluate(
     device: options.Device = None,
     params: options.Params = "default",
     overrides: options.Overrides = None,
-) -> "pa.Table":
+) -> options.Table:
     """The timing terms of each of your plans, beside those of the best plan."""
     from pipeline.bmm.tables import results
     from pipeline.readers.cases.read import has_plan, read_cases
@@ -29,12 +26,8 @@ def evaluate(
     if not planned.any():
         raise InputError(f"{plans}: no plan columns, such as branch or base_m; `npupipe recommend` takes plain cases")
     if not planned.all():
-        logging.getLogger("npupipe").warning(
-            "%s: left out case %s, which states no plan, and all such rows, %d in all.",
-            plans,
-            table["case_id"][int(planned.argmin())],
-            (~planned).sum(),
-        )
+        message = "%s: left out case %s, which states no plan, and all such rows, %d in all."
+        logging.getLogger("npupipe").warning(message, plans, table["case_id"][int(planned.argmin())], (~planned).sum())
         table = table.filter(planned)
     result = results.for_each_device(
         table, device, lambda sku: options.machine_from(sku, params, overrides), results.evaluate

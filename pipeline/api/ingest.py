@@ -1,4 +1,3 @@
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,7 +40,8 @@ def ingest(
     if not scheduler and any(path.is_dir() or ".json" in path.name or path.suffix == ".db" for path in files):
         start_early("pipeline.jobs.ingest.task")
 
-    from pipeline.jobs.ingest.run import IngestRequest, prepare_ingest, run_ingest
+    from pipeline.hardware.devices import load_device
+    from pipeline.jobs.ingest.run import prepare_ingest, run_ingest
     from pipeline.jobs.ingest.summary import IngestSummary
     from pipeline.readers.traces.core_list import parse_cores
     from pipeline.readers.traces.operands import program_counter
@@ -50,7 +50,11 @@ def ingest(
     base = program_counter(elf_base)
     if elf_base is not None and (base is None or elf is None):
         raise InputError(f"--elf-base {elf_base}: it needs --elf, and an address such as 0x9000d0d000")
-    reading = ReadOptions(None, parse_cores(cores), clock_mhz, elf and elf.absolute(), base)
-    machine_for = partial(options.machine_from, params=params, overrides=overrides)
-    job = prepare_ingest(IngestRequest(paths, machine_for, name, device, cases, reading, replace))
+    chip = load_device(device) if device else None
+    reading = ReadOptions(chip, parse_cores(cores), clock_mhz, elf and elf.absolute(), base)
+    job = prepare_ingest(paths, name, device, reading, replace)
+    if cases:
+        from pipeline.jobs.ingest.cases import add_cases  # Loads the model, which nothing else here needs.
+
+        add_cases(job.items, cases, device, lambda sku: options.machine_from(sku, params, overrides))
     return IngestSummary(job, lake, run_ingest(job, lake, workers, scheduler))

@@ -10,11 +10,10 @@ from pipeline.given_table import GivenTable
 from pipeline.hardware.devices import DEFAULT_DEVICE
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from pipeline.hardware.machine import Machine
 
 DEFAULT_LAKE = Path("lake")
+Table = Any  # An Arrow table. Importing pyarrow to say so would slow `--help`.
 
 Lake = Annotated[Path, Option("The folder of Parquet tables.", "DIR")]
 Out = Annotated[Path | None, Option("For the CSV tables. Default: results/NAME.", "DIR")]
@@ -37,7 +36,7 @@ Branch = Annotated[str | None, Option("Search this branch alone.", "NAME")]
 Top = Annotated[int, Option("Distinct plans a case; it has up to 21.", "K", min=1)]
 
 
-def cases_from(cases: Path | GivenTable | None, shape: Any, device: str | None, **columns: Any) -> "pa.Table":
+def cases_from(cases: Path | GivenTable | None, shape: Any, device: str | None, **columns: Any) -> Table:
     """The cases of a file or a table, or else those of `shape` with the case `columns`."""
     from pipeline.bmm.cases import CASES
     from pipeline.readers.cases.read import is_profile, no_chip_error, read_cases, shape_cases

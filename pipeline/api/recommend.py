@@ -1,10 +1,7 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pipeline.api import options
 from pipeline.api.command import Option, command
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 @command
@@ -23,7 +20,7 @@ def recommend(
     params: options.Params = "default",
     overrides: options.Overrides = None,
     **columns: object,
-) -> "pa.Table":
+) -> options.Table:
     """The `top` fastest plans for each case. With `shape`, any other case column may be a keyword."""
     from pipeline.bmm.tables import results
     from pipeline.readers.cases.read import is_profile

@@ -6,8 +6,6 @@ from pipeline.api.command import Option, command
 from pipeline.given_table import GivenTable
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from pipeline.report.text.sweep_summary import SweepSummary
 
 
@@ -28,7 +26,7 @@ def sweep(
     lake: options.Lake = options.DEFAULT_LAKE,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
-) -> "SweepSummary | pa.Table":
+) -> "SweepSummary | options.Table":
     """Runs a sweep. The result has its `name` and the tables `picks` and `outcomes`; a dry run gives one table."""
     started = time.monotonic()
     from pipeline.jobs.cluster import check_options, start_early

@@ -1,14 +1,9 @@
 import os
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pipeline.api import options
 from pipeline.api.command import Option, command
 from pipeline.errors import InputError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from pipeline.hardware.machine import Machine
 
 
 @command
@@ -27,11 +22,12 @@ def verify(
     device: options.Device = None,
     params: options.Params = "default",
     overrides: options.Overrides = None,
-) -> "pa.Table":
+) -> options.Table:
     """Each plan with the `status` of its replay on numbers: passed, failed or skipped."""
     # The replay is many small products, where BLAS threads only wait: six times slower on a busy machine.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from pipeline.bmm.tables.results import for_each_device
+    from pipeline.hardware.machine import Machine
     from pipeline.jobs.progress import progress_bar
     from pipeline.readers.cases.read import has_plan
     from pipeline.sim.replay.verification import SKIPPED, plans_to_verify, with_verdicts
@@ -40,7 +36,7 @@ def verify(
     if (branch or top > 1) and has_plan(table).all():
         raise InputError("--branch and --top choose among recommended plans, and every row has a plan of its own")
 
-    def verify_on(rows: "pa.Table", machine: "Machine") -> "pa.Table":
+    def verify_on(rows: options.Table, machine: Machine) -> options.Table:
         plans = plans_to_verify(rows, has_plan(rows), machine, top, branch, stock)
         with progress_bar("Verifying", plans.num_rows) as advance:
             return with_verdicts(plans, machine, seed, advance)

@@ -1,11 +1,7 @@
-from typing import Any
-
-from pipeline.api import analyze as api
 from pipeline.cli import options
 
 
-@options.prints(api.analyze)
-def analyze(batches: Any) -> None:
+def analyze(batches: options.Table) -> None:
     """Work out metrics, bubbles, periodicity and findings again from stored events.
 
     \b

@@ -1,13 +1,10 @@
 from pathlib import Path
+from typing import Any
 
-from pipeline.api import calibrate as api
 from pipeline.cli import options
 
 
-@options.prints(api.calibrate)
-def calibrate(
-    result: api.Calibrated, params: str, output: Path | None, format: options.FormatOption = options.Format.table
-) -> None:
+def calibrate(result: Any, params: str, output: Path | None, format: options.Format = "table") -> None:
     """Fit the model's parameters to measurements, profiles and traces, and validate the fit.
 
     \b
@@ -19,7 +16,7 @@ def calibrate(
 
     for part in result.by_dataset:
         if format in ("table", "markdown"):
-            emit_calibration(part.dataset.title, part.tables, params, part.compared_cases, format)
+            emit_calibration(part, params, format)
             print()
         if output and part is result.by_dataset[0]:
             options.log.info("Wrote %s from the %s data; use it with --params %s", output, part.dataset.source, output)

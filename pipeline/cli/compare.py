@@ -2,17 +2,15 @@ from typing import Annotated, Any
 
 import typer
 
-from pipeline.api import compare as api
 from pipeline.cli import options
 
 
-@options.prints(api.compare)
 def compare(
     comparison: Any,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="Rows in each printed section.")] = 10,
-    lake: options.LakeOption = options.DEFAULT_LAKE,
-    format: options.FormatOption = options.Format.table,
-    output: options.OutputOption = None,
+    lake: options.Lake = options.DEFAULT_LAKE,
+    format: options.Format = "table",
+    output: options.Output = None,
 ) -> None:
     """What changed between two sweeps: the worst regression first, with its cause.
 

@@ -1,18 +1,11 @@
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from pipeline.api.options import machine_from
 from pipeline.cli import options
 
-
-class DeviceFormat(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-    markdown = "markdown"
-    mlir = "mlir"
+DeviceFormat = Literal["table", "csv", "json", "markdown", "mlir"]
 
 
 def devices(
@@ -20,8 +13,8 @@ def devices(
     params: Annotated[
         str | None, typer.Option(metavar="SET", help="Show the SKU's timing parameters under this set instead.")
     ] = None,
-    format: Annotated[DeviceFormat, typer.Option(case_sensitive=False, help="How to print.")] = DeviceFormat.table,
-    output: options.OutputOption = None,
+    format: Annotated[DeviceFormat, typer.Option(case_sensitive=False, help="How to print.")] = "table",
+    output: options.Output = None,
 ) -> None:
     """The chips' figures. Sizes are bytes, except in MLIR, where they are bits.
 
@@ -36,13 +29,13 @@ def devices(
     from pipeline.report.text import devices as views
 
     chosen = [load_device(sku)] if sku else list(bundled_devices().values())
-    if format == DeviceFormat.mlir:
+    if format == "mlir":
         if params or output:
             raise InputError("--format mlir prints the compiler's fields, and takes neither --params nor -o")
         print("\n".join(views.mlir_attributes(device) for device in chosen))
     elif params:
         emit(views.parameter_table(machine_from(sku, params, None)), format, output)
-    elif sku and output is None and format in (DeviceFormat.table, DeviceFormat.markdown):
+    elif sku and output is None and format in ("table", "markdown"):
         emit(views.figure_table(chosen[0]), format)
     else:
         emit(views.device_table(chosen), format, output, views.SHORT_VIEW)

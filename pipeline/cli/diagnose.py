@@ -1,13 +1,9 @@
 from typing import Any
 
-from pipeline.api import diagnose as api
 from pipeline.cli import options
 
 
-@options.prints(api.diagnose)
-def diagnose(
-    result: Any, format: options.FormatOption = options.Format.table, output: options.OutputOption = None
-) -> None:
+def diagnose(result: Any, format: options.Format = "table", output: options.Output = None) -> None:
     """Say what limits one kernel, what fixing it could gain, and what to change.
 
     Other formats, and -o, give every finding as a row.
@@ -20,7 +16,7 @@ def diagnose(
     from pipeline.report.output import emit
     from pipeline.report.text.diagnosis import diagnosis_text
 
-    if output or format != options.Format.table:
+    if output or format != "table":
         emit(result.findings, format, output)
     else:
         print("\n\n".join(map(diagnosis_text, result.kernels)))

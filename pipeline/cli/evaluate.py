@@ -1,13 +1,7 @@
-from typing import Any
-
-from pipeline.api import evaluate as api
 from pipeline.cli import options
 
 
-@options.prints(api.evaluate)
-def evaluate(
-    scores: Any, format: options.FormatOption = options.Format.table, output: options.OutputOption = None
-) -> None:
+def evaluate(scores: options.Table, format: options.Format = "table", output: options.Output = None) -> None:
     """Scores your own plans, term by term, beside the best one.
 
     \b

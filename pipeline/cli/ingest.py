@@ -1,13 +1,9 @@
 from typing import Any
 
-from pipeline.api import ingest as api
 from pipeline.cli import options
 
 
-@options.prints(api.ingest)
-def ingest(
-    summary: Any, format: options.FormatOption = options.Format.table, output: options.OutputOption = None
-) -> None:
+def ingest(summary: Any, format: options.Format = "table", output: options.Output = None) -> None:
     """Find, read and analyse simulator output, profiles and tables of measurements.
 
     One launch is one run, read from its richest source. Ingesting the same files again changes nothing.
@@ -20,7 +16,7 @@ def ingest(
     """
     from pipeline.report.output import emit
 
-    is_for_people = output is None and format in (options.Format.table, options.Format.markdown)
+    is_for_people = output is None and format in ("table", "markdown")
     emit(summary.short_table() if is_for_people else summary.inputs, format, output)
     for note in summary.notes:
         options.log.warning("%s", note)

@@ -1,4 +1,7 @@
-"""The `npupipe` command. Each sub-command is the function of that name in the module of that name."""
+"""The `npupipe` command. Each sub-command is the function of that name in the module of that name.
+
+Where the package has a function of that name too, that one computes and the one here only prints its result.
+"""
 
 import logging
 import sys
@@ -7,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from pipeline import __version__
-from pipeline.cli.options import EXIT_BAD_INPUT
+import pipeline
+from pipeline.cli.options import EXIT_BAD_INPUT, command_of, log
 from pipeline.errors import InputError
 
 COMMANDS = {
@@ -20,12 +23,14 @@ COMMANDS = {
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, names in COMMANDS.items():
     for name in names:
-        app.command(rich_help_panel=panel)(getattr(import_module(f"pipeline.cli.{name}"), name))
+        function = getattr(import_module(f"pipeline.cli.{name}"), name)
+        function = command_of(getattr(pipeline, name), function) if name in pipeline.__all__ else function
+        app.command(name, rich_help_panel=panel)(function)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"npupipe {__version__}")
+        print(f"npupipe {pipeline.__version__}")
         raise typer.Exit
 
 
@@ -37,7 +42,6 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    log = logging.getLogger("npupipe")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
     try:

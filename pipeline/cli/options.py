@@ -3,62 +3,53 @@
 import inspect
 import logging
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from types import GenericAlias
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
 from pipeline.api.command import alternatives
 from pipeline.api.options import DEFAULT_LAKE as DEFAULT_LAKE
+from pipeline.api.options import Table as Table
 
 EXIT_SOME_FAILED, EXIT_BAD_INPUT, EXIT_REGRESSION = 1, 2, 3
 
 log = logging.getLogger("npupipe")
 
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-    markdown = "markdown"
-
-
-LakeOption = Annotated[Path, typer.Option("--lake", metavar="DIR", help="The folder of Parquet tables.")]
-FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the table.")]
-OutputOption = Annotated[
+Lake = Annotated[Path, typer.Option("--lake", metavar="DIR", help="The folder of Parquet tables.")]
+Format = Annotated[
+    Literal["table", "csv", "json", "markdown"],
+    typer.Option("--format", case_sensitive=False, help="How to print the table."),
+]
+Output = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="FILE", help="Write the whole table to a .csv or .parquet file."),
 ]
 
 
-def prints(function: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """The command takes the options of the API `function`, calls it, and gives the result to the decorated printer.
+def command_of(function: Callable[..., Any], printer: Callable[..., None]) -> Callable[..., None]:
+    """A command that takes the options of an API function, calls it, and gives the result to `printer`.
 
     The printer's docstring is the help. After the result, its parameters with a default are more options,
     and the others get the value of the function's option of that name.
     """
     compute = inspect.unwrap(function)  # Typer has checked the values already.
     theirs = {name: p for name, p in inspect.signature(compute).parameters.items() if p.kind != p.VAR_KEYWORD}
+    _, *wanted = inspect.signature(printer).parameters.values()
+    added = {p.name: p.replace(kind=p.KEYWORD_ONLY) for p in wanted if p.default is not p.empty}
 
-    def decorate(printer: Callable[..., None]) -> Callable[..., None]:
-        _, *wanted = inspect.signature(printer).parameters.values()
-        added = {p.name: p.replace(kind=p.KEYWORD_ONLY) for p in wanted if p.default is not p.empty}
+    def run(**values: Any) -> None:
+        if "output" in added and values["output"]:
+            from pipeline.report.output import check_output
 
-        def run(**values: Any) -> None:
-            if "output" in added and values["output"]:
-                from pipeline.report.output import check_output
+            check_output(values["output"])
+        printer(compute(**{name: values[name] for name in theirs}), **{p.name: values[p.name] for p in wanted})
 
-                check_output(values["output"])
-            printer(compute(**{name: values[name] for name in theirs}), **{p.name: values[p.name] for p in wanted})
-
-        parameters = [_for_typer(parameter) for name, parameter in theirs.items() if name not in added]
-        vars(run)["__signature__"] = inspect.Signature([*parameters, *added.values()])
-        run.__name__, run.__doc__ = printer.__name__, printer.__doc__
-        return run
-
-    return decorate
+    parameters = [_for_typer(parameter) for name, parameter in theirs.items() if name not in added]
+    vars(run).update(__signature__=inspect.Signature([*parameters, *added.values()]))
+    run.__doc__ = printer.__doc__
+    return run
 
 
 def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:

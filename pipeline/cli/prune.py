@@ -1,9 +1,8 @@
-import logging
 from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import DEFAULT_LAKE, LakeOption
+from pipeline.cli import options
 
 
 def prune(
@@ -12,7 +11,7 @@ def prune(
     name: Annotated[list[str] | None, typer.Option("--name", help="Prune this sweep; may be repeated.")] = None,
     whole: Annotated[bool, typer.Option("--whole", help="Delete the summaries too: the sweep is gone.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be freed.")] = False,
-    lake: LakeOption = DEFAULT_LAKE,
+    lake: options.Lake = options.DEFAULT_LAKE,
 ) -> None:
     """Drop the events and bubbles of old sweeps, and keep their summaries.
 
@@ -32,4 +31,4 @@ def prune(
     for sweep, size in freed.items():
         print(f"{sweep}: {verb} {what}, {decimal(size)}")
     if not freed:
-        logging.getLogger("npupipe").info("Nothing to prune.")
+        options.log.info("Nothing to prune.")

@@ -1,13 +1,7 @@
-from typing import Any
-
-from pipeline.api import recommend as api
 from pipeline.cli import options
 
 
-@options.prints(api.recommend)
-def recommend(
-    plans: Any, format: options.FormatOption = options.Format.table, output: options.OutputOption = None
-) -> None:
+def recommend(plans: options.Table, format: options.Format = "table", output: options.Output = None) -> None:
     """The fastest plan for each case, from the model alone.
 
     \b

@@ -1,10 +1,9 @@
-import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import DEFAULT_LAKE, LakeOption
+from pipeline.cli import options
 
 
 def report(
@@ -13,7 +12,7 @@ def report(
         str | None,
         typer.Option(metavar="NAME", help="The sweep to compare with. Default: the last complete one like it."),
     ] = None,
-    lake: LakeOption = DEFAULT_LAKE,
+    lake: options.Lake = options.DEFAULT_LAKE,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The page.")] = Path("report.html"),
 ) -> None:
     """One HTML file about a sweep, which works offline.
@@ -25,7 +24,6 @@ def report(
     from pipeline.report.html.page import write_report
 
     data = write_report(lake, name, baseline, output)
-    log = logging.getLogger("npupipe")
     if data.shortfall:
-        log.warning("warning: %s; the report says so.", data.shortfall)
-    log.info("Wrote the report on %r to %s", data.sweep["sweep"], output)
+        options.log.warning("warning: %s; the report says so.", data.shortfall)
+    options.log.info("Wrote the report on %r to %s", data.sweep["sweep"], output)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import DEFAULT_LAKE, Format, FormatOption, LakeOption, OutputOption
+from pipeline.cli import options
 from pipeline.errors import InputError
 
 
@@ -22,9 +22,9 @@ def sql(
     ] = None,
     saved: Annotated[bool, typer.Option("--list", help="List the saved queries.")] = False,
     show: Annotated[bool, typer.Option("--show", help="Print the query's text instead of running it.")] = False,
-    lake: LakeOption = DEFAULT_LAKE,
-    format: FormatOption = Format.table,
-    output: OutputOption = None,
+    lake: options.Lake = options.DEFAULT_LAKE,
+    format: options.Format = "table",
+    output: options.Output = None,
 ) -> None:
     """Ask the lake anything in SQL. `npupipe tables` describes the tables.
 

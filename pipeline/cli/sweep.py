@@ -1,13 +1,9 @@
 from typing import Any
 
-from pipeline.api import sweep as api
 from pipeline.cli import options
 
 
-@options.prints(api.sweep)
-def sweep(
-    result: Any, dry_run: bool, format: options.FormatOption = options.Format.table, output: options.OutputOption = None
-) -> None:
+def sweep(result: Any, dry_run: bool, format: options.Format = "table", output: options.Output = None) -> None:
     """Simulate each case's best plans and the stock operator's, analyse them, and recommend one.
 
     Options win over the sweep file. Running a command again does only what is missing or failed.

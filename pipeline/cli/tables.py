@@ -1,18 +1,17 @@
-import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import DEFAULT_LAKE, Format, FormatOption, OutputOption
+from pipeline.cli import options
 
 
 def tables(
     name: Annotated[str | None, typer.Argument(help="A table. Default: list them all.")] = None,
-    format: FormatOption = Format.table,
-    output: OutputOption = None,
+    format: options.Format = "table",
+    output: options.Output = None,
     # Every lake has the same tables. The option is taken so that scripts can pass it to every command alike.
-    lake: Annotated[Path, typer.Option("--lake", hidden=True)] = DEFAULT_LAKE,
+    lake: Annotated[Path, typer.Option("--lake", hidden=True)] = options.DEFAULT_LAKE,
 ) -> None:
     """The lake's tables, and each column's type, unit and meaning.
 
@@ -27,5 +26,5 @@ def tables(
         emit(list_tables(), format, output)
         return
     table = find_table(name)
-    logging.getLogger("npupipe").info("One row of %s is %s.", table.name, table.grain)
+    options.log.info("One row of %s is %s.", table.name, table.grain)
     emit(list_columns(table), format, output)

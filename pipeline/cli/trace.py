@@ -16,7 +16,7 @@ def trace(
         str | None, typer.Option(metavar="N", help="The sweep to look in. Default: the newest that has the run.")
     ] = None,
     cores: Annotated[str, typer.Option(metavar="LIST", help="The cores to write, such as 0-2,5.")] = "all",
-    lake: options.LakeOption = options.DEFAULT_LAKE,
+    lake: options.Lake = options.DEFAULT_LAKE,
 ) -> None:
     """Writes a run's events and bubbles as a Chrome trace, for Perfetto.
 

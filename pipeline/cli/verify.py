@@ -1,13 +1,7 @@
-from typing import Any
-
-from pipeline.api import verify as api
 from pipeline.cli import options
 
 
-@options.prints(api.verify)
-def verify(
-    plans: Any, format: options.FormatOption = options.Format.table, output: options.OutputOption = None
-) -> None:
+def verify(plans: options.Table, format: options.Format = "table", output: options.Output = None) -> None:
     """Replays plans on numbers and checks the result: your own, or else the recommended ones.
 
     \b

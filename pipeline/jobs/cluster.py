@@ -11,12 +11,11 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pipeline import __version__
 from pipeline.errors import InputError
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Task = Callable[[Any], Any]
 
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 3600  # A job queue may take long to start the first worker.
@@ -48,51 +48,31 @@ _LOCAL_CONFIG = {
 log = logging.getLogger("npupipe")
 
 
-@dataclass(frozen=True)
-class TaskFailure:
-    """What `Cluster.map` gives for an item whose task raised, or killed every worker that tried it."""
+class TaskFailure(NamedTuple):
+    """What the map gives for an item whose task raised, or killed every worker that tried it."""
 
     error: str
 
 
-class Cluster:
-    def __init__(self, client: "Client", version: str | None) -> None:
-        self._client, self._version = client, version
+_DIED = TaskFailure("every worker that tried it died: a crash, or out of memory")
 
-    def map(
-        self,
-        function: Callable[[Item], Result],
-        items: Sequence[Item],
-        label: str,
-        weight: Callable[[Item], float] = lambda _: 1,
-        limit: int | None = None,
-    ) -> Iterator[tuple[Item, Result | TaskFailure]]:
-        """Yields each item with its result as it ends, with at most `limit` in flight.
 
-        A task must be safe to run twice. An OSError, such as a full disk, is no item's fault, so it stops the map.
-        """
-        from distributed import KilledWorker
+class Cluster(NamedTuple):
+    client: "Client"
+    version: str | None  # Of the code, where workers may run another.
 
-        with progress_bar(label, sum(map(weight, items))) as advance:
-            blamed = []
-            for item, result in self._bounded(function, items, limit):
-                if isinstance(result, KilledWorker):
-                    blamed.append(item)
-                else:
-                    advance(weight(item))
-                    yield item, result
-            # Dask blames every task that was queued on a dead worker, so each of them is tried alone.
-            for item, result in self._bounded(function, blamed, 1):
-                advance(weight(item))
-                died = isinstance(result, KilledWorker)
-                yield (
-                    item,
-                    TaskFailure("every worker that tried it died: a crash, or out of memory") if died else result,
-                )
+    def map(self, function: Task, items: Sequence[Item], limit: int | None = None) -> Iterator[tuple[Item, Any]]:
+        """Yields each item with its result as it ends, and runs at most `limit` at once. Jobs use `map_isolating`."""
+        blamed = []
+        for item, result in self._bounded(function, items, limit):
+            if result is _DIED:
+                blamed.append(item)
+            else:
+                yield item, result
+        # Dask blames every task that was queued on a dead worker, so each of them is tried alone.
+        yield from self._bounded(function, blamed, 1)
 
-    def _bounded(
-        self, function: Callable[[Item], Any], items: Sequence[Item], limit: int | None
-    ) -> Iterator[tuple[Item, Any]]:
+    def _bounded(self, function: Task, items: Sequence[Item], limit: int | None) -> Iterator[tuple[Item, Any]]:
         from distributed import KilledWorker
 
         waiting = list(reversed(items))
@@ -101,23 +81,22 @@ class Cluster:
         try:
             while waiting or running:
                 # One spare task hides the round trip; more would queue behind a long one at the end.
-                room = limit or sum(self._client.nthreads().values()) + 1
+                room = limit or sum(self.client.nthreads().values()) + 1
                 while waiting and len(running) < room:
                     item = waiting.pop()
-                    future = self._client.submit(
-                        partial(attempt, function, item, self._version), key=f"npupipe-{uuid.uuid4().hex}"
-                    )
+                    task = partial(attempt, function, item, self.version)
+                    future = self.client.submit(task, key=f"npupipe-{uuid.uuid4().hex}")
                     running[future] = item
                     future.add_done_callback(ended.put)
                 try:
                     future = ended.get(timeout=5)
                 except Empty:
-                    self._client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)  # All may have gone for good.
+                    self.client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)  # All may have gone for good.
                     continue  # More may have joined.
                 try:
                     result = future.result()
-                except KilledWorker as death:
-                    result = death
+                except KilledWorker:
+                    result = _DIED
                 except CancelledError:
                     raise ConnectionError("lost the connection to the Dask scheduler") from None
                 future.release()
@@ -139,17 +118,20 @@ def map_isolating(
 ) -> Iterator[tuple[Item, Result | TaskFailure]]:
     """An item that fails is split and its pieces are run, so a failure is given only for one that cannot be split.
 
+    A task must be safe to run twice. An OSError, such as a full disk, is no item's fault, so it stops the map.
     `undo` removes what a failed item has stored, since a worker may die just after its commit.
     """
     while items:
         retries: list[Item] = []
-        for item, result in cluster.map(function, items, label, weight, limit):
-            if isinstance(result, TaskFailure):
-                undo(item)
-                if len(pieces := split(item)) > 1:
-                    retries += pieces
-                    continue
-            yield item, result
+        with progress_bar(label, sum(map(weight, items))) as advance:
+            for item, result in cluster.map(function, items, limit):
+                advance(weight(item))
+                if isinstance(result, TaskFailure):
+                    undo(item)
+                    if len(pieces := split(item)) > 1:
+                        retries += pieces
+                        continue
+                yield item, result
         items, label = retries, "Isolating failed cases"
 
 
@@ -199,7 +181,7 @@ def check_options(workers: int | None, scheduler: str | None) -> None:
 
 @contextmanager
 def open_cluster(
-    workers: int | None, scheduler: str | None, lake: Path, preload: Sequence[str] = (), tasks: int | None = None
+    workers: int | None, scheduler: str | None, lake: Path, preload: Sequence[str] = (), tasks: int = sys.maxsize
 ) -> Iterator[Cluster]:
     """A local cluster of at most `tasks` workers that have imported `preload`, or the user's own once it is checked."""
     check_options(workers, scheduler)
@@ -214,7 +196,7 @@ def open_cluster(
             stack.callback(setattr, main, "__spec__", main.__spec__)
             main.__spec__ = ModuleSpec("__main__", None)
             start_early(*preload)
-            client = stack.enter_context(_local_client(workers, tasks))
+            client = stack.enter_context(_local_client(min(worker_count(workers), tasks)))
         yield Cluster(client, _code_version() if scheduler else None)
 
 
@@ -225,16 +207,15 @@ def worker_count(workers: int | None, scheduler: str | None = None) -> int:
 
 
 @contextmanager
-def _local_client(workers: int | None, tasks: int | None) -> Iterator["Client"]:
+def _local_client(count: int) -> Iterator["Client"]:
     import dask
     from distributed import Client, LocalCluster
 
-    count = worker_count(workers)
     with (
         tempfile.TemporaryDirectory(prefix="npupipe-") as scratch,
         dask.config.set(_LOCAL_CONFIG | {"temporary-directory": scratch}),
         LocalCluster(
-            n_workers=min(count, tasks or count),
+            n_workers=count,
             threads_per_worker=1,
             processes=True,
             host=_LOOPBACK,

@@ -20,7 +20,7 @@ def test_an_error_or_a_crash_fails_only_its_own_item(cluster):
             os._exit(1)
         return 12 // number
 
-    results = dict(cluster.map(task, range(5), "test"))
+    results = dict(cluster.map(task, range(5)))
     assert "died" in results.pop(2).error
     assert results == {0: TaskFailure("ZeroDivisionError: integer division or modulo by zero"), 1: 12, 3: 4, 4: 3}
 
@@ -31,7 +31,7 @@ def test_no_more_than_the_limit_is_in_flight(cluster):
         time.sleep(0.02)
         return started, time.monotonic()
 
-    spans = sorted(span for _, span in cluster.map(task, range(4), "test", limit=1))
+    spans = sorted(span for _, span in cluster.map(task, range(4), limit=1))
     assert all(spans[index][1] <= spans[index + 1][0] for index in range(3))
 
 
@@ -40,7 +40,7 @@ def test_a_full_disk_stops_the_map(cluster):
         raise OSError(28, "No space left on device")
 
     with pytest.raises(OSError, match="No space"):
-        list(cluster.map(task, range(9), "test"))
+        list(cluster.map(task, range(9)))
 
 
 def test_a_worker_must_see_the_drivers_file_in_the_lake(tmp_path):

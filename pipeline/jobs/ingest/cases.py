@@ -4,9 +4,10 @@ import logging
 import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -14,8 +15,8 @@ from pipeline.bmm.cases import CASES
 from pipeline.bmm.tables import results
 from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
-from pipeline.hardware.devices import Device
 from pipeline.hardware.machine import Machine
+from pipeline.jobs.ingest.task import Item
 from pipeline.jobs.sweep.candidates import case_keys
 from pipeline.readers.cases.read import has_plan, read_cases
 from pipeline.readers.discovery import Launch
@@ -26,15 +27,13 @@ _FOLDER_NAMES = ("folder", "path", "dir", "directory", "rundir", "origin", "trac
 log = logging.getLogger("npupipe")
 
 
-class KnownCase(NamedTuple):
-    device: Device
-    result: dict[str, object]  # The case, its plan and the model's timing.
-
-
-def match_cases(
-    path: Path | GivenTable, launches: Sequence[Launch], device: str | None, machine_for: Callable[[str], Machine]
-) -> dict[Path, KnownCase]:
-    """By the launch's origin. A row names a folder in its `folder` column, or else by its case_id."""
+def add_cases(
+    items: list[Item], path: Path | GivenTable, device: str | None, machine_for: Callable[[str], Machine]
+) -> None:
+    """A row names a launch's folder in its `folder` column, or else by its case_id."""
+    if not items:
+        raise InputError(f"--cases {path}: it gives simulator output its cases, and none was found")
+    launches = [item.launch for item in items]
     table = read_cases(path)
     column = next((name for name in table.column_names if name_key(name) in _FOLDER_NAMES), "case_id")
     cells = [str(cell or "").strip().replace("\\", "/") for cell in table[column].to_pylist()]
@@ -44,9 +43,7 @@ def match_cases(
     if len(rows) < len(launches):
         unmatched = [launch.origin for launch in launches if launch.origin not in rows]
         log.warning("%s: no case for %d of the launches, such as %s", path, len(unmatched), unmatched[0])
-    known = {}
-    machines: dict[str, Machine] = {}
-    planned = has_plan(table)
+    known, planned, machine_for = {}, has_plan(table), cache(machine_for)
     for row in sorted(set(rows.values())):
         case = table.slice(row, 1)
         sku = device or (case["device"][0].as_py() if "device" in case.column_names else None)
@@ -54,9 +51,11 @@ def match_cases(
             raise InputError(
                 f"{path}: case {case['case_id'][0]} does not name its chip; add a device column, or --device"
             )
-        machine = machines[sku] = machines.get(sku) or machine_for(sku)
-        known[row] = KnownCase(machine.device, _result(case, bool(planned[row]), machine))
-    return {origin: known[row] for origin, row in rows.items()}
+        known[row] = machine_for(sku).device, _result(case, bool(planned[row]), machine_for(sku))
+    for item in items:
+        if item.launch.origin in rows:
+            chip, item.result = known[rows[item.launch.origin]]
+            item.options = replace(item.options, device=chip)
 
 
 def _result(case: pa.Table, is_planned: bool, machine: Machine) -> dict[str, object]:

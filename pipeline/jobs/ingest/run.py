@@ -2,8 +2,8 @@
 
 import os
 import uuid
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,6 @@ import pyarrow as pa
 
 from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
-from pipeline.hardware.devices import load_device
-from pipeline.hardware.machine import Machine
 from pipeline.jobs.cluster import Cluster, TaskFailure, describe, map_isolating, open_cluster, worker_count
 from pipeline.jobs.ingest.history import History, StoredRun
 from pipeline.jobs.ingest.task import Destination, Item, LaunchBatch, ingest_batch, stage_trace, text_bytes
@@ -22,7 +20,7 @@ from pipeline.lake import layout
 from pipeline.lake.store import Tables, commit_batch, delete_batches, read_batch, write_sweep_tables, writing
 from pipeline.lake.sweeps import begin_sweep, expand_name, finish_sweep, read_sweep
 from pipeline.lake.tables.runs import RUNS
-from pipeline.readers.discovery import Launch, find_inputs
+from pipeline.readers.discovery import find_inputs
 from pipeline.readers.timings.measurements import read_measurements
 from pipeline.readers.traces.launch import short_hash
 from pipeline.readers.traces.options import ReadOptions
@@ -30,17 +28,6 @@ from pipeline.readers.traces.source_lines import require_symbolizer
 
 BATCH_BYTES = 1 << 30  # Of trace text.
 SHARED_BYTES = 32 << 20  # Less than this is not worth another worker.
-
-
-@dataclass(frozen=True)
-class IngestRequest:
-    paths: Sequence[Path | GivenTable]
-    machine_for: Callable[[str], Machine]  # Only --cases needs the model.
-    name: str | None = None
-    device: str | None = None
-    cases: Path | GivenTable | None = None
-    options: ReadOptions = field(default_factory=ReadOptions)
-    replace: bool = False
 
 
 @dataclass
@@ -55,44 +42,29 @@ class Ingest:
     replace: bool
 
 
-def prepare_ingest(request: IngestRequest) -> Ingest:
-    options = replace(request.options, device=load_device(request.device) if request.device else None)
+def prepare_ingest(
+    sources: Sequence[Path | GivenTable], name: str | None, device: str | None, options: ReadOptions, replace: bool
+) -> Ingest:
     if options.elf:
         require_symbolizer(options.elf)
-    paths = [path for path in request.paths if isinstance(path, Path)]
-    given = [path.table for path in request.paths if isinstance(path, GivenTable)]
+    paths = [source for source in sources if isinstance(source, Path)]
+    given = [source.table for source in sources if isinstance(source, GivenTable)]
     tables: list[Path | GivenTable] = [GivenTable(f"table-{number}", table) for number, table in enumerate(given, 1)]
     launches, files = find_inputs(paths) if paths else ([], [])
     timings: dict[Path, Tables] = {}
     errors = []
     for source in [*files, *tables]:
         try:
-            timings[Path(str(source))] = read_measurements(source, request.device)
+            timings[Path(str(source))] = read_measurements(source, device)
         except InputError as error:
             errors.append(describe(error))
     if not timings and not launches:
         raise InputError(errors[0] if errors else "give a file, a folder or a table to ingest")
     places = [path.resolve() for path in paths]
     top = Path(os.path.commonpath(places or [Path()]))
-    name = request.name or (top.name if top.is_dir() else top.name.removesuffix(".gz").rpartition(".")[0]) or "ingest"
-    items = _items(request, launches, options)
-    return Ingest(expand_name(name), ", ".join(map(str, [*places, *tables])), items, timings, errors, request.replace)
-
-
-def _items(request: IngestRequest, launches: list[Launch], options: ReadOptions) -> list[Item]:
-    if request.cases is None:
-        return [Item(launch, options) for launch in launches]
-    if not launches:
-        raise InputError(f"--cases {request.cases}: it gives simulator output its cases, and none was found")
-    from pipeline.jobs.ingest.cases import match_cases  # Loads the model, which nothing else here needs.
-
-    known = match_cases(request.cases, launches, request.device, request.machine_for)
-    return [
-        Item(launch, replace(options, device=case.device), case.result)
-        if (case := known.get(launch.origin))
-        else Item(launch, options)
-        for launch in launches
-    ]
+    name = name or (top.name if top.is_dir() else top.name.removesuffix(".gz").rpartition(".")[0]) or "ingest"
+    items = [Item(launch, options) for launch in launches]
+    return Ingest(expand_name(name), ", ".join(map(str, [*places, *tables])), items, timings, errors, replace)
 
 
 def run_ingest(job: Ingest, lake: Path, workers: int | None, scheduler: str | None) -> int:
@@ -165,16 +137,16 @@ def _missing_timings(job: Ingest, lake: Path) -> dict[Path, Tables]:
 
 
 def _run_items(cluster: Cluster, destination: Destination, items: list[Item], workers: int, is_local: bool) -> None:
+    lake, sweep, staging = destination
+
     def record(run: dict[str, Any]) -> None:
         tables = {"runs": pa.Table.from_pylist([run], RUNS.arrow)}
-        commit_batch(
-            destination.lake, destination.sweep, f"{run['status']}-{run['run_id']}", tables, destination.staging
-        )
+        commit_batch(lake, sweep, f"{run['status']}-{run['run_id']}", tables, staging)
 
     sizes = {item.launch.origin: text_bytes(item.launch.files) + 1 for item in items}
     share = sum(sizes.values()) / workers
     large = [item for item in items if sizes[item.launch.origin] > 1.5 * share and len(item.launch.traces) > 1]
-    errors = _share_reading(cluster, destination.staging, large)
+    errors = _share_reading(cluster, staging, large)
     for item in large:
         if item.launch.origin in errors:
             record(item.unread_run("failed", errors[item.launch.origin]))
@@ -189,7 +161,7 @@ def _run_items(cluster: Cluster, destination: Destination, items: list[Item], wo
         "Ingesting",
         weight=lambda batch: len(batch.items),
         split=lambda batch: [LaunchBatch(uuid.uuid4().hex[:16], [item], threads) for item in batch.items],
-        undo=lambda batch: delete_batches(destination.lake, destination.sweep, [batch.name]),
+        undo=lambda batch: delete_batches(lake, sweep, [batch.name]),
     ):
         for run in [batch.items[0].unread_run("failed", result.error)] if isinstance(result, TaskFailure) else result:
             record(run)

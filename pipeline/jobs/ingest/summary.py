@@ -12,6 +12,7 @@ from pipeline.lake.connection import connect
 from pipeline.readers.traces.sites import LOSSES
 
 _MOST_NOTES = 10  # Of one kind.
+_NO_BASE, _WRONG_BASE = "the load base is unknown; give --elf-base", "check --elf-base, and build with -g"
 _TABLES = ("runs", "run_metrics", "run_plans", "diagnoses", "ingest_accounting", "source_lines")
 _RUNS = """
     SELECT origin, run_id, status, case_id, event_count AS events, total_us, total_ticks, t_total AS model_us,
@@ -20,7 +21,7 @@ _RUNS = """
     LEFT JOIN (SELECT run_id, bound, bubble_density FROM run_metrics) USING (run_id)
     LEFT JOIN (SELECT run_id, t_total FROM run_plans) USING (run_id)
     LEFT JOIN (SELECT run_id, title FROM diagnoses WHERE rank = 1) USING (run_id)
-    WHERE origin IN (SELECT origin FROM wanted)
+    WHERE origin IN (SELECT unnest($origins::VARCHAR[]))
     ORDER BY origin, run_id
 """
 _LOSSES = """
@@ -35,9 +36,8 @@ class IngestSummary:
     def __init__(self, job: Ingest, lake: Path, unchanged: int) -> None:
         self.name, self._job = job.name, job
         self._connection = connect(lake, [job.name], _TABLES)
-        origins = pa.array([str(item.launch.origin) for item in job.items], pa.string())
-        self._connection.register("wanted", pa.table({"origin": origins}))
-        self.runs = self._connection.sql(_RUNS).to_arrow_table()
+        self._options = {str(item.launch.origin): item.options for item in job.items}
+        self.runs = self._connection.sql(_RUNS, params={"origins": list(self._options)}).to_arrow_table()
         self._connection.register("shown", self.runs)
         self.failures = self.runs["status"].to_pylist().count("failed") + len(job.table_errors)
         self.inputs, self.notes, self.account = self._inputs(), list(self._notes()), self._account(lake, unchanged)
@@ -67,7 +67,6 @@ class IngestSummary:
     def _notes(self) -> Iterator[str]:
         runs = self.runs.to_pylist()
         losses = self._connection.sql(_LOSSES, params={"losses": [loss.value for loss in LOSSES]}).to_arrow_table()
-        stated = {str(item.launch.origin): item.options for item in self._job.items}
         kinds = [
             [f"failed: {error}" for error in self._job.table_errors],
             *(
@@ -88,17 +87,12 @@ class IngestSummary:
                 f"{run['origin']}: its own clock of {run['clock_mhz']:g} MHz is used, not the device's {clock:g}"
                 for run in runs
                 if run["clock_mhz"]
-                and (clock := stated[run["origin"]].stated_clock_mhz) not in (None, run["clock_mhz"])
+                and (clock := self._options[run["origin"]].stated_clock_mhz) not in (None, run["clock_mhz"])
             ],
             [
-                f"{origin}: no source lines: "
-                + (
-                    "the load base is unknown; give --elf-base"
-                    if stated[origin].elf_base is None
-                    else "check --elf-base, and build with -g"
-                )
+                f"{origin}: no source lines: {_NO_BASE if self._options[origin].elf_base is None else _WRONG_BASE}"
                 for origin in self._connection.sql(_WITHOUT_LINES).to_arrow_table()["origin"].to_pylist()
-                if stated[origin].elf
+                if self._options[origin].elf
             ],
             [
                 f"{path}: rows " + ", ".join(f"{row['reason']}: {row['row_count']:,}" for row in accounting)

@@ -1,31 +1,20 @@
 """What `calibrate` prints."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.calibration.calibrate import Calibration
 from pipeline.report.output import emit
-
-Tables = Mapping[str, pa.Table]  # The calibration tables of one data set.
 
 _WORST, _FLIPS, _GROUPS = 5, 5, 12
 _SHAPE = ("batch", "m", "n", "k", "dtype")
-_FIGURES = ("assumed", "value", "low", "high", "theory")
-_FIT_COLUMNS = (
-    "parameter",
-    "method",
-    "assumed",
-    "value",
-    "low",
-    "high",
-    "samples",
-    "verdict",
-    "theory",
-    "theory_verdict",
-)
+_ESTIMATE = ("assumed", "value", "low", "high")
+_FIGURES = (*_ESTIMATE, "theory")
+_FIT_COLUMNS = ("parameter", "method", *_ESTIMATE, "samples", "verdict", "theory", "theory_verdict", "reason")
 _EMBEDDED = (
     "These runs come from the embedded simulator, so the fit only tests the method. It says nothing about a chip."
 )
@@ -38,21 +27,20 @@ def emit_fits(fits: pa.Table, format: str) -> None:
     emit(fits, format)
 
 
-def emit_calibration(title: str, tables: Tables, assumptions: str, compared_cases: int, format: str) -> None:
+def emit_calibration(result: Calibration, assumptions: str, format: str) -> None:
     def section(heading: str, table: pa.Table, columns: Sequence[str]) -> None:
         if len(table):
             print(f"\n{'### ' * (format == 'markdown')}{heading}\n")
             emit(table, format, columns=[name for name in columns if any(table[name].to_pylist())])
 
+    tables, compared_cases = result.tables, result.compared_cases
     fits = tables["calibration_fits"]
-    print(f"{'## ' * (format == 'markdown')}{title}")
+    print(f"{'## ' * (format == 'markdown')}{result.dataset.title}")
     embedded = fits["source"][0].as_py() == "embedded"
     if embedded:
         print(_EMBEDDED)
     fitted = fits.filter(pc.field("status") == "fitted")
-    section(
-        f"Fitted, with 95% intervals; assumed is {assumptions}", _with_short_figures(fitted), (*_FIT_COLUMNS, "reason")
-    )
+    section(f"Fitted, with 95% intervals; assumed is {assumptions}", _with_short_figures(fitted), _FIT_COLUMNS)
     if not len(fitted):
         print("\nThe data determines no parameter.")
     # Our own simulator cannot refute or confirm a claim about a chip.
@@ -60,10 +48,8 @@ def emit_calibration(title: str, tables: Tables, assumptions: str, compared_case
         print(f"\n{line}")
 
     undetermined = fits.filter(pc.field("status") == "undetermined")
-    touched = undetermined.filter(pc.field("samples") > 0)
-    section(
-        "Undetermined, and left as assumed", _with_short_figures(touched), ("parameter", "method", "assumed", "reason")
-    )
+    touched = _with_short_figures(undetermined.filter(pc.field("samples") > 0))
+    section("Undetermined, and left as assumed", touched, ("parameter", "method", "assumed", "reason"))
     if untouched := _by_group(undetermined.filter(pc.field("samples") == 0)["parameter"].to_pylist()):
         print(f"\nAlso undetermined, since nothing in the data depends on them: {untouched}.")
 
@@ -71,7 +57,7 @@ def emit_calibration(title: str, tables: Tables, assumptions: str, compared_case
     worst = residuals.take(pc.sort_indices(pc.negate(pc.abs(residuals["error_pct"])))[:_WORST])
     section(
         "Mean absolute error in percent; held_out is cross-validated",
-        _telling_groups(tables["calibration_errors"]),
+        _useful_groups(tables["calibration_errors"]),
         ("grouping", "name", "kernels", "before_pct", "fitted_pct", "held_out_pct", "held_out_p90_pct"),
     )
     section(
@@ -121,7 +107,7 @@ def _by_group(names: list[str]) -> str:
     return ", ".join(f"{group} ({' '.join(dtypes)})" if dtypes else group for group, dtypes in groups.items())
 
 
-def _telling_groups(errors: pa.Table) -> pa.Table:
+def _useful_groups(errors: pa.Table) -> pa.Table:
     """Leaves out a grouping with one group, which repeats the first row, and all but the first groups of a long one."""
     groupings = errors["grouping"].to_pylist()
     wanted = [

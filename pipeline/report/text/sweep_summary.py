@@ -24,9 +24,8 @@ _BATCH_ROWS = 16_384
 
 def results_folder(given: Path | None, sweep: str) -> Path:
     """Refuses, before any work, a folder that cannot be made."""
-    folder = given or Path("results") / re.sub(
-        r"^\.|[^\w.-]", lambda match: quote(match[0], "").replace(".", "%2E"), sweep
-    )
+    safe_name = re.sub(r"^\.|[^\w.-]", lambda match: quote(match[0], "").replace(".", "%2E"), sweep)
+    folder = given or Path("results") / safe_name
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"cannot write results to {folder}: {nearest} is a file; give another --out")
@@ -45,8 +44,7 @@ class SweepSummary:
             order[name] = listing[name] if is_number else pa.nulls(listing.num_rows, pa.float64())
         self._connection.register("listing", pa.table(order))
         self.outcomes = self._query("outcomes").read_all()  # A row for each status of a run.
-        self._outcomes = {row["status"]: row for row in self.outcomes.to_pylist()}
-        self.has_failures = "failed" in self._outcomes
+        self.has_failures = "failed" in self.outcomes["status"].to_pylist()
         self.account = ""
 
     @cached_property
@@ -78,14 +76,14 @@ class SweepSummary:
         cases = self._cases
         earlier = f", {cases - cases_run:,} of them already in the lake" if cases_run < cases else ""
         lines = [f"Sweep {self.name!r}: {_counted(cases, 'case')}{earlier}, in {seconds:.1f} s."]
-        ok = self._outcomes.get("ok")
-        if ok:
+        outcomes = {row["status"]: row for row in self.outcomes.to_pylist()}
+        if ok := outcomes.get("ok"):
             lines.append(
                 f"  simulated  {_counted(ok['runs'], 'run')} of {_counted(ok['cases'], 'case')}; "
                 f"{_counted(ok['stored_events'], 'event')} of {_counted(ok['stored_runs'], 'run')} stored and analysed"
             )
         for status in ("skipped", "failed"):
-            row, text = self._outcomes.get(status), "none"
+            row, text = outcomes.get(status), "none"
             if row:
                 text = f"{_counted(row['runs'], 'run')} of {_counted(row['cases'], 'case')}, "
                 text += f"such as {row['first_case']!r}: {row['first_error']}"
