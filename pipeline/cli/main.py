@@ -5,6 +5,7 @@ Where the package has a function of that name too, that one computes and the one
 
 import logging
 import sys
+from collections.abc import Collection
 from importlib import import_module
 from typing import Annotated
 
@@ -20,13 +21,6 @@ COMMANDS = {
     "Read the lake": ("compare", "report", "trace", "sql", "tables", "prune"),
 }
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for panel, names in COMMANDS.items():
-    for name in names:
-        function = getattr(import_module(f"pipeline.cli.{name}"), name)
-        function = command_of(getattr(pipeline, name), function) if name in pipeline.__all__ else function
-        app.command(name, rich_help_panel=panel)(function)
-
 
 def _print_version(wanted: bool) -> None:
     if wanted:
@@ -34,18 +28,31 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Model, simulate, diagnose and calibrate batched matmul on Ascend NPUs."""
 
 
+def make_app(words: Collection[str]) -> typer.Typer:
+    """Only the commands among `words` get their options, which keeps the start quick."""
+    app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    for panel, names in COMMANDS.items():
+        for name in names:
+            function = getattr(import_module(f"pipeline.cli.{name}"), name)
+            register = app.command(name, help=function.__doc__, rich_help_panel=panel)
+            if name not in words:
+                register(lambda: None)
+            else:
+                register(command_of(getattr(pipeline, name), function) if name in pipeline.__all__ else function)
+    return app
+
+
 def main(arguments: list[str] | None = None) -> None:
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="npupipe")
+        make_app(sys.argv if arguments is None else arguments)(arguments, prog_name="npupipe")
     except (InputError, OSError) as error:
         log.error("error: %s", " ".join(str(error).splitlines()))
         sys.exit(EXIT_BAD_INPUT)

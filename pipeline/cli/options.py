@@ -31,7 +31,7 @@ Output = Annotated[
 def command_of(function: Callable[..., Any], printer: Callable[..., None]) -> Callable[..., None]:
     """A command that takes the options of an API function, calls it, and gives the result to `printer`.
 
-    The printer's docstring is the help. After the result, its parameters with a default are more options,
+    After the result, the printer's parameters with a default are more options,
     and the others get the value of the function's option of that name.
     """
     compute = inspect.unwrap(function)  # Typer has checked the values already.
@@ -48,7 +48,6 @@ def command_of(function: Callable[..., Any], printer: Callable[..., None]) -> Ca
 
     parameters = [_for_typer(parameter) for name, parameter in theirs.items() if name not in added]
     vars(run).update(__signature__=inspect.Signature([*parameters, *added.values()]))
-    run.__doc__ = printer.__doc__
     return run
 
 

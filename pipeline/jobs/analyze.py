@@ -31,7 +31,8 @@ def analyze_sweep(
         raise InputError(f"the events of {sweep!r} were pruned; sweep or ingest it again under another name")
     rows = []
     with writing(lake, sweep) as staging:
-        batches = [batch for batch in layout.committed_batches(lake, sweep) if _has_inputs(lake, sweep, batch)]
+        stored = {batch for table in ("events", "vendor_summaries") for batch in layout.file_stems(lake, table, sweep)}
+        batches = [batch for batch in layout.committed_batches(lake, sweep) if batch in stored]
         if not batches:
             raise InputError(f"{sweep!r} has no stored events or summaries to analyse")
         task = partial(_analyze_batch, lake, sweep, staging, thresholds, _recorded_devices(lake, sweep))
@@ -42,10 +43,6 @@ def analyze_sweep(
                     result = {"runs": 0, "events": 0, "error": result.error}
                 rows.append({"sweep": sweep, "batch": batch} | result)
     return pa.Table.from_pylist(rows).sort_by("batch")
-
-
-def _has_inputs(lake: Path, sweep: str, batch: str) -> bool:
-    return any(layout.batch_file(lake, table, sweep, batch).exists() for table in ("events", "vendor_summaries"))
 
 
 def _recorded_devices(lake: Path, sweep: str) -> list[Device]:

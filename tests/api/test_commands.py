@@ -13,11 +13,12 @@ import typer
 
 import pipeline
 from pipeline import InputError
-from pipeline.cli.main import app
+from pipeline.cli.main import COMMANDS as PANELS
+from pipeline.cli.main import make_app
 from tests.jobs.in_process import sweep_in_process
 from tests.report.nights import run, write_night
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(make_app([name for names in PANELS.values() for name in names])).commands
 # They only show, export or delete what is there. Any other command, a new one too, must have its function.
 WITHOUT_FUNCTION = {"devices", "report", "trace", "sql", "tables", "prune"}
 FUNCTIONS = sorted(COMMANDS.keys() - WITHOUT_FUNCTION)
@@ -65,7 +66,11 @@ def test_recommended_plans_go_on_to_evaluate_and_verify():
 
 def test_shapes_may_be_several_and_set_is_overrides():
     plans = pipeline.recommend(shape=[(1, 16, 32, 64), "2,8,8,8"], bias=True, set={"t_cmd_ns": 50})
-    assert plans.select(["batch", "k", "has_bias"]).to_pydict() == {"batch": [1, 2], "k": [64, 8], "has_bias": [1, 1]}
+    assert plans.select(["batch_a", "k", "has_bias"]).to_pydict() == {
+        "batch_a": [1, 2],
+        "k": [64, 8],
+        "has_bias": [1, 1],
+    }
     assert plans == pipeline.recommend(shape=["1,16,32,64", "2,8,8,8"], has_bias=True, overrides=["t_cmd_ns=50"])
 
 
@@ -74,9 +79,8 @@ def test_a_profile_in_a_table_needs_its_chip():
     row |= {"Input Data Types": "FLOAT16;FLOAT16", "Output Shapes": "2,64,64", "Output Data Types": "FLOAT16"}
     with pytest.raises(InputError, match="does not name its chip"):
         pipeline.recommend([row])
-    assert pipeline.recommend([row], device="910B2").select([*CASE, "measured_us"]).to_pylist() == [
-        CASE | {"measured_us": 9.0}
-    ]
+    plans = pipeline.recommend([row], device="910B2")
+    assert plans.select(["k", "measured_us"]).to_pylist() == [{"k": 128, "measured_us": 9.0}]
 
 
 def test_a_sweeps_picks_outlive_its_replacement(monkeypatch):

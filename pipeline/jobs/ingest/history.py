@@ -38,8 +38,8 @@ class History:
         return {run for place in places for run in self._by_place.get(str(place), ())}
 
     def forget(self, runs: set[StoredRun], staging: Path) -> None:
+        run_ids = pa.array([run.run_id for run in runs], pa.string())
         for batch in {run.batch for run in runs}:
-            run_ids = pa.array([run.run_id for run in runs], pa.string())
             tables = {"runs": self._without(batch, "runs", run_ids)}
             if not tables["runs"].num_rows:
                 delete_batches(self._lake, self._sweep, [batch])

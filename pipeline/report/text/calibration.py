@@ -44,8 +44,8 @@ def emit_calibration(result: Calibration, assumptions: str, format: str) -> None
     if not len(fitted):
         print("\nThe data determines no parameter.")
     # Our own simulator cannot refute or confirm a claim about a chip.
-    for line in [] if embedded else _verdicts_on_theory(fitted.to_pylist()):
-        print(f"\n{line}")
+    if not embedded:
+        _print_verdicts_on_theory(fitted.to_pylist())
 
     undetermined = fits.filter(pc.field("status") == "undetermined")
     touched = _with_short_figures(undetermined.filter(pc.field("samples") > 0))
@@ -87,16 +87,15 @@ def _with_short_figures(fits: pa.Table) -> pa.Table:
     return pa.table({name: texts.get(name, fits[name]) for name in fits.column_names})
 
 
-def _verdicts_on_theory(fitted: list[dict[str, Any]]) -> list[str]:
-    lines = []
+def _print_verdicts_on_theory(fitted: list[dict[str, Any]]) -> None:
     for verdict, verb in (("refuted", "refutes"), ("confirmed", "confirms")):
         claims = [
             f"{row['parameter']} = {_figure(row['theory'])} (fitted {_figure(row['value'])})"
             for row in fitted
             if row["theory_verdict"] == verdict
         ]
-        lines += [f"The data {verb} theory's {', '.join(claims)}."] * bool(claims)
-    return lines
+        if claims:
+            print(f"\nThe data {verb} theory's {', '.join(claims)}.")
 
 
 def _by_group(names: list[str]) -> str:
