@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import math
 import os
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -78,7 +77,7 @@ def _converted(name: str, value: Any, declared: Any, option: Option) -> Any:
         return Path(value).expanduser() if kind is Path else os.fspath(value)
     if GivenTable in kinds:
         return _given_table(name, value)
-    low, high = option.min or 0, option.max or math.inf
+    low, high = option.min or 0, option.max or float("inf")
     if kind in (int, float) and isinstance(value, Integral if kind is int else Real) and low <= kind(value) <= high:
         return kind(value)
     if kind is bool and not isinstance(value, Iterable) and value in (True, False):

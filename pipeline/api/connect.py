@@ -1,5 +1,4 @@
 from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
 
 import duckdb
@@ -8,7 +7,7 @@ from pipeline.lake import connection
 from pipeline.lake.sweeps import resolve_name
 
 
-def connect(lake: str | PathLike[str] = "lake", sweeps: str | Iterable[str] | None = None) -> duckdb.DuckDBPyConnection:
+def connect(lake: str | Path = "lake", sweeps: str | Iterable[str] | None = None) -> duckdb.DuckDBPyConnection:
     """A DuckDB connection with a view of every table, over the runs that are committed by now.
 
     `sweeps` narrows the views to one name or several; latest and previous are names too.
