@@ -17,12 +17,12 @@ SCALAR_OPS = ("ADD", "ADD_IMM", "CMP_IMM", "MOV_XD_IMM", "LD_XD_XN", "ST_XD_XN_I
 # The cluster's workers are not this process's children, so the task runs here to have its CPU time and memory measured.
 ONE_TASK = """
 import pathlib, sys, time
-from pipeline.jobs.ingest.task import Batch, Destination, Item, ingest_batch
+from pipeline.jobs.ingest.task import LaunchBatch, Destination, Item, ingest_batch
 from pipeline.readers.discovery import find_inputs
 from pipeline.readers.traces.options import ReadOptions
 items = [Item(launch, ReadOptions()) for launch in find_inputs([pathlib.Path("in")]).launches]
 started = time.process_time()
-assert not ingest_batch(Destination(pathlib.Path("lake"), "bench", None), Batch("only", items))
+assert not ingest_batch(Destination(pathlib.Path("lake"), "bench", None), LaunchBatch("only", items))
 print(time.process_time() - started)
 """
 
