@@ -50,6 +50,5 @@ class Steps:
         return Template(sql).safe_substitute(self.constants)
 
     def _execute(self, sql: str) -> duckdb.DuckDBPyRelation:
-        [statement] = self.connection.extract_statements(sql)
-        values = {name: self.values[name] for name in statement.named_parameters}
-        return self.connection.sql(statement, params=values or None)
+        names = self.connection.extract_statements(sql)[0].named_parameters if "$" in sql else ()  # Parsing is slow.
+        return self.connection.sql(sql, params={name: self.values[name] for name in names} or None)
