@@ -34,14 +34,14 @@ class Steps:
             *earlier, (name, query) = ((PurePosixPath(path).name, self.sql(path)) for path in chain)
             if earlier:
                 query = f"WITH {', '.join(f'{table} AS ({sql})' for table, sql in earlier)} FROM ({query})"
-            self._execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
+            self.connection.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}", self._bound(query))
 
     def rows(self, step: str) -> pa.Table:
         self.build(step)
         return self.connection.table(PurePosixPath(step).name).to_arrow_table()
 
     def select(self, query: str) -> pa.Table:
-        return self._execute(query).to_arrow_table()
+        return self.connection.sql(query, params=self._bound(query)).to_arrow_table()
 
     def sql(self, step: str) -> str:
         return self.fill(read_sql(f"{step}.sql"))
@@ -49,6 +49,6 @@ class Steps:
     def fill(self, sql: str) -> str:
         return Template(sql).safe_substitute(self.constants)
 
-    def _execute(self, sql: str) -> duckdb.DuckDBPyRelation:
+    def _bound(self, sql: str) -> dict[str, object] | None:
         names = self.connection.extract_statements(sql)[0].named_parameters if "$" in sql else ()  # Parsing is slow.
-        return self.connection.sql(sql, params={name: self.values[name] for name in names} or None)
+        return {name: self.values[name] for name in names} or None
