@@ -32,6 +32,8 @@ class Plan:
     swizzle_w: int
     bypass_a: bool  # Loads of A do not allocate in L2.
     bypass_b: bool
+    apart_a: bool  # A load of A takes one MTE2 command for each of its matrices.
+    apart_b: bool
     direct_out: bool  # The output goes to GM and does not stay in L2.
     spread_tail: bool  # The last round's batches are shared evenly among the cores.
     tail_m_main: int  # The last round's tiles are cut into pieces this large; 0 leaves them whole.

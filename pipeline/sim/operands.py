@@ -31,6 +31,7 @@ class Operand:
     fractal: bool
     into_ub: bool  # A vector core loads it: in one contiguous run, and at full GM efficiency.
     bypass: bool
+    apart: bool  # Each matrix of a load has a command of its own.
     # L2 tracks the operand in blocks, which are the size of a whole load.
     block_matrices: int
     block_extent: int
@@ -58,6 +59,8 @@ def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> Non
     operand.pitch = operand.depth if operand.k_contiguous else operand.extent
     operand.into_ub = plan.branch == SPECIAL
     operand.bypass = (role == A and plan.bypass_a) or (role == B and plan.bypass_b)
+    operand.apart = (role == A and plan.apart_a) or (role == B and plan.apart_b)
+    operand.apart &= not operand.into_ub
 
     extent, depth = plan.single_core_m if role == A else plan.single_core_n, plan.single_core_k
     if role != BIAS and plan.branch != SPECIAL:
@@ -127,6 +130,12 @@ def load_size(operand: Operand, box: Box, instruction: Instruction) -> tuple[flo
     matrices, _, extent, _, depth = load_window(operand, box, instruction)
     rows = matrices * _rows(operand, extent, depth)
     return matrices * extent * depth * DTYPE_BYTES[operand.element_type], 1 if operand.into_ub else rows
+
+
+@jitable
+def load_commands(operand: Operand, box: Box) -> int:
+    """The MTE2 commands that one load instruction stands for."""
+    return box.batches if operand.apart and not operand.shared else 1
 
 
 @jitable

@@ -32,6 +32,7 @@ def outline(plan: Plan, case: Case, branch: int, cores: int, tile_m: int, tile_n
     plan.fixpipe_unitflag = True
     plan.swizzle_w = DEFAULT_SWIZZLE
     plan.fold_batch = plan.bypass_a = plan.bypass_b = plan.direct_out = plan.spread_tail = False
+    plan.apart_a = plan.apart_b = False
     plan.tail_m_main = plan.tail_n_main = 0
 
 

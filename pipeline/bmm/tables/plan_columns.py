@@ -49,6 +49,7 @@ PLAN_COLUMNS = tuple(
         ("l1_stages", _COUNT, "Buffers in L1; in UB for Special"),
         ("l0_stages", _COUNT, "Buffers in L0A and in L0B"),
         ("l0c_stages", _COUNT, "Buffers in L0C"),
+        ("loads_apart", _TEXT, "none, a, b or a+b: operands whose loads take a command for each matrix"),
         ("l2_policy_in", _TEXT, "allocate, non_allocate, or non_allocate_a or non_allocate_b for one operand"),
         ("l2_policy_out", _TEXT, "resident or direct_gm"),
         ("swizzle_w", _COUNT, "Tile rows in a band of the sliding window; 0 is row-major order"),
@@ -69,6 +70,7 @@ PLAN_COLUMNS = tuple(
 # Each tuple is indexed by a code: for RESIDENT, 3 x hold_a + hold_b; for L2_POLICIES_IN, bypass_a + 2 x bypass_b.
 RESIDENT = ("none", "b", "b_full", "a", "a+b", "a+b_full", "a_full", "a_full+b", "a_full+b_full")
 L2_POLICIES_IN = ("allocate", "non_allocate_a", "non_allocate_b", "non_allocate")
+LOADS_APART = ("none", "a", "b", "a+b")  # By apart_a + 2 x apart_b.
 L2_POLICIES_OUT = ("resident", "direct_gm")
 L1_FORMS = ("", "a", "b", "c", "d")
 TAIL_STRATEGIES = ("A0", "A1a", "A1b", "B")
@@ -140,6 +142,7 @@ def plan_values(cases: Records, plans: Records, timings: Records, machine: Machi
         "b_core": np.minimum(batch, timings.full_rounds * plans.b_l1 + in_last_round),
         "l1_form": named(form, L1_FORMS),
         "resident": named(3 * plans.hold_a + plans.hold_b, RESIDENT),
+        "loads_apart": named(plans.apart_a + 2 * plans.apart_b, LOADS_APART),
         "l2_policy_in": named(plans.bypass_a + 2 * plans.bypass_b, L2_POLICIES_IN),
         "l2_policy_out": named(plans.direct_out, L2_POLICIES_OUT),
         "workspace_bytes": timings.workspace_bytes.astype(np.int64),

@@ -72,6 +72,8 @@ def plan_records(table: pa.Table, cases: Records, machine: Machine) -> Records:
     plans["branch"] = _codes(table, "branch", BRANCHES)
     policy = _codes(table, "l2_policy_in", plan_columns.L2_POLICIES_IN).clip(0)
     plans["bypass_a"], plans["bypass_b"] = policy & 1, policy >> 1
+    apart = _codes(table, "loads_apart", plan_columns.LOADS_APART).clip(0)
+    plans["apart_a"], plans["apart_b"] = apart & 1, apart >> 1
     plans["direct_out"] = _codes(table, "l2_policy_out", plan_columns.L2_POLICIES_OUT) == 1
     compiled_if(len(plans) > MANY_PLANS, _complete_all)(machine.chips, cases, plans, hints)
     return plans

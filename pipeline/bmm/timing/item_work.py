@@ -82,11 +82,11 @@ def cube_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
 
     nominal = nest.group if stacked > 1 else 1
     a = _operand_loads(
-        chip, layout_of(case, nest, True), plan.hold_a, copies_a, rows, k, down, across, chunks,
+        chip, layout_of(case, nest, True), plan.hold_a, plan.apart_a, copies_a, rows, k, down, across, chunks,
         nominal, nest.tile_m if plan.hold_a == STREAMED else nest.region_m, chunk_k,
     )  # fmt: skip
     b = _operand_loads(
-        chip, layout_of(case, nest, False), plan.hold_b, copies_b, columns, k, across, down, chunks,
+        chip, layout_of(case, nest, False), plan.hold_b, plan.apart_b, copies_b, columns, k, across, down, chunks,
         nominal, nest.tile_n if plan.hold_b == STREAMED else nest.region_n, chunk_k,
     )  # fmt: skip
     mmads = float(products) * down * across * steps
@@ -130,8 +130,8 @@ def _rows(layout: Layout, extent: int, k: int) -> float:
 
 @jitable
 def _operand_loads(
-    chip: Chip, layout: Layout, hold: int, copies: int, extent: int, k: int, tiles: int, passes: int, chunks: int,
-    block_matrices: int, block_extent: int, chunk_k: int,
+    chip: Chip, layout: Layout, hold: int, apart: bool, copies: int, extent: int, k: int, tiles: int, passes: int,
+    chunks: int, block_matrices: int, block_extent: int, chunk_k: int,
 ) -> Loads:  # fmt: skip
     """`extent` is cut into `tiles`; a streamed operand is loaded again in each of `passes`."""
     if hold == PER_CORE:
@@ -141,16 +141,16 @@ def _operand_loads(
     efficiency = costs.block_efficiency(
         chip, block_matrices * block_extent * block_k * element, block_matrices * block_rows
     )
-    size = float(copies) * extent * k * element
+    size, commands = float(copies) * extent * k * element, float(copies if apart else 1)
     if hold == PER_ITEM:
-        return Loads(1.0, copies * _rows(layout, extent, k), size, efficiency)
+        return Loads(commands, copies * _rows(layout, extent, k), size, efficiency)
     if layout.fractal:
         rows = _rows(layout, extent, k) * (tiles if layout.k_contiguous else chunks)
     elif block_rows == 1:
         rows = float(tiles) * chunks
     else:
         rows = float(extent) * chunks if layout.k_contiguous else float(k) * tiles
-    return Loads(float(tiles) * passes * chunks, copies * rows * passes, size * passes, efficiency)
+    return Loads(commands * tiles * passes * chunks, copies * rows * passes, size * passes, efficiency)
 
 
 @jitable

@@ -30,6 +30,7 @@ class Lane:
     not_before: float  # With the unit flag, FIXP cannot end before this.
     byte_count: float  # Of the transfer.
     rows: int
+    commands: int
     done: int
     log_start: int
     log_end: int

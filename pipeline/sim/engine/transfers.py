@@ -12,7 +12,7 @@ from pipeline.sim.engine import l2
 from pipeline.sim.engine.bandwidth import GM, L2_READS, L2_WRITES, catch_up, join
 from pipeline.sim.engine.pipes import retire, set_flags
 from pipeline.sim.engine.state import Flags, Lane, Totals
-from pipeline.sim.operands import load_size, result_bytes
+from pipeline.sim.operands import load_commands, load_size, result_bytes
 from pipeline.sim.places import ACTION_AT, OPERAND_AT
 from pipeline.sim.program import SUBCORES_PER_CORE, Box, Instruction, widened
 
@@ -29,6 +29,7 @@ def begin_transfer(
     if ACTION_AT[place] == places.READ:
         operand = operands[OPERAND_AT[place]]
         lane.byte_count, lane.rows = load_size(operand, box, instruction)
+        lane.commands = load_commands(operand, box)
         efficiency = 1.0
         if not operand.into_ub:
             efficiency = costs.block_efficiency(chip, operand.efficiency_bytes, operand.efficiency_rows)
@@ -37,7 +38,7 @@ def begin_transfer(
         else:
             l2.read(cache, blocks, operand, box, instruction, efficiency)
     else:
-        lane.byte_count, lane.rows = result_bytes(case, box, place), box.slices
+        lane.byte_count, lane.rows, lane.commands = result_bytes(case, box, place), box.slices, 1
     if ACTION_AT[place] <= places.READ_SLICES:
         pool = L2_READS
         totals.gm_read_bytes += cache.missed
@@ -70,7 +71,7 @@ def end_transfer(
     elif action == places.WRITE_UB:
         duration = costs.store_ticks(chip, lane.byte_count, rate)
     else:
-        duration = costs.load_ticks(chip, 1, lane.rows, lane.byte_count, rate)
+        duration = costs.load_ticks(chip, lane.commands, lane.rows, lane.byte_count, rate)
     lane.ended = max(lane.began + duration, lane.not_before, now)
     retire(flags, lane, instruction, following, log)
 
