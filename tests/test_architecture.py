@@ -1,6 +1,7 @@
 """Imports point down."""
 
 import ast
+import re
 from pathlib import Path
 
 import pipeline
@@ -44,3 +45,13 @@ def test_every_package_is_in_the_wheel():
     listed = (PACKAGE.parent / "pyproject.toml").read_text(encoding="utf-8")
     packages = [".".join(path.parent.relative_to(PACKAGE.parent).parts) for path in PACKAGE.rglob("__init__.py")]
     assert [package for package in packages if f'"{package}",' not in listed] == []
+
+
+def test_files_are_written_through_the_guard():
+    """Only the lake and the jobs, which write inside it, and temporary files do without `replacing`."""
+    writes = re.compile(r"""\.write_(text|bytes)\(|open\((\w+, )?["'][wa]|shutil\.(copy|move|rmtree)|\.unlink\(""")
+    sources = {path.relative_to(PACKAGE): path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")}
+    writers = [
+        path for path, text in sources.items() if writes.search(text) and not re.search("replacing|tempfile", text)
+    ]
+    assert [path for path in writers if path.parts[0] not in ("lake", "jobs", "jit.py")] == []

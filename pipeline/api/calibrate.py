@@ -60,7 +60,9 @@ def calibrate(
     datasets = find_datasets(lake, name or [], device, source, variant)
     written = the_one_to_write(datasets) if output else None
     machines = [options.machine_from(device or dataset.device, params, overrides) for dataset in datasets]
-    folder = results_folder(out, datasets[0].sweeps[-1])
+    folder = results_folder(
+        out, datasets[0].sweeps[-1], (f"calibration_{table}.csv" for table in Calibrated._fields[:5])
+    )
     results = []
     for dataset, machine in zip(datasets, machines, strict=True):
         results.append(fitting.calibrate(lake, dataset, machine, folds, fixed, method if dataset == written else None))

@@ -12,6 +12,7 @@ from types import UnionType
 from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from pipeline.errors import InputError
+from pipeline.file_guard import guarded
 from pipeline.given_table import GivenTable
 
 Result = TypeVar("Result")
@@ -47,7 +48,8 @@ def command(function: Callable[..., Result]) -> Callable[..., Result]:
                 given.arguments[name] = _converted(name, value, *declared)
         environment = os.environ.copy()
         try:
-            result = function(*given.args, **given.kwargs)
+            with guarded(given.arguments):
+                result = function(*given.args, **given.kwargs)
         finally:  # A job limits the threads of numeric libraries, which must not slow the caller's own work.
             for name in os.environ.keys() - environment.keys():
                 del os.environ[name]

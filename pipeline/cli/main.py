@@ -5,15 +5,17 @@ Where the package has a function of that name too, that one computes and the one
 
 import logging
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import wraps
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import pipeline
 from pipeline.cli.options import EXIT_BAD_INPUT, command_of, log
 from pipeline.errors import InputError
+from pipeline.file_guard import guarded
 
 COMMANDS = {
     "Model": ("recommend", "evaluate", "verify", "devices"),
@@ -44,8 +46,18 @@ def make_app(words: Collection[str]) -> typer.Typer:
             if name not in words:
                 register(lambda: None)
             else:
-                register(command_of(getattr(pipeline, name), function) if name in pipeline.__all__ else function)
+                run = command_of(getattr(pipeline, name), function) if name in pipeline.__all__ else function
+                register(_guarding(run))
     return app
+
+
+def _guarding(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**values: Any) -> None:
+        with guarded(values):
+            command(**values)
+
+    return run
 
 
 def main(arguments: list[str] | None = None) -> None:

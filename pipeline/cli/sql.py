@@ -7,6 +7,7 @@ import typer
 
 from pipeline.cli import options
 from pipeline.errors import InputError
+from pipeline.file_guard import reads
 
 
 def sql(
@@ -55,6 +56,7 @@ def sql(
     for name, path in parse_assignments("--table", table or []).items():
         from pipeline.readers.sheets.own_table import read_own_table
 
+        reads(Path(path).expanduser())
         own_tables[name] = read_own_table(Path(path).expanduser())
     try:
         with run_query(lake, found, parse_assignments("--param", param or []), own_tables) as rows:

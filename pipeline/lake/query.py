@@ -1,6 +1,8 @@
 """Runs a user's SQL over the lake, with bound parameters, and streams the last statement's rows."""
 
+import glob
 import logging
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from pipeline.errors import InputError, did_you_mean
+from pipeline.file_guard import reads
 from pipeline.lake.connection import connect, new_connection
 from pipeline.lake.layout import FORMAT_FILE, require_lake
 from pipeline.lake.saved_queries import Query
@@ -20,6 +23,8 @@ _BATCH_ROWS = 65_536
 _SWEEP_PARAMETERS = {"sweep": "latest", "latest": "latest", "previous": "previous"}
 # With one of these words a query can reach a table that it does not name.
 _CATALOG = re.compile(r"show|describe|pragma\w*|export|query(_table)?|information_schema|(duckdb|pg|sqlite)_\w+")
+# A text is sought from each quote, since one in a comment would turn the rest inside out.
+_NAMES = (r"(?<!')'(?=((?:[^'\n]|''){1,4096})')", r'"(?=([^"\n]{1,4096})")', r"[\w.]+")
 _INTEGER = r"-?(0|[1-9]\d{0,17})"
 
 log = logging.getLogger("npupipe")
@@ -44,6 +49,7 @@ def run_query(
 ) -> Iterator[pa.RecordBatchReader | None]:
     """Yields the rows, or None if the last statement has none. An error while they are read is explained too."""
     words = set(re.findall(r"\w+", query.text.lower()))
+    reads(*_named_files(query, parameters))
     if clash := TABLES.keys() & own_tables.keys():
         raise InputError(f"--table {min(clash)}: the lake has a table of that name; choose another")
     # Views cost time in a large lake, and a query on files alone needs no lake.
@@ -66,6 +72,15 @@ def run_query(
             rows = connection.sql(statement, params=bound or None)
         has_rows = rows is not None and duckdb.ExpectedResultType.QUERY_RESULT in statement.expected_result_type
         yield rows.to_arrow_reader(_BATCH_ROWS) if has_rows else None
+
+
+def _named_files(query: Query, parameters: Mapping[str, str]) -> Iterator[str]:
+    """DuckDB opens files itself, so any text or name in the query that ends like a table file counts as an input."""
+    names = (name for pattern in _NAMES for name in re.findall(pattern, query.text))
+    for name in {*names, *query.defaults.values(), *parameters.values()}:
+        if name.lower().endswith((".csv", ".parquet", ".xlsx")):
+            path = os.path.expanduser(name.replace("''", "'"))  # noqa: PTH111 - Path raises on an unknown user
+            yield from (path, *glob.glob(path, recursive=True))  # noqa: PTH207 - the pattern may be absolute
 
 
 def _values(

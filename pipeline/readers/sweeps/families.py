@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.errors import InputError, did_you_mean
+from pipeline.file_guard import reads
 from pipeline.readers.cases.fields import names_of
 from pipeline.readers.cases.read import FIELDS, is_profile, read_cases, sheet_cases
 from pipeline.readers.cases.rules import MAX_CASES, case_flops
@@ -53,6 +54,7 @@ class Expansion:
             raise InputError(f"{self.origin}, {field}: copies {self.copies[field]}, which has no values of its own")
         if family.samples is None and any(axis.is_logarithmic for axis in self.axes.values()):
             raise InputError(f"{self.origin}: a log range says how to draw samples, so it needs samples = N")
+        reads(*filter(None, [self.file]))
         listed = read_cases(self.file) if self.file else None
         self.is_profile = listed is not None and is_profile(listed)
         self.rows = None if listed is None else self._file_rows(listed)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from pipeline.bmm.cases import CASES
 from pipeline.errors import InputError, did_you_mean
+from pipeline.file_guard import reads
 from pipeline.given_table import GivenTable
 from pipeline.hardware.devices import load_device
 from pipeline.hardware.parameters import NAMED_SETS, checked_values
@@ -108,6 +109,7 @@ def _located(settings: ProgramSettings, folder: Path) -> ProgramSettings:
         "program": folder / settings.program.expanduser(),
         "files": [folder / file.expanduser() for file in settings.files],
     }
+    reads(paths["program"], *paths["files"])
     if settings.tool and "/" in settings.tool:
         paths["tool"] = str(folder / Path(settings.tool).expanduser())
     return settings.model_copy(update=paths)

@@ -1,7 +1,7 @@
 """What a finished sweep hands to its user: CSV files, short tables and an account of its runs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.errors import InputError
+from pipeline.file_guard import will_write
 from pipeline.lake.connection import connect
 from pipeline.report.output import emit, write_table
 from pipeline.report.text.plans import plan_outline
@@ -18,17 +19,19 @@ from pipeline.resources import read_sql
 
 PICKS_FILE = "result_recommend.csv"
 RUN_TABLES = ("run_metrics", "bubble_summary", "periodicity")
+RESULT_FILES = (PICKS_FILE, *(f"{table}.csv" for table in RUN_TABLES))
 SHOWN_ROWS = 15
 _BATCH_ROWS = 16_384
 
 
-def results_folder(given: Path | None, sweep: str) -> Path:
-    """Refuses, before any work, a folder that cannot be made."""
+def results_folder(given: Path | None, sweep: str, files: Iterable[str] = RESULT_FILES) -> Path:
+    """Refuses, before any work, a folder that cannot be made, or where one of `files` is an input."""
     safe_name = re.sub(r"^\.|[^\w.-]", lambda match: quote(match[0], "").replace(".", "%2E"), sweep)
     folder = given or Path("results") / safe_name
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"cannot write results to {folder}: {nearest} is a file; give another --out")
+    will_write(*(folder / name for name in files))
     return folder
 
 
@@ -90,8 +93,7 @@ class SweepSummary:
             lines.append(f"  {status:<9}  {text}")
         if self.has_failures:
             lines.append("             The runs table has every error. The same command tries these cases again.")
-        files = ", ".join((PICKS_FILE, *(f"{table}.csv" for table in RUN_TABLES)))
-        lines += [f"  tables     {folder}: {files}", f"  lake       {self._lake}"]
+        lines += [f"  tables     {folder}: {', '.join(RESULT_FILES)}", f"  lake       {self._lake}"]
         if ok:
             lines.append(
                 "`npupipe diagnose CASE_ID` says what limits a kernel, and `npupipe report` shows the whole sweep."
