@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.errors import InputError
+from pipeline.readers.board.op_folder import op_tables
 from pipeline.readers.timings.measurements import holds_timings
 from pipeline.readers.traces.chrome.stream import looks_like_trace
 from pipeline.readers.traces.dialects import named_subcore
 from pipeline.readers.traces.summaries import holds_summary
 from pipeline.readers.traces.trace_files import Trace, TraceName, trace_name, traces_from
+from pipeline.unread_files import unread_kind
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 _JSON_SUFFIXES = (".json", ".json.gz")
@@ -32,9 +34,11 @@ class Launch:
     origin: Path
     record: Path | None = None
     traces: list[Trace] = field(default_factory=list)
+    board_tables: list[Path] = field(default_factory=list)  # Of `msprof op` on a chip, which leaves no events.
     summary: Path | None = None
     utilization: Path | None = None
     instruction_tables: list[Path] = field(default_factory=list)
+    given_tables: list[Path] = field(default_factory=list)  # Those of them under the paths that the user gave.
     source_map: Path | None = None
     shares_source_map: bool = False  # With the other launches of its report.
     copies: list[Path] = field(default_factory=list)  # The same events again; never read.
@@ -47,6 +51,7 @@ class Launch:
             *filter(None, single),
             *(path for trace in self.traces for path in trace.paths),
             *self.instruction_tables,
+            *self.board_tables,
         ]
 
 
@@ -68,19 +73,26 @@ def find_inputs(paths: Sequence[Path]) -> Inputs:
     _adopt_report_summaries(launches)
     _add_records(launches, records)
     _add_merged(launches, merged)
+    launches += [Launch(place, board_tables=op_tables(files[0])) for place, files in families.pop("board", {}).items()]
     launches += [Launch(path, summary=path) for path in families.pop("summary", ())]
     launches += [_launch(place, members, named) for places in families.values() for place, members in places.items()]
     _add_source_maps(launches)
+    for launch in launches:
+        launch.given_tables = [table for table in launch.instruction_tables if table in found]
     # A profile's timeline sits beside its kernel table, and is no instruction trace.
     profiled = {path.parent for path in tables}
+    on_board = {launch.origin for launch in launches if launch.board_tables}  # Its trace.json is none either.
+    launches = [launch for launch in launches if launch.board_tables or launch.origin not in on_board]
     launches = [
         launch
         for launch in launches
         if launch.origin in named or not (launch.origin.parent in profiled and _is_timeline(launch.origin))
     ]
     if not launches and not tables:
+        unread = next((f". {path.name} is {kind}" for path in found if (kind := unread_kind(path))), "")
         raise InputError(
             f"{', '.join(map(str, paths))}: found no trace, record database, summary.json, profile or measurement table"
+            + unread.partition("; ")[0]
         )
     return Inputs(sorted(launches, key=lambda launch: launch.origin), sorted(tables))
 
@@ -116,14 +128,14 @@ def _is_timeline(path: Path) -> bool:
 def _role(path: Path, is_named: bool) -> tuple[Path, str] | None:
     """The folder or file that stands for the launch that a file belongs to, and the family of its format."""
     name, stem = path.name.lower(), _stem(path)
+    if is_named and (kind := unread_kind(path)):
+        raise InputError(f"{path}: this is {kind}")
     if name.endswith(".db"):
         is_record = is_named or "record" in (path.parent.name, path.parent.parent.name) or re.match(r"\d{4}_", name)
         return (path, "record") if is_record else None
-    if name.endswith(".npu-rep") and is_named:
-        raise InputError(f"{path}: .npu-rep containers are not read; ingest the run's record or report folder")
+    if op_tables(path):
+        return path.parent, "board"
     if not name.endswith(_JSON_SUFFIXES):
-        if is_named and name.endswith("_exe.csv"):
-            raise InputError(f"{path}: this table has no timeline; ingest the folder that it is in")
         is_table = is_named or (name.endswith(_TABLE_SUFFIXES) and holds_timings(path))
         return (path, "table") if is_table else None
     if stem in _SIDE_FILES:  # Other programs write a summary.json too. A damaged one may be npusim's, and fails as one.

@@ -15,15 +15,16 @@ import pyarrow as pa
 
 from pipeline.errors import InputError
 from pipeline.hardware.devices import Device
-from pipeline.jobs.external.output import accuracy_verdict, last_words, read_output
+from pipeline.jobs.external.output import accuracy_verdict, first_match, last_words, read_output, require_compute
 from pipeline.jobs.external.supervisor import run_supervised
 from pipeline.jobs.external.template import checked_template, filled, names_plan
-from pipeline.jobs.external.tools import TOOLKIT_VARIABLE, TOOLS
+from pipeline.jobs.external.tools import TOOLKIT_VARIABLE, TOOLS, own_options
 from pipeline.lake.tables.runs import RUNS
 from pipeline.readers.sweeps.schema import ProgramSettings
 
 # These decide whether and when a job ends, not its result. Paths count by their content.
 _NOT_IN_VERSION = {"timeout_s", "retries", "max_jobs", "name", "program", "files", "tool"}
+_RUNNER_VERSION = 2  # Raise it when the same job could give another result, so that none is reused.
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,12 @@ class ExternalBackend:
                 problem = f"the program reports a wrong result: {verdict.line}"
                 break
             if problem:
-                problem += last_words(log)
+                problem += last_words(logs)
                 continue
             try:
-                tables = read_output(folder / "output", self.settings.kernel, device, run_id)
+                found = read_output(folder / "output", self.name, self.settings, device, run_id)
+                require_compute(found, fields)
+                tables = found
                 shutil.rmtree(folder / "app")
             except InputError as failure:
                 problem = str(failure)
@@ -88,8 +91,12 @@ class ExternalBackend:
         log.write_text(f"$ {shlex.join(command)}\n", encoding="utf-8")
         if problem := run_supervised(command, app, tool.env | self.settings.env, log, self.settings.timeout_s):
             return f"{self.name} {problem}"
+        if tool.failure_pattern and (line := first_match([log], tool.failure_pattern)):
+            return f"the program failed under {self.name} ({line})"
         if not any(file for pattern in tool.reports for file in output.rglob(pattern)):
-            return f"{self.name} exited with 0 but wrote no report"
+            is_filtered = self.name == "msprof" and self.settings.kernel
+            hint = f" (is a kernel named like {self.settings.kernel!r}, in that letter case?)" if is_filtered else ""
+            return f"{self.name} exited with 0 but wrote no report{hint}"
         return ""
 
 
@@ -115,6 +122,8 @@ def prepare_backend(name: str, settings: ProgramSettings | None, devices: Iterab
         re.compile(settings.accuracy_pattern)
     except re.error as error:
         raise InputError(f"[backend] accuracy_pattern: {error}") from None
+    for option in own_options(settings) & TOOLS[name].false_timing.keys():
+        raise InputError(f"[backend] tool_args: {option} {TOOLS[name].false_timing[option]}")
     for device in devices:
         TOOLS[name].arguments(settings, device, Path(), [""])
     path = Path(tool).absolute()
@@ -124,7 +133,7 @@ def prepare_backend(name: str, settings: ProgramSettings | None, devices: Iterab
 def _version(tool: Path, settings: ProgramSettings) -> str:
     # The tool may be a launcher that stays the same from release to release, so its place and age count too.
     toolkit = (os.environ | settings.env).get(TOOLKIT_VARIABLE)
-    facts = tool.resolve(), tool.stat().st_mtime_ns, toolkit and Path(toolkit).resolve()
+    facts = _RUNNER_VERSION, tool.resolve(), tool.stat().st_mtime_ns, toolkit and Path(toolkit).resolve()
     digest = hashlib.sha256(f"{facts}{settings.model_dump_json(exclude=_NOT_IN_VERSION)}".encode())
     for top in (tool, settings.program, *settings.files):
         for path in sorted(filter(Path.is_file, (top, *top.rglob("*")))):

@@ -11,12 +11,14 @@ from pipeline.lake.tables.registry import TABLES
 from pipeline.readers.sheets.cells import name_key, number_readings
 from pipeline.readers.sheets.sheet import Sheet
 from pipeline.readers.sheets.table_file import read_sheet
+from pipeline.unread_files import naming_mistaken
 
 
 def read_own_table(path: Path) -> pa.Table:
     """A column that the lake also has takes the lake's spelling, so that `Case ID` joins with USING (case_id)."""
     known = {name_key(column.name): column for table in TABLES.values() for column in table.columns}
-    sheet = read_sheet(path, known)
+    with naming_mistaken(path):
+        sheet = read_sheet(path, known)
     columns = {}
     for name, key in sheet.keys.items():
         ours = known.get(key)

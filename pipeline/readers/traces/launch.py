@@ -16,23 +16,27 @@ from pipeline.events import EVENTS, KINDS
 from pipeline.hardware.devices import Device, bundled_devices
 from pipeline.lake.tables.ingested import INGEST_ACCOUNTING, SOURCE_LINES, VENDOR_SUMMARIES
 from pipeline.lake.tables.runs import RUNS
+from pipeline.readers.board.op_folder import read_op_folder
 from pipeline.readers.discovery import Launch
 from pipeline.readers.traces import source_lines
 from pipeline.readers.traces.chrome.read import read_trace
-from pipeline.readers.traces.clock import NPUSIM_MHZ, read_instruction_tables
+from pipeline.readers.traces.clock import NPUSIM_MHZ
 from pipeline.readers.traces.limits import MAX_FILE_BYTES
+from pipeline.readers.traces.msprof.instruction_tables import read_instruction_tables
+from pipeline.readers.traces.msprof.lost_subcores import lost_subcores
 from pipeline.readers.traces.normalize import Part, require_few_enough
 from pipeline.readers.traces.operands import program_counter, whole_number
 from pipeline.readers.traces.options import ReadOptions
 from pipeline.readers.traces.record_db import read_record
-from pipeline.readers.traces.releases import resolve_waits
 from pipeline.readers.traces.sites import Outcome
 from pipeline.readers.traces.summaries import Figure, read_summary, read_utilization
 from pipeline.readers.traces.trace_files import Trace
+from pipeline.readers.traces.waits.releases import resolve_waits
+from pipeline.readers.traces.waits.spans import span_point_waits
 
 Tables = dict[str, pa.Table]
 
-READER_VERSION = 1  # Raise it when the same files give other events, so that they are read again.
+READER_VERSION = 2  # Raise it when the same files give other events, so that they are read again.
 _DEVICE_CODE = 0x900  # The top of an absolute program counter.
 
 
@@ -52,10 +56,10 @@ def read_launch(
     return assemble(launch, parts, settings, launch_id(launch, settings))
 
 
-def launch_id(launch: Launch, options: ReadOptions, *more: object) -> str:
+def launch_id(launch: Launch, options: ReadOptions, *more: object, reader_version: int = READER_VERSION) -> str:
     """A hash of the files' bytes, their place and all else that determines the result."""
     cores = None if options.cores is None else sorted(options.cores)
-    facts = (READER_VERSION, launch.origin, launch.copies, options.device, cores, options.clock_mhz, options.elf_base)
+    facts = (reader_version, launch.origin, launch.copies, options.device, cores, options.clock_mhz, options.elf_base)
     logs = [Path(f"{launch.record}-wal")] if launch.record else []
     files = [(path, _checksum(path)) for path in (*launch.files, *logs, *filter(None, [options.elf]))]
     return short_hash(*facts, *more, *files)
@@ -91,6 +95,8 @@ def read_parts(launch: Launch, traces: Sequence[Trace], options: ReadOptions) ->
 
 
 def assemble(launch: Launch, parts: list[Part], options: ReadOptions, run_id: str) -> Tables:
+    if launch.board_tables:
+        return read_op_folder(launch.board_tables, launch.origin, options, run_id)
     figures: dict[str, Figure] = {}
     for path, read in ((launch.summary, read_summary), (launch.utilization, read_utilization)):
         figures |= read(path) if path else {}
@@ -138,6 +144,7 @@ def _run_tables(
         INGEST_ACCOUNTING: [
             *(row for part in parts for row in part.accounting),
             *({"file": str(path), "events_read": 0, "outcome": why.value, "events": 0} for path, why in unread.items()),
+            *lost_subcores(launch.given_tables, events, run, options),
         ],
         VENDOR_SUMMARIES: [
             {"key": key, "text" if isinstance(figure, str) else "value": figure} for key, figure in figures.items()
@@ -170,7 +177,7 @@ def _events(launch: Launch, parts: list[Part], run_id: str) -> pa.Table:
             raise NothingToReadError(f"{launch.record}: no instructions were recorded, as for a warm-up launch")
         raise InputError(f"{launch.origin}: the trace has no instructions" + (f" (events: {held})" if held else ""))
     require_few_enough(events.num_rows, launch.origin)
-    events = resolve_waits(events)
+    events = span_point_waits(resolve_waits(events))
     identity = pa.DictionaryArray.from_arrays(np.zeros(events.num_rows, np.int32), [run_id])
     return EVENTS.conform(events.append_column("run_id", identity)).unify_dictionaries()
 

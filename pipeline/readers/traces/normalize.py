@@ -25,6 +25,7 @@ _VOCABULARIES |= {"waits_for": PIPES, "waits_for_subcore": SUBCORES}
 _COPY = re.compile(r"MOV|LOAD|FIX|ND_DMA|COPY")
 _ROUTE = re.compile(r"_(OUT|L1|L0C|UB)_TO_(\w+)")
 _IDS_PER_VECTOR_CORE = 16
+_NEVER_BLOCKS = 1  # The mode of a GET_BUF.
 
 
 class Codes(dict[Any, int]):
@@ -143,6 +144,8 @@ def _shared_fields(site: Site, operands: Operands, one_matrix: bool) -> dict[str
         row["pipe"] = operands.producer or site.pipe  # Recorded where it was issued, but it acts on the pipe it names.
     if "INTRA_BLOCK" in op:
         return row | _intra_block_fields(site, operands.sync_id)
+    if site.kind == "wait" and operands.buffer_mode == _NEVER_BLOCKS:
+        return row | {"kind": "sync"}
     if "_BUF" in op:
         known = operands.buffer_id is not None
         return row | {"channel": _channel(site.core, site.subcore, operands.buffer_id or 0) if known else None}

@@ -18,6 +18,7 @@ class Operands(NamedTuple):
     producer: str | None = None  # Of a flag.
     sync_id: int | None = None  # Of a signal between the sub-cores of a core.
     buffer_id: int | None = None
+    buffer_mode: int | None = None
     bytes: int | None = None
     rows: int | None = None
     src_mem: str | None = None
@@ -39,6 +40,7 @@ FIELDS: tuple[str, ...] = (
     "target_pipe",
     "sync_id",
     "buf_id",
+    "buf_mode",
     "processed_bytes",
     "burst_number",
     "src_mem",
@@ -59,6 +61,7 @@ _VOLATILE = (
 _PRODUCER = re.compile(r"(?:^|[,\s])(?<!TRIGGER )(?:PIPE|pipe_type): *(\w+)", re.IGNORECASE)
 _SYNC_ID = re.compile(r"sync_?id: *(\w+)", re.IGNORECASE)
 _BUFFER_ID = re.compile(r"buf(?:fer)?[_ ]?id: *(\w+)", re.IGNORECASE)
+_BUFFER_MODE = re.compile(r"buf(?:fer)?[_ ]?mode: *(\w+)", re.IGNORECASE)
 _SOURCE = re.compile(r"Src: *(\w+)", re.IGNORECASE)
 _DESTINATION = re.compile(r"Dst: *(\w+)", re.IGNORECASE)
 _DTYPE = re.compile(r"dtype: *(BF16|HF32|TF32|HIF8|E\dM\d|[BFSU]\d{1,2})", re.IGNORECASE)
@@ -101,6 +104,7 @@ def from_fields(fields: Mapping[str, Any]) -> Operands:
         producer=pipe_name(fields.get("target_pipe")),
         sync_id=whole_number(fields.get("sync_id")),
         buffer_id=whole_number(fields.get("buf_id")),
+        buffer_mode=whole_number(fields.get("buf_mode")),
         bytes=whole_number(fields.get("processed_bytes"), 1 << 40),
         rows=whole_number(fields.get("burst_number")),
         src_mem=memory_name(fields.get("src_mem")),
@@ -127,6 +131,7 @@ def from_text(op: str, text: str) -> Operands:
         producer=pipe_name(_first(_PRODUCER, text)),
         sync_id=whole_number(_first(_SYNC_ID, text)),
         buffer_id=whole_number(_first(_BUFFER_ID, text)),
+        buffer_mode=whole_number(_first(_BUFFER_MODE, text)),
         src_mem=memory_name(_first(_SOURCE, text)),
         dst_mem=memory_name(_first(_DESTINATION, text)),
         dtype=_dtype(dtype),

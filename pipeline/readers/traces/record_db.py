@@ -42,7 +42,7 @@ _INSTRUCTIONS = "ExecutedInstructions"
 _REQUIRED = ("ExecInstrCoreId", "CoreTypeId", "InstrTypeId", "ExecInstrName", "ExecInstrTickStart", "ExecInstrTickEnd")
 _OPTIONAL = ("SourceInstrAddr", "ExecInstrId", "ExecInstrParams", "ExtendParams")
 _TYPES = dict(enumerate(("SCALAR", "CUBE", "MTE1", "MTE2", "MTE3", "FC", "FIXP"), 1))
-_TYPES |= dict(enumerate(("RVECEX", "RVECLP", "RVECSU", "RVECST", "RVECLD", "PUSHQ"), 50))
+_TYPES |= dict(enumerate(("RVECEX", "RVECLP", "RVECSU", "RVECST", "RVECLD", "PUSHQ"), 50)) | {99: "ALL"}
 # Tables with a row for some instructions, and the operand field that each of their columns fills.
 _DETAILS = {
     "DmaMovProcessedBytes": {"ProcessedBytes": "processed_bytes"},
@@ -50,14 +50,15 @@ _DETAILS = {
     "FixpParams": {"M": "m", "ProcessedBytes": "processed_bytes"},
     "UBBankConflicts": {"ReadConflicts": "read_conflicts", "WriteConflicts": "write_conflicts"},
 }
-# Marks, as rows like those of instructions.
+# Marks, as rows like those of instructions. Tables share column names, so each column names its table.
 _MARKS = {
-    "ICacheEvents": "SELECT CoreId, CoreTypeId, 0, 'ICACHE_MISS', EventTimeTick, EventTimeTick, SourceInstrAddr "
-    "FROM ICacheEvents WHERE upper(HitStatus) IN ('0', 'MISS', 'FALSE')",
-    "ICacheRefillEvents": "SELECT CoreId, CoreTypeId, 0, 'ICACHE_REFILL', EventBeginTick, EventEndTick, NULL "
-    "FROM ICacheRefillEvents",
-    "QueueFullEvents": "SELECT ExecInstrCoreId, CoreTypeId, InstrTypeId, 'QUEUE_FULL', EventBeginTick, EventEndTick, "
-    f"SourceInstrAddr FROM QueueFullEvents JOIN {_INSTRUCTIONS} USING (ExecInstrId)",
+    "ICacheEvents": "SELECT mark.CoreId, mark.CoreTypeId, 0, 'ICACHE_MISS', mark.EventTimeTick, mark.EventTimeTick, "
+    "mark.SourceInstrAddr FROM ICacheEvents AS mark WHERE upper(mark.HitStatus) IN ('0', 'MISS', 'FALSE')",
+    "ICacheRefillEvents": "SELECT mark.CoreId, mark.CoreTypeId, 0, 'ICACHE_REFILL', mark.EventBeginTick, "
+    "mark.EventEndTick, NULL FROM ICacheRefillEvents AS mark",
+    "QueueFullEvents": "SELECT held.ExecInstrCoreId, held.CoreTypeId, held.InstrTypeId, 'QUEUE_FULL', "
+    "mark.EventBeginTick, mark.EventEndTick, held.SourceInstrAddr FROM QueueFullEvents AS mark "
+    f"JOIN {_INSTRUCTIONS} AS held ON held.ExecInstrId = mark.ExecInstrId",
 }
 _Extended = msgspec.defstruct("_Extended", [(name, Scalar, None) for name in FIELDS], frozen=True, gc=False)
 _EXTENDED = msgspec.json.Decoder(_Extended)

@@ -24,6 +24,7 @@ class Outcome(StrEnum):
     BAD_TIME = "missing or negative time"
     NO_PIPE = "unknown pipe"
     NO_SUBCORE = "sub-core not named"
+    NO_TRACE = "sub-core has no trace"
     COPY = "copy of a richer source"
 
 

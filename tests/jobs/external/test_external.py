@@ -83,9 +83,17 @@ def test_values_reach_the_program_as_single_arguments(backend, tmp_path, name):
     ("body", "settings", "message"),
     [
         ("exit 3", {}, "npusim exited with 1: Simulation FAILED, exit 3"),
-        ("exit 3", {"name": "msprof"}, "msprof exited with 1: [ERROR]"),
-        ("true", {"env": {"REPORT": "none"}}, "exited with 0 but wrote no report: auto generate report failed!"),
-        ("true", {"env": {"REPORT": "broken"}}, "trace_core0.json"),
+        ('echo "[ERROR] 7 values differ"; exit 1', {}, "[ERROR] 7 values differ"),
+        ("exit 3", {"name": "msprof"}, "Child process exited with return value 3"),
+        ("kill -SEGV $$", {"name": "msprof"}, "Child process killed by signal 11"),
+        ('echo "[ERROR] Running task failed"', {"name": "msprof"}, "the program failed under msprof"),
+        ("true", {"name": "msprof", "env": {"REPORT": "lost core"}}, "core1.cubecore0 ran and has no trace"),
+        ("true", {"name": "msprof", "kernel": "gemm"}, "is a kernel named like 'gemm'"),
+        ("true", {"name": "msprof", "env": {"KERNELS": "fill cast"}}, "set kernel in [backend]"),
+        ("true", {"kernel": "gemm"}, "no launch is named like gemm"),
+        ("true", {"env": {"KERNELS": "bmm_early"}}, "the kernel left early"),
+        ("true", {"env": {"REPORT": "nothing"}}, "exited with 0 but wrote no report: auto generate report failed!"),
+        ("true", {"env": {"REPORT": "no record", "CORES": "32"}}, "traced only some cores"),
         ("true", {"env": {"KERNELS": "fill cast"}}, "set kernel in [backend]"),
         ('echo "[FAIL] 7 wrong"; echo "[PASS] other"', {}, "wrong result: [FAIL] 7 wrong"),
     ],
@@ -97,10 +105,20 @@ def test_a_failure_gives_its_cause_and_its_log(backend, tmp_path, body, settings
     assert str(tmp_path / "job" / "attempt1.log") in row["error"]
 
 
-@pytest.mark.parametrize(("kernel", "launch"), [(None, 2), ("cast", 3)])
-def test_the_right_launch_of_several_is_read(backend, tmp_path, kernel, launch):
-    row, _ = run(backend(kernel=kernel, env={"KERNELS": "fill MatMul MatMul cast"}), tmp_path)
+@pytest.mark.parametrize("name", ["npusim", "msprof"])
+@pytest.mark.parametrize(
+    ("kernels", "kernel", "launch"),
+    [("fill MatMul MatMul cast", None, 2), ("fill MatMul _Z4cast", "cast", 2), ("mine " * 12, None, 11)],
+)
+def test_the_right_launch_of_several_is_read(backend, tmp_path, name, kernels, kernel, launch):
+    row, _ = run(backend(name=name, kernel=kernel, env={"KERNELS": kernels}), tmp_path)
     assert row["total_ticks"] == 165 * (8 + launch) + 330
+
+
+@pytest.mark.parametrize("env", [{"REPORT": "none"}, {"REPORT": "broken"}, {"KERNELS": "bmm bmm_empty"}])
+def test_a_good_record_counts_although_its_report_failed(backend, tmp_path, env):
+    row, _ = run(backend(env=env), tmp_path)
+    assert (row["status"], row["total_ticks"]) == ("ok", 165 * 8 + 330)
 
 
 def test_a_retry_starts_afresh_and_keeps_both_logs(backend, tmp_path):
@@ -157,6 +175,8 @@ def test_the_version_follows_what_decides_the_result(backend):
         ({"args": "{m.real}"}, "unknown field"),
         ({"args": "{m"}, "a literal brace is written twice"),
         ({"accuracy_pattern": "["}, "accuracy_pattern"),
+        ({"tool_args": ["--pv"]}, "without accurate timing"),
+        ({"name": "msprof", "tool_args": ["--timeout=1"]}, "cuts the kernel short"),
         ({"cores": "0..3"}, "is not a core or a range"),
         ({"env": {"ASCEND_TOOLKIT_HOME": ""}}, "npusim needs ASCEND_TOOLKIT_HOME"),
         ({"device": load_device("910B2")}, "npusim models only"),

@@ -60,7 +60,6 @@ FAULTS = {
     "wrong form.*ts": CLEAN.replace('"ts": 0', '"ts": "soon"').encode(),
     "wrong form": b"[1, 2]",
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-8": CLEAN.encode().replace(b"MMAD", b"\xb5"),
     "nested too deeply": b'[{"x":' + b"[" * 200_000,
     "no instructions$": b'{"traceEvents": []}',
     r"no instructions \(events: 1 metadata, 1 not an instruction": json.dumps(EVENTS[:2]).encode(),

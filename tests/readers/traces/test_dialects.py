@@ -196,10 +196,10 @@ def test_the_side_tables_of_a_record(tmp_path, read):
             CREATE TABLE DmaMovProcessedBytes AS SELECT 0 AS ExecInstrId, 4096 AS ProcessedBytes;
             CREATE TABLE MmadParams AS SELECT 1 AS ExecInstrId, 16 AS M, 32 AS K, 48 AS N, 'bf16' AS MatrixADtype;
             CREATE TABLE UBBankConflicts AS SELECT 2 AS ExecInstrId, 4 AS ReadConflicts, 1 AS WriteConflicts;
-            CREATE TABLE DispatchTime AS SELECT 1 AS ExecInstrId, 12 AS DispatchTimeTick;
-            CREATE TABLE QueueFullEvents AS SELECT 0 AS ExecInstrId, 2 AS EventBeginTick, 9 AS EventEndTick;
-            CREATE TABLE ICacheEvents (CoreId, CoreTypeId, SourceInstrAddr, EventTimeTick, HitStatus);
-            INSERT INTO ICacheEvents VALUES (0, 1, 8, 1, 0), (0, 1, 8, 3, 1), (1, 1, 8, 1, 0);
+            INSERT INTO DispatchTime VALUES (1, 12);
+            INSERT INTO QueueFullEvents VALUES (1, 0, 0, 1, 2, 9);
+            INSERT INTO ICacheEvents (CoreId, CoreTypeId, SourceInstrAddr, EventTimeTick, HitStatus)
+                VALUES (0, 1, 8, 1, 0), (0, 1, 8, 3, 1), (1, 1, 8, 1, 0);
         """)
     tables = read(cores=frozenset({0}))
     events = tables["events"]

@@ -73,6 +73,7 @@ def test_msprof_is_read_once(tmp_path, read):
     writers.write_msprof(tmp_path, ONE_STEP, core=1)
     assert counts(tmp_path) == [2]
     writers.write_msprof_all_cores(tmp_path, ONE_STEP)
+    next(tmp_path.rglob("core1*.csv")).unlink()  # This file of all cores has only core 0.
     assert set(read()["ingest_accounting"]["dialect"].to_pylist()) == {"msprof_all_cores", None}
 
 

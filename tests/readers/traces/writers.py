@@ -5,6 +5,7 @@ import json
 import sqlite3
 from collections import defaultdict
 from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -205,7 +206,7 @@ def write_msprof_all_cores(run, kernel):
             event |= {"id": f"{pid}_{item.link}", "ph": "B"}
             events.append(event | {"ph": "E", "args": {}, "ts": float(np.float32(item.end / CLOCK))})
         events.append(event)
-    write_instruction_table(run / "simulator" / "core0.cubecore0")
+    write_instruction_table(run / "simulator" / pid)
     return write_json(run / "simulator" / "trace.json", events)
 
 
@@ -248,14 +249,11 @@ def write_record(run, kernel, cores=(0,), launch="0000_kernel", info=(), extende
                 )
             )
     with closing(sqlite3.connect(path)) as database, database:
-        database.execute("CREATE TABLE KernelInfo (KernelInfoAttr VARCHAR(20), KernelInfoVal)")
+        database.execute("PRAGMA synchronous = OFF")
+        database.executescript(Path(__file__).with_name("record_schema.sql").read_text())
         facts = {"name": "kernel", "arch": "v100", "frequency_ghz": "1.65"} | dict(info)
         database.executemany("INSERT INTO KernelInfo VALUES (?, ?)", facts.items())
-        database.execute(
-            "CREATE TABLE ExecutedInstructions (ExecInstrId, SourceInstrAddr, ExecInstrTickStart, ExecInstrTickEnd, "
-            "ExecInstrName, ExecInstrParams, InstrTypeId, ExecInstrCoreId, CoreTypeId, ExtendParams)"
-        )
-        database.executemany(f"INSERT INTO ExecutedInstructions VALUES ({', '.join('?' * 10)})", rows)
+        database.executemany(f"INSERT INTO ExecutedInstructions VALUES ({', '.join('?' * 10)}{', NULL' * 6})", rows)
     return path
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.errors import InputError
-from pipeline.readers.traces.chrome.stream import Event, event_batches
+from pipeline.readers.traces.chrome.stream import EPOCH_WRAP, Event, event_batches
 from pipeline.readers.traces.dialects import Dialect, Track, detect
 from pipeline.readers.traces.normalize import UNKNOWN, Codes, require_few_enough
 from pipeline.readers.traces.operands import stable_texts
@@ -55,8 +55,8 @@ class Shape(NamedTuple):
 class TraceColumns:
     """The events of one trace, which may be in several files. Codes index the dictionaries of the same name."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.paths = paths
+    def __init__(self, paths: Sequence[Path], from_epoch: bool = False) -> None:
+        self.paths, self._from_epoch = paths, from_epoch
         self.dialect: Dialect | None = None
         self.shapes, self.pcs, self.texts = Codes(), Codes(), Codes({"": 0})
         self.fields = Codes({(None,) * len(OPERAND_KEYS): 0})
@@ -81,7 +81,7 @@ class TraceColumns:
         self.kept.append(0)
         self.set_aside.append(Counter())
         waiting: list[Event] = []
-        for events in event_batches(path):
+        for events in event_batches(path, self._from_epoch):
             self.events_read[-1] += len(events)
             self.dialect = self.dialect or detect(events)
             if self.dialect:
@@ -166,7 +166,7 @@ class TraceColumns:
         codes = self.pcs.of(map(pc_of, args), len(args), path)
         if len(self.pcs) > known:
             for index in _first_rows(codes, known):
-                stack = json.loads(bytes(args[index].stack).decode(errors="replace"))
+                stack = json.loads(bytes(args[index].stack).decode(errors="replace"), strict=False)
                 frames = [getattr(args[index], dialect.source_key), *(stack if isinstance(stack, list) else [stack])]
                 if source := "\n".join(frame for frame in frames if isinstance(frame, str)):
                     self.sources[pc_of(args[index])] = source
@@ -178,6 +178,19 @@ class TraceColumns:
             return np.zeros(len(texts), np.int32)
         stable = stable_texts(texts)
         return self.texts.of(stable.dictionary.to_pylist(), len(stable.dictionary), path)[stable.indices.to_numpy()]
+
+
+def read_columns(paths: Sequence[Path]) -> TraceColumns:
+    """A trace whose times count from 1970 is read a second time, without their leading digits."""
+    read = TraceColumns(paths)
+    times = read.columns.get("ts", np.empty(0))
+    if 2 * np.count_nonzero(times > 10 * EPOCH_WRAP) <= len(times):
+        return read
+    read = TraceColumns(paths, from_epoch=True)
+    times = read.columns["ts"]
+    if (times > 0.99 * EPOCH_WRAP).any():  # It may span the wrap.
+        times[times < 0.01 * EPOCH_WRAP] += EPOCH_WRAP
+    return read
 
 
 def _first_rows(codes: np.ndarray, lowest: int) -> list[int]:

@@ -7,10 +7,11 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.readers.traces import limits
-from pipeline.readers.traces.chrome.columns import FLOW_PHASES, OPERAND_KEYS, Shape, TraceColumns
+from pipeline.readers.traces.chrome.columns import FLOW_PHASES, OPERAND_KEYS, Shape, TraceColumns, read_columns
 from pipeline.readers.traces.chrome.links import attach_flows, close_pairs
-from pipeline.readers.traces.clock import InstructionTables, are_ticks, npusim_scale
+from pipeline.readers.traces.clock import are_ticks, npusim_scale
 from pipeline.readers.traces.dialects import VECTOR_SIDE, Dialect
+from pipeline.readers.traces.msprof.instruction_tables import InstructionTables
 from pipeline.readers.traces.normalize import (
     OUTCOMES,
     STORED,
@@ -38,7 +39,7 @@ def read_trace(trace: Trace, options: ReadOptions, tables: InstructionTables) ->
         raise InputError(
             f"{trace.paths[0]}: chunk {trace.missing_chunk} of this trace is missing, and with it whole pipes"
         )
-    read = TraceColumns(trace.paths)
+    read = read_columns(trace.paths)
     if read.dialect is None or not any(read.kept):
         return [Part(None, read.dialect.backend if read.dialect else None, _accounting(read, np.empty(0, np.int8)))]
     dialect, columns = read.dialect, read.columns
@@ -152,11 +153,11 @@ def _scale(
     if dialect.time == "npusim_us":
         divisor, clock_mhz = npusim_scale(times)
         return divisor, options.clock_mhz or clock_mhz
-    clock = options.clock_mhz or tables.clock_mhz(options.stated_clock_mhz)
+    clock = options.clock_mhz or tables.clock_mhz(options.device)
     if clock is None:
         raise InputError(
-            f"{trace.paths[0]}: the times are microseconds and the clock is unknown: keep msprof's *_instr_exe.csv "
-            "beside the trace, or give --device SKU or --clock-mhz"
+            f"{trace.paths[0]}: the times are microseconds and the clock is unknown: {tables.why_no_clock}; "
+            "give --device SKU or --clock-mhz"
         )
     return clock, clock
 

@@ -17,6 +17,7 @@ from pipeline.errors import InputError
 from pipeline.readers.traces import limits
 
 BLOCK_BYTES = 1 << 19  # Small enough for a batch's objects to stay in the processor's cache.
+EPOCH_WRAP = 10**11  # Below this a float keeps a hundredth of a tick, even of a time in microseconds.
 
 Scalar = int | float | str | None
 
@@ -70,6 +71,8 @@ _ARRAY_START = re.compile(rb'\s*\[|\s*(\{).*?"traceEvents"\s*:\s*\[', re.DOTALL)
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*(?=\{)")
 _NOT_FINITE = re.compile(rb'(?<=":)( ?)(?:NaN|-?Infinity)(?=\s*[,}])')
 _NULL_ARGS = re.compile(rb'("args"\s*:\s*)null')
+_CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
+_EPOCH_DIGITS = re.compile(rb'("ts"\s*:\s*"?)\d+(\d{%d})(?![\d.]*[eE])' % (len(str(EPOCH_WRAP)) - 1))
 _FAILURES = (OSError, EOFError, zlib.error)
 
 
@@ -87,13 +90,19 @@ def looks_like_trace(path: Path) -> bool:
     return b'"traceEvents"' in head or (b'"ph"' in head and b'"pid"' in head)
 
 
-def event_batches(path: Path) -> Iterator[list[Event]]:
+def event_batches(path: Path, from_epoch: bool = False) -> Iterator[list[Event]]:
+    """Times `from_epoch` come modulo EPOCH_WRAP. Their leading digits go before a float can lose the last ones."""
     try:
-        yield from _batches(path)
+        for text, closing, offset in _pieces(path):
+            yield _decode(path, _EPOCH_DIGITS.sub(_without_epoch, text) if from_epoch else text, closing, offset)
     except _FAILURES as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or f'damaged gzip data: {error}'}") from None
     except RecursionError:
         raise InputError(f"{path}: JSON nested too deeply") from None
+
+
+def _without_epoch(time: re.Match[bytes]) -> bytes:
+    return b"%s%d" % (time[1], int(time[2]))
 
 
 def read_side_file(path: Path) -> Any:
@@ -102,7 +111,7 @@ def read_side_file(path: Path) -> Any:
         with open_bytes(path) as file:
             text = file.read(limits.MAX_SIDE_FILE_BYTES + 1)
         if len(text) <= limits.MAX_SIDE_FILE_BYTES:
-            return json.loads(text)
+            return json.loads(text, strict=False)
     except (*_FAILURES, ValueError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or f'not valid JSON: {error}'}") from None
     except RecursionError:
@@ -126,22 +135,23 @@ def _blocks(path: Path) -> Iterator[bytes]:
             yield block
 
 
-def _batches(path: Path) -> Iterator[list[Event]]:
+def _pieces(path: Path) -> Iterator[tuple[bytes | memoryview, bytes, int]]:
+    """Runs of whole events, each with the text that would close it and its offset."""
     blocks = _blocks(path)
     text, offset, is_bare = _skip_to_events(path, blocks)
     for block in blocks:
         text += block
         if gap := _last_gap(text, len(block)):
-            yield _decode(path, memoryview(text)[: gap.start() + 1], b"]}", offset)
+            yield memoryview(text)[: gap.start() + 1], b"]}", offset
             text, offset = text[gap.end() :], offset + gap.end()
         elif len(text) > limits.MAX_EVENT_BYTES:
             raise InputError(
                 f"{path}: no event ends within the limit of {limits.MAX_EVENT_BYTES >> 20} MiB after byte {offset:,}"
             )
     if is_bare:  # The format lets a bare array end without its bracket, and after a comma.
-        yield _decode(path, text.rstrip().removesuffix(b"]").rstrip().removesuffix(b","), b"]}", offset)
+        yield text.rstrip().removesuffix(b"]").rstrip().removesuffix(b","), b"]}", offset
     else:
-        yield _decode(path, text.rstrip(), b"", offset)
+        yield text.rstrip(), b"", offset
 
 
 def _skip_to_events(path: Path, blocks: Iterator[bytes]) -> tuple[bytes, int, bool]:
@@ -164,7 +174,7 @@ def _last_gap(text: bytes, new_bytes: int) -> re.Match[bytes] | None:
     for reach in (1 << 11, 1 << 15, new_bytes):
         for gap in reversed(list(_BETWEEN_OBJECTS.finditer(text, max(0, len(text) - reach)))[-256:]):
             try:
-                following, _ = json.JSONDecoder().raw_decode(text[gap.end() :].decode("latin-1"))
+                following, _ = json.JSONDecoder(strict=False).raw_decode(text[gap.end() :].decode("latin-1"))
             except ValueError:
                 continue
             if "ph" in following:
@@ -177,8 +187,8 @@ def _decode(path: Path, text: bytes | memoryview, closing: bytes, offset: int) -
     try:
         try:
             return _DECODER.decode(document).events
-        except msgspec.DecodeError:  # Python's json module, which npusim uses, writes NaN; other tools null args.
-            return _DECODER.decode(_NULL_ARGS.sub(rb"\1{  }", _NOT_FINITE.sub(rb"\1null", document))).events
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return _DECODER.decode(_as_strict_json(document)).events
     except msgspec.ValidationError as error:
         cause = re.sub(r"\$\.traceEvents\[\d+\]\.?", "", str(error)).replace(" - at ``", "")
         raise InputError(f"{path}: an event after byte {offset:,} has the wrong form: {cause}") from None
@@ -189,5 +199,9 @@ def _decode(path: Path, text: bytes | memoryview, closing: bytes, offset: int) -
         if not place:
             raise InputError(f"{path}: not valid JSON after byte {offset:,}: {error}") from None
         raise InputError(f"{path}: not valid JSON near byte {offset + int(place[1]) - len(_OPENING):,}") from None
-    except UnicodeDecodeError:  # Older releases of msgspec.
-        raise InputError(f"{path}: not UTF-8 text after byte {offset:,}") from None
+
+
+def _as_strict_json(document: bytes) -> bytes:
+    """Tools write NaN and null args, and copy any byte of an operand or a source line into a string."""
+    text = document.translate(_CONTROLS_AS_SPACES).decode(errors="replace").encode()
+    return _NULL_ARGS.sub(rb"\1{  }", _NOT_FINITE.sub(rb"\1null", text))

@@ -1,0 +1,1 @@
+"""Pipe times measured on a chip, restated as the summaries that the diagnosis reads."""

@@ -1,0 +1,1 @@
+"""What the instruction tables of `msprof op simulator` add to its traces."""
