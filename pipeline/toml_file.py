@@ -5,11 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import InputError
+from pipeline.unread_files import naming_mistaken
 
 MAX_TOML_BYTES = 4 << 20
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    with naming_mistaken(path, holds_cases=True):
+        return _parsed(path)
+
+
+def _parsed(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_TOML_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_TOML_BYTES >> 20} MiB for a TOML file")

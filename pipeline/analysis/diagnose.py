@@ -1,4 +1,4 @@
-"""Diagnoses kernels in this process: simulator output where it lies, or a run of the lake."""
+"""Diagnoses kernels in this process: a tool's output where it lies, or a run of the lake."""
 
 import logging
 from pathlib import Path
@@ -14,9 +14,14 @@ from pipeline.errors import InputError
 from pipeline.lake.connection import connect, new_connection
 from pipeline.lake.find_run import find_run
 from pipeline.lake.layout import FORMAT_FILE
-from pipeline.readers.discovery import Launch, find_inputs
+from pipeline.readers.board.profile_kernels import ProfiledKernel, profile_tables, profiled_kernels
+from pipeline.readers.discovery import find_inputs
+from pipeline.readers.sheets.table_file import read_sheet
+from pipeline.readers.timings.profiles import PROFILE_NAMES, is_profile_sheet
 from pipeline.readers.traces.launch import NothingToReadError, read_launch
+from pipeline.readers.traces.msprof.lost_subcores import untraced_note
 from pipeline.readers.traces.options import ReadOptions
+from pipeline.readers.traces.sites import Outcome
 from pipeline.sim.places import PC_LABELS
 
 MAX_LAUNCHES = 20
@@ -30,13 +35,18 @@ class Diagnoses(NamedTuple):
 
     @property
     def findings(self) -> pa.Table:
-        return pa.concat_tables(kernel.findings for kernel in self.kernels)
+        findings = pa.concat_tables(kernel.findings for kernel in self.kernels)
+        names = [run["case_id"] or run["origin"] for run, found, *_ in self.kernels for _ in range(len(found))]
+        return findings.append_column("kernel", pa.array(names, pa.string()))
 
 
-def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds) -> Diagnoses:
-    launches = find_inputs([path]).launches
-    if not launches:
-        raise InputError(f"{path} holds timings, but no trace or summary.json; `npupipe recommend` reads a profile")
+def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds, op: str | None, top: int) -> Diagnoses:
+    """`op` and `top` choose among the kernels of a profile, which is read only where there is no launch."""
+    launches, tables = find_inputs([path])
+    if op is not None and not tables:
+        raise InputError(f"{path}: --op chooses among the kernels of a profile, and this is none")
+    if not launches or op is not None:
+        return _diagnose_profiles(tables, options, thresholds, op, top)
     if len(launches) > MAX_LAUNCHES:
         raise InputError(
             f"{path} holds {len(launches)} launches, and diagnose takes {MAX_LAUNCHES}; "
@@ -45,7 +55,7 @@ def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds) -> D
     diagnoses, failures = [], []
     for launch in launches:
         try:
-            diagnoses += _diagnose_launch(launch, options, thresholds)
+            diagnoses += _diagnose_runs(read_launch(launch, **vars(options)), options, thresholds)
         except NothingToReadError as error:
             if len(launches) == 1:
                 raise
@@ -59,8 +69,44 @@ def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds) -> D
     return Diagnoses(diagnoses, failures)
 
 
-def _diagnose_launch(launch: Launch, options: ReadOptions, thresholds: Thresholds) -> list[Diagnosis]:
-    tables: dict[str, pa.Table] = read_launch(launch, **vars(options))
+def _diagnose_profiles(
+    paths: list[Path], options: ReadOptions, thresholds: Thresholds, op: str | None, top: int
+) -> Diagnoses:
+    diagnoses, failures = [], []
+    for path in paths:
+        try:
+            kernels = _chosen_kernels(path, op)
+        except InputError as error:
+            failures.append(str(error))
+            continue
+        if len(kernels) > top:
+            log.info(
+                "%s: the %d of %d kernels that take most time; --top and --op give others.", path, top, len(kernels)
+            )
+        diagnoses += _diagnose_runs(profile_tables(kernels[:top], str(path), options), options, thresholds)
+    if not diagnoses:
+        raise InputError(failures[0])
+    return Diagnoses(diagnoses, failures)
+
+
+def _chosen_kernels(path: Path, op: str | None) -> list[ProfiledKernel]:
+    sheet = read_sheet(path, PROFILE_NAMES)
+    if not is_profile_sheet(sheet):
+        raise InputError(
+            f"{path}: not a trace, summary.json, `msprof op` folder or profile, so it shows no pipe's work"
+        )
+    if kernels := profiled_kernels(sheet, op) or (op is None and profiled_kernels(sheet, "")):
+        return kernels
+    raise InputError(
+        f"{path}: no kernel{f' like {op!r}' if op else ''} has pipe times. A profile has them at level 1 with "
+        "PipeUtilization (torch_npu: aic_metrics=AiCMetrics.PipeUtilization; msprof: --aic-metrics=PipeUtilization)"
+    )
+
+
+def _diagnose_runs(tables: dict[str, pa.Table], options: ReadOptions, thresholds: Thresholds) -> list[Diagnosis]:
+    for row in tables["ingest_accounting"].to_pylist():
+        if row["outcome"] == Outcome.NO_TRACE:
+            log.warning("%s.", untraced_note(row["file"]))
     with new_connection() as connection:
         tables |= analyze_runs(connection, tables, thresholds, [options.device] if options.device else [])
         for name in DIAGNOSIS_TABLES:

@@ -1,4 +1,8 @@
+import logging
 import math
+import os
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from pipeline.api import options
@@ -11,19 +15,53 @@ if TYPE_CHECKING:
 
 @command
 def compare(
-    old: Annotated[str, Option("A sweep's name, latest or previous.")] = "previous",
-    new: Annotated[str, Option("The sweep to judge.")] = "latest",
+    old: Annotated[str, Option("A sweep's name, latest or previous; or a folder of results.")] = "previous",
+    new: Annotated[str, Option("The sweep or folder to judge.")] = "latest",
     *,
     threshold: Annotated[float, Option("Ignore a change of a simulated time up to this.", "PCT", min=0)] = 0.0,
     noise: Annotated[float | None, Option("The same for a measured time. Default: 5.", "PCT", min=0)] = None,
     stock: Annotated[bool, Option("Follow the stock operator's plan, not the pick.")] = False,
     allow_missing: Annotated[bool, Option("Pass although NEW leaves out or skips cases of OLD.")] = False,
+    device: Annotated[str | None, Option("The chip of two folders whose data does not name it.", "SKU")] = None,
     lake: options.Lake = options.DEFAULT_LAKE,
 ) -> "Comparison":
-    """What changed between two sweeps: the tables `cases` and `changed`, and the `verdict`."""
+    """What changed between two sweeps or folders: the tables `cases` and `changed`, and the `verdict`."""
     from pipeline.analysis.comparison import DEFAULT_NOISE_PCT, compare_sweeps
 
     noise = DEFAULT_NOISE_PCT if noise is None else noise
     if not math.isfinite(threshold + noise):
         raise InputError("--threshold and --noise take a number of percent")
-    return compare_sweeps(lake, old, new, threshold, noise, stock, allow_missing)
+    limits = threshold, noise, stock, allow_missing
+    if not _are_paths(lake, old, new):
+        if device:
+            raise InputError("--device applies to two folders; a sweep has its own")
+        return compare_sweeps(lake, old, new, *limits)
+
+    from pipeline.jobs.ingest.folders import NEW, OLD, scratch_lake
+
+    with scratch_lake(Path(old), Path(new), device) as scratch:
+        return replace(compare_sweeps(scratch, OLD, NEW, *limits), old=old, new=new)
+
+
+def _are_paths(lake: Path, *names: str) -> bool:
+    """Sweeps come first, since an ingest is named after its folder."""
+    from pipeline.lake.layout import FORMAT_FILE
+    from pipeline.lake.sweeps import RELATIVE_NAMES, expand_name, list_sweeps
+
+    exist = [os.path.exists(name) for name in names]  # noqa: PTH110 - Path.exists raises on a name that is too long
+    if not any(exist):
+        return False
+    known = {*RELATIVE_NAMES, *(row["sweep"] for row in list_sweeps(lake))} if (lake / FORMAT_FILE).exists() else set()
+    if all(
+        name in known or (not is_there and expand_name(name) in known)
+        for name, is_there in zip(names, exist, strict=True)
+    ):
+        if all(exist):
+            logging.getLogger("npupipe").info("Comparing the lake's sweeps; write ./%s for the folder.", names[0])
+        return False
+    if not all(exist):
+        raise InputError(
+            f"{names[exist.index(False)]}: no such file or folder. Give two folders or two sweeps; "
+            "`npupipe ingest` makes a sweep of a folder"
+        )
+    return True

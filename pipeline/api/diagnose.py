@@ -12,11 +12,17 @@ if TYPE_CHECKING:
 
 @command
 def diagnose(
-    kernel: Annotated[str, Option("Simulator output; or a run id, its start, or a case id.", "PATH|RUN_ID")],
+    kernel: Annotated[
+        str, Option("Simulator or profiler output; or a run id, its start, or a case id.", "PATH|RUN_ID")
+    ],
     *,
     name: Annotated[str | None, Option("The sweep to look in. Default: the newest that has the run.", "N")] = None,
     device: Annotated[str | None, Option("The chip of a PATH, which tells whether a buffer fits.", "SKU")] = None,
     cores: Annotated[str, Option("The cores of a PATH to read, such as 0-2,5.", "LIST")] = "all",
+    op: Annotated[
+        str | None, Option("A profile's kernels whose type or name holds this. Default: its matmuls.", "TEXT")
+    ] = None,
+    top: Annotated[int, Option("How many of a profile's kernels, by total time.", "N", min=1)] = 5,
     clock_mhz: options.Clock = None,
     thresholds: options.Thresholds = None,
     lake: options.Lake = options.DEFAULT_LAKE,
@@ -30,9 +36,10 @@ def diagnose(
 
     if name is None and os.path.exists(kernel):  # noqa: PTH110 - Path.exists raises on a case id too long for a file
         reading = ReadOptions(load_device(device) if device else None, parse_cores(cores), clock_mhz)
-        return diagnose_path(Path(kernel), reading, load_thresholds(thresholds))
-    if thresholds or device or clock_mhz or cores != "all":
+        return diagnose_path(Path(kernel), reading, load_thresholds(thresholds), op, top)
+    if thresholds or device or clock_mhz or op or cores != "all":
         raise InputError(
-            f"{kernel}: no such file or folder, and --thresholds, --device, --clock-mhz and --cores apply to a PATH"
+            f"{kernel}: no such file or folder, and "
+            "--thresholds, --device, --clock-mhz, --op and --cores apply to a PATH"
         )
     return Diagnoses([diagnose_stored(lake, kernel, name)], [])

@@ -12,13 +12,14 @@ def compare(
     format: options.Format = "table",
     output: options.Output = None,
 ) -> None:
-    """What changed between two sweeps: the worst regression first, with its cause.
+    """What changed between two sweeps or two folders of results: the worst regression first, with its cause.
 
     Exits with 3 if a case is slower or newly fails, and else with 1 if a sweep is incomplete or cases are missing.
 
     \b
     npupipe compare previous latest
     npupipe compare baseline "nightly-{date}" --threshold 1
+    npupipe compare OPPROF_before OPPROF_after
     npupipe compare -o changes.csv
     """
     from pipeline.report.text.comparison import emit_comparison

@@ -11,6 +11,7 @@ def diagnose(result: Any, format: options.Format = "table", output: options.Outp
     \b
     npupipe diagnose OPPROF_20270102/simulator --device Ascend950PR_9589
     npupipe diagnose report/summary.json
+    npupipe diagnose kernel_details.csv --op GroupedMatmul
     npupipe diagnose 3f9a1c --format json
     """
     from pipeline.report.output import emit

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from pipeline.errors import InputError, did_you_mean
 from pipeline.resources import sql_path
+from pipeline.unread_files import naming_mistaken
 
 MAX_QUERY_BYTES = 16 << 20
 
@@ -54,7 +55,7 @@ def find_query(source: str) -> Query:
         if not Path(source).exists():
             hint = did_you_mean(source, saved) or f"; to see a table, write 'FROM {source}'" * source.isidentifier()
             raise InputError(f"{source}: no such file or saved query{hint}")
-        with Path(source).open("rb") as file:
+        with naming_mistaken(Path(source)), Path(source).open("rb") as file:
             return _decoded(file.read(MAX_QUERY_BYTES + 1), source)
     return Query(source)
 

@@ -31,6 +31,7 @@ with_path AS (
     SELECT sweep, run_id, status, error, origin, case_key, case_id, stable_path, count(*) OVER (PARTITION BY sweep, case_key) AS copies
     FROM runs
     JOIN run_paths USING (sweep, run_id)
+    WHERE backend IS DISTINCT FROM 'profile'  -- Its measurements are followed, with their spread.
 ),
 -- Runs of one shape under several names are different kernels.
 keyed AS (

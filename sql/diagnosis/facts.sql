@@ -45,11 +45,12 @@ estimated AS (
 )
 SELECT
     *,
+    if(has_events, '', 'up to ') AS up_to,  -- For the evidence: without events a stall is only bounded.
     main_pipe = $CUBE AS on_cube,
     main_pipe = $VECTOR AS on_vector,
     cores_used / CASE
         WHEN plan_used_core_num IS NOT NULL AND on_vector THEN chip_vector_cores
-        ELSE coalesce(chip_cube_cores, CASE WHEN NOT has_events THEN $summary_cores END)
+        ELSE coalesce(chip_cube_cores, CASE WHEN NOT has_events AND launched_cores IS NULL THEN $summary_cores END)
     END AS core_share,
     mte2_stall + CASE WHEN bound = $MTE2 THEN coalesce(first_load_stall, 0) ELSE 0 END AS load_gain,
     -- The scalar unit only looks busy, because it waits for room in the main pipe's queue.

@@ -52,6 +52,9 @@ SELECT
     CASE WHEN main_pipe IS NOT NULL THEN bound_by(busiest_pipe) END AS bound,
     figure['kernel_total_clocks']::BIGINT AS total_ticks,
     figure['ai_core_active']::BIGINT AS active_cores,
+    -- Only from a chip: cube cores or vector cores, whichever lead.
+    figure['launched_cores']::BIGINT AS launched_cores,
+    figure['working_cores']::BIGINT AS working_cores,
     figure['imbalance_ratio'] AS imbalance_ratio,
     1 - coalesce(main_util, 0) AS bubble_density,
     figure['MTE2_vs'] AS mte2_overlap,

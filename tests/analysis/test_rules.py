@@ -56,6 +56,7 @@ TWO_BUFFERS = {
 CASES = {
     "one_core_active": (SUMMARY, "active_cores", 1, 2),
     "severe_imbalance": (SUMMARY, "imbalance_ratio", 2.1, 2.0),
+    "idle_blocks": (SUMMARY | {"launched_cores": 40}, "working_cores", 30, 31),
     "too_little_work": (SUMMARY | {"dominant_util": 0.4, "mte2_overlap": 0.05}, "main_util", 0.09, 0.1),
     "start_and_drain": (ON_CUBE | {"dominant_util": 0.4, "drain_stall": 0.2}, "start_stall", 0.31, 0.29),
     "few_cores": (ON_CUBE, "core_share", 0.5, 0.55),

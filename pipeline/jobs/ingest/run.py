@@ -15,14 +15,17 @@ from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
 from pipeline.jobs.cluster import Cluster, TaskFailure, describe, map_isolating, open_cluster, worker_count
 from pipeline.jobs.ingest.history import History, StoredRun
+from pipeline.jobs.ingest.profiles import profiled_runs, store_profiled_runs
 from pipeline.jobs.ingest.task import Destination, Item, LaunchBatch, ingest_batch, stage_trace, text_bytes
 from pipeline.lake import layout
 from pipeline.lake.store import Tables, commit_batch, delete_batches, read_batch, write_sweep_tables, writing
 from pipeline.lake.sweeps import begin_sweep, expand_name, finish_sweep, read_sweep
 from pipeline.lake.tables.runs import RUNS
 from pipeline.readers.discovery import find_inputs
+from pipeline.readers.sheets.table_file import read_sheet
 from pipeline.readers.timings.measurements import read_measurements
-from pipeline.readers.traces.launch import short_hash
+from pipeline.readers.timings.profiles import PROFILE_NAMES
+from pipeline.readers.traces.launch import READER_VERSION, short_hash
 from pipeline.readers.traces.options import ReadOptions
 from pipeline.readers.traces.source_lines import require_symbolizer
 
@@ -40,6 +43,8 @@ class Ingest:
     timings: dict[Path, Tables]
     table_errors: list[str]
     replace: bool
+    options: ReadOptions
+    profiled: dict[Path, Tables]  # The runs that the timings' pipe times give.
 
 
 def prepare_ingest(
@@ -52,10 +57,14 @@ def prepare_ingest(
     tables: list[Path | GivenTable] = [GivenTable(f"table-{number}", table) for number, table in enumerate(given, 1)]
     launches, files = find_inputs(paths) if paths else ([], [])
     timings: dict[Path, Tables] = {}
+    profiled: dict[Path, Tables] = {}
     errors = []
     for source in [*files, *tables]:
         try:
-            timings[Path(str(source))] = read_measurements(source, device)
+            origin, measured = Path(str(source)), read_measurements(source, device)
+            if measured["measurements"]["op_type"].null_count == 0 and (source in tables or origin.is_file()):
+                profiled[origin] = profiled_runs(read_sheet(source, PROFILE_NAMES), origin, options)
+            timings[origin] = measured
         except InputError as error:
             errors.append(describe(error))
     if not timings and not launches:
@@ -64,7 +73,8 @@ def prepare_ingest(
     top = Path(os.path.commonpath(places or [Path()]))
     name = name or (top.name if top.is_dir() else top.name.removesuffix(".gz").rpartition(".")[0]) or "ingest"
     items = [Item(launch, options) for launch in launches]
-    return Ingest(expand_name(name), ", ".join(map(str, [*places, *tables])), items, timings, errors, replace)
+    origins = ", ".join(map(str, [*places, *tables]))
+    return Ingest(expand_name(name), origins, items, timings, errors, replace, options, profiled)
 
 
 def run_ingest(job: Ingest, lake: Path, workers: int | None, scheduler: str | None) -> int:
@@ -86,6 +96,8 @@ def run_ingest(job: Ingest, lake: Path, workers: int | None, scheduler: str | No
             history.forget(outdated, staging)
             for path, tables in timings.items():
                 write_sweep_tables(lake, job.name, tables, short_hash(path))
+            for path, tables in job.profiled.items():
+                store_profiled_runs(lake, job.name, path, tables, job.options, staging)
 
         if items:
             count = worker_count(workers, scheduler)
@@ -114,10 +126,12 @@ def _missing_items(job: Ingest, history: History) -> tuple[list[Item], set[Store
     items, outdated, has_changes = [], set(), False
     for item in job.items:
         earlier = history.runs_of(item.launch)
-        is_same = bool(earlier) and {run.run_id.partition("-")[0] for run in earlier} == {item.run_id()}
+        stored_ids = {run.run_id.partition("-")[0] for run in earlier}
+        is_same = bool(earlier) and stored_ids == {item.run_id()}
         if is_same and all(run.status != "failed" for run in earlier):
             continue
-        if any(run.status == "ok" for run in earlier):
+        read_by_older = ({item.run_id(version)} == stored_ids for version in range(1, READER_VERSION))
+        if any(run.status == "ok" for run in earlier) and not any(read_by_older):
             _refuse_change(job, item.launch.origin)
         items.append(item)
         outdated |= earlier

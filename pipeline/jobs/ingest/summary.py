@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from pipeline.jobs.ingest.run import Ingest
 from pipeline.lake.connection import connect
-from pipeline.readers.traces.sites import LOSSES
+from pipeline.readers.traces.msprof.lost_subcores import untraced_note
+from pipeline.readers.traces.sites import LOSSES, Outcome
 
 _MOST_NOTES = 10  # Of one kind.
 _NO_BASE, _WRONG_BASE = "the load base is unknown; give --elf-base", "check --elf-base, and build with -g"
@@ -29,6 +30,7 @@ _LOSSES = """
     FROM ingest_accounting AS aside JOIN shown USING (run_id)
     WHERE outcome IN $losses GROUP BY ALL ORDER BY ALL
 """
+_UNTRACED = "SELECT file FROM ingest_accounting SEMI JOIN shown USING (run_id) WHERE outcome = $outcome ORDER BY ALL"
 _WITHOUT_LINES = "SELECT origin FROM shown ANTI JOIN source_lines USING (run_id) WHERE events > 0 ORDER BY ALL"
 
 
@@ -78,10 +80,14 @@ class IngestSummary:
                 for row in losses.to_pylist()
             ],
             [
+                untraced_note(file)
+                for (file,) in self._connection.execute(_UNTRACED, {"outcome": Outcome.NO_TRACE.value}).fetchall()
+            ],
+            [
                 f"{run['origin']}: counts ticks and does not name its clock, so total_us is empty; "
                 "give --device SKU or --clock-mhz"
                 for run in runs
-                if run["status"] == "ok" and run["clock_mhz"] is None
+                if run["status"] == "ok" and run["clock_mhz"] is None and run["total_us"] is None
             ],
             [
                 f"{run['origin']}: its own clock of {run['clock_mhz']:g} MHz is used, not the device's {clock:g}"
@@ -110,6 +116,7 @@ class IngestSummary:
             "runs": self.runs["status"].to_pylist().count("ok"),
             "events": pc.sum(self.runs["events"]).as_py(),
             "measurements": sum(tables["measurements"].num_rows for tables in self._job.timings.values()),
+            "profiled kernels diagnosed": sum(tables["runs"].num_rows for tables in self._job.profiled.values()),
             "failed": self.failures,
             "inputs already there": unchanged,
         }

@@ -17,7 +17,7 @@ from pipeline.lake.store import BatchWriter
 from pipeline.lake.tables.recommendations import RUN_PLANS
 from pipeline.lake.tables.runs import RUNS
 from pipeline.readers.discovery import Launch
-from pipeline.readers.traces.launch import NothingToReadError, Tables, assemble, launch_id, read_parts
+from pipeline.readers.traces.launch import READER_VERSION, NothingToReadError, Tables, assemble, launch_id, read_parts
 from pipeline.readers.traces.normalize import Part
 from pipeline.readers.traces.options import ReadOptions
 from pipeline.readers.traces.trace_files import Trace
@@ -50,13 +50,14 @@ class Item:
     result: dict[str, Any] | None = None  # Its case and plan with the model's timing.
     staged: list[StagedPart] = field(default_factory=list)  # Its traces, if several workers have read them.
 
-    def run_id(self) -> str:
-        return launch_id(self.launch, self.options, self.result)
+    def run_id(self, reader_version: int = READER_VERSION) -> str:
+        return launch_id(self.launch, self.options, self.result, reader_version=reader_version)
 
     def unread_run(self, status: str, error: str) -> dict[str, Any]:
         device = self.options.device
         facts = {name: (self.result or {}).get(name) for name in _CASE_COLUMNS}
-        facts |= {"run_id": self.run_id(), "source": "vendor_sim", "origin": str(self.launch.origin)}
+        facts |= {"run_id": self.run_id(), "origin": str(self.launch.origin)}
+        facts |= {"source": "silicon" if self.launch.board_tables else "vendor_sim"}
         return facts | {"device": device and device.sku, "status": status, "error": error, "events_stored": False}
 
 

@@ -6,7 +6,7 @@ from pipeline.columns import Column, TableSchema
 
 VENDOR_SUMMARIES = TableSchema(
     "vendor_summaries",
-    "a figure of the vendor's summary.json or aicore_utilization.json, unchanged",
+    "a figure of the vendor's summary.json or aicore_utilization.json, unchanged; or of pipe times from a chip",
     (
         Column("run_id", pa.string(), "The run"),
         Column(

@@ -23,7 +23,8 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
         lines.append(("Bubbles", _bubbles(diagnosis.metrics)))
     elif diagnosis.utilizations:
         busiest = ", ".join(f"{row['pipe']} {row['value']:.0%}" for row in diagnosis.utilizations[:4])
-        lines.append(("Busiest", f"{busiest}. From the summary alone; a trace would show the bubbles."))
+        basis = "pipe times" if diagnosis.run["source"] == "silicon" else "the summary"
+        lines.append(("Busiest", f"{busiest}. From {basis} alone; a trace would show the bubbles."))
     if diagnosis.periodicity:
         lines.append(("Pattern", _pattern(diagnosis.periodicity)))
     lines += [(f"  {number}.", _key_bubble(row)) for number, row in enumerate(diagnosis.key_bubbles, 1)]

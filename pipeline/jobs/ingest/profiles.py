@@ -1,0 +1,33 @@
+"""Stores each matmul of a profile as a run, with the diagnosis of its pipe times."""
+
+from pathlib import Path
+
+from pipeline.analysis.derive import analyze_runs
+from pipeline.lake.connection import new_connection
+from pipeline.lake.store import Tables, commit_batch, delete_batches, read_batch
+from pipeline.readers.board.profile_kernels import profile_tables, profiled_kernels
+from pipeline.readers.sheets.sheet import Sheet
+from pipeline.readers.timings.profiles import is_profile_sheet
+from pipeline.readers.traces.launch import short_hash
+from pipeline.readers.traces.options import ReadOptions
+
+
+def profiled_runs(sheet: Sheet, origin: Path, options: ReadOptions) -> Tables:
+    """None for a table that is no profile, or that has no pipe times."""
+    return profile_tables(profiled_kernels(sheet) if is_profile_sheet(sheet) else [], str(origin), options)
+
+
+def store_profiled_runs(
+    lake: Path, sweep: str, origin: Path, tables: Tables, options: ReadOptions, staging: Path
+) -> None:
+    """They replace the file's earlier runs."""
+    batch = f"profile-{short_hash(origin)}"
+    if read_batch(lake, sweep, batch, "runs")["run_id"].to_pylist() == tables["runs"]["run_id"].to_pylist():
+        return
+    if not tables["runs"].num_rows:
+        delete_batches(lake, sweep, [batch])
+        return
+    with new_connection() as connection:
+        findings = analyze_runs(connection, tables, devices=[options.device] if options.device else [])["diagnoses"]
+    kept = {name: tables[name] for name in ("runs", "vendor_summaries")}
+    commit_batch(lake, sweep, batch, kept | {"diagnoses": findings}, staging)

@@ -1,0 +1,115 @@
+"""Pipe times from a chip, through the commands."""
+
+import pytest
+
+import pipeline
+from pipeline.errors import InputError
+
+PIPES = (
+    "aic_time(us),aic_total_cycles,aic_cube_time(us),aic_mte2_time(us),aiv_time(us),aiv_vec_time(us),aiv_mte2_time(us)"
+)
+PROFILE = (
+    "Name,Type,Accelerator Core,Duration(us),Block Dim,Input Shapes,Input Data Types,Input Formats,Output Shapes,"
+    "Output Data Types,aicore_time(us),aic_total_cycles,aic_mac_time(us),aic_mte2_time(us),aiv_vec_time(us)\n"
+)
+
+
+def op_folder(folder, duration, cores, suffix=""):
+    """`cores` has each cube core's time, and that of its CUBE and MTE2. Their vector cores idle."""
+    folder.mkdir(parents=True)
+    basics = f"Op Name,Op Type,Task Duration(us),Block Dim,Current Freq,Rated Freq,\nmm,mix,{duration},4,N/A,1800,\n"
+    rows = [
+        f"{block},cube0,{time},{time * 1650},{cube},{mte2},N/A,N/A,N/A,\n{block},vector0,{'N/A,' * 4}1,0.01,0.001,\n"
+        for block, (time, cube, mte2) in enumerate(cores)
+    ]
+    (folder / f"OpBasicInfo{suffix}.csv").write_text(basics)
+    (folder / f"PipeUtilization{suffix}.csv").write_text(f"block_id,sub_block_id,{PIPES},\n{''.join(rows)}")
+    return folder
+
+
+def profile(path, *kernels):
+    """Each kernel is an operator, its M, its duration, and the times of CUBE, MTE2 and VECTOR."""
+    rows = (
+        f'k,{op},AI_CORE,{time},24,"""{m},512;512,256""",FLOAT16;FLOAT16,ND;ND,"""{m},256""",FLOAT16,'
+        f"{time},{time * 24 * 1800},{cube},{mte2},{vector}\n"
+        for op, m, time, cube, mte2, vector in kernels
+    )
+    path.write_text(PROFILE + "".join(rows))
+    return path
+
+
+def first_findings(result):
+    return [(row["rule"], row["gain_share"]) for row in result.findings.to_pylist() if row["rank"] == 1]
+
+
+@pytest.mark.parametrize(
+    ("cores", "finding"),
+    [
+        ([(100, 90, 60)] * 4, ("cube_bound", None)),
+        ([(100, 70, 95)] * 4, ("mte2_bound", pytest.approx(0.3))),  # CUBE idles no longer than that.
+        ([(100, 90, 60)] + [(2, 0, 0.002)] * 3, ("idle_blocks", 0.75)),
+        ([(100, 90, 60), (40, 36, 24)], ("severe_imbalance", 0.6)),
+    ],
+)
+def test_an_op_folder_goes_through_the_rules_of_a_summary(tmp_path, cores, finding):
+    result = pipeline.diagnose(op_folder(tmp_path / "op", 100, cores))
+    assert first_findings(result) == [finding]
+    run = result.kernels[0].run
+    assert (run["source"], run["clock_mhz"], run["total_us"], run["total_ticks"]) == ("silicon", 1650, 100, 165_000)
+
+
+def test_the_real_gemv_uses_16_of_40_vector_cores(shared_data, npupipe):
+    out = npupipe("diagnose", shared_data / "board/msprof_op_gemv").out
+    assert "494.24 µs" in out
+    assert "the busiest is MTE2" in out
+    assert "only 16 of the 40" in out.partition("Finding")[2].splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("PipeUtilization", ",90,", ",-90,", r"row 2, aic_cube_time\(us\): -90 is not a time"),
+        ("PipeUtilization", "_time(us)", "_ratio", "no row has a time"),
+        ("OpBasicInfo", ",100,", ",N/A,", r"Task Duration\(us\) above 0"),
+    ],
+)
+def test_a_bad_op_table_is_refused(tmp_path, name, old, new, message):
+    path = op_folder(tmp_path / "op", 100, [(100, 90, 60)]) / f"{name}.csv"
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        pipeline.diagnose(path)
+
+
+def test_a_profiles_matmuls_come_by_their_total_time(tmp_path):
+    calls = [("MatMulV2", 64, 30, 27, 10, 0), *[("MatMulV2", 32, 20, 4, 18, 0)] * 2, ("Add", 8, 99, 0, 0, 90)]
+    path = profile(tmp_path / "kernel_details.csv", *calls)
+    result = pipeline.diagnose(path)
+    assert first_findings(result) == [("mte2_bound", pytest.approx(0.8)), ("cube_bound", None)]
+    assert result.findings["kernel"][0].as_py() == "MatMulV2 32,512;512,256 FLOAT16"
+    assert result.kernels[0].run["total_ticks"] == 20 * 1800
+    assert first_findings(pipeline.diagnose(tmp_path, op="add")) == [("vector_bound", None)]
+    with pytest.raises(InputError, match="no kernel like 'conv' has pipe times"):
+        pipeline.diagnose(path, op="conv")
+
+
+def test_ingest_stores_board_results_with_their_findings(tmp_path, npupipe):
+    for call in (0, 1):
+        op_folder(tmp_path / f"in/OPPROF_1_A/device0/mm/{call}", 100, [(100, 90, 60)] * 4, "_20270101")
+    path = profile(tmp_path / "in/kernel_details.csv", ("MatMulV2", 32, 20, 4, 18, 0))
+    query = (
+        "SELECT backend, rule, count(*) FROM runs JOIN diagnoses USING (run_id) WHERE rank = 1 GROUP BY ALL ORDER BY 1"
+    )
+    assert npupipe("ingest", "in", "--device", "910B2", "--workers", 1).code == 0
+    profile(path, ("MatMulV2", 32, 20, 19, 4, 0))
+    assert npupipe("ingest", path, "--name", "in", "--device", "910B2", "--replace").code == 0
+    assert npupipe("sql", query, "--format", "csv").out.split()[1:] == ["msprof_op,few_cores,2", "profile,cube_bound,1"]
+
+
+@pytest.mark.parametrize(("duration", "code", "word"), [(104, 0, "PASSED"), (120, 3, "REGRESSED")])
+def test_two_folders_are_compared_directly(tmp_path, npupipe, duration, code, word):
+    op_folder(tmp_path / "before", 100, [(100, 90, 60)])
+    op_folder(tmp_path / "after/OPPROF_2_B", duration, [(100, 90, 60)])
+    outcome = npupipe("compare", "before", "after")
+    assert (outcome.code, outcome.out.split()[:3]) == (code, ["before", "->", "after:"])
+    assert word in outcome.out
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["after", "before"]

@@ -1,0 +1,32 @@
+import pytest
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "diagnose {}",
+        "ingest {}",
+        "compare {0} {0}",
+        "sql {}",
+    ],
+)
+@pytest.mark.parametrize(
+    ("name", "what"), [("visualize_data.bin", "MindStudio Insight"), ("a.npu.rep", "packed report")]
+)
+def test_a_vendors_binary_file_is_named(npupipe, tmp_path, command, name, what):
+    (tmp_path / name).write_bytes(b"npu-rep\0\xff\x01" * 20)
+    outcome = npupipe(*command.format(name).split())
+    assert outcome.code == 2
+    assert what in outcome.err
+    assert "give `diagnose` or `ingest`" in outcome.err
+
+
+def test_a_name_alone_does_not_refuse_cases(npupipe, tmp_path):
+    (tmp_path / "l2cache.csv").write_text("m,n,k\n16,16,16\n")
+    assert npupipe("recommend", "l2cache.csv").code == 0
+
+
+def test_a_folder_of_unread_files_names_one(npupipe, tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/visualize_data.bin").touch()
+    assert "visualize_data.bin is msprof's data" in npupipe("diagnose", "run").err
