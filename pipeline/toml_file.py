@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import InputError
+from pipeline.file_guard import reads
 from pipeline.unread_files import naming_mistaken
 
 MAX_TOML_BYTES = 4 << 20
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    reads(path)
     with naming_mistaken(path, holds_cases=True):
         return _parsed(path)
 

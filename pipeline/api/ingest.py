@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 from pipeline.api import options
 from pipeline.api.command import Option, command
 from pipeline.errors import InputError
-from pipeline.file_guard import reads
 from pipeline.given_table import GivenTable
 
 if TYPE_CHECKING:
@@ -54,7 +53,6 @@ def ingest(
     chip = load_device(device) if device else None
     reading = ReadOptions(chip, parse_cores(cores), clock_mhz, elf and elf.absolute(), base)
     job = prepare_ingest(paths, name, device, reading, replace)
-    reads(*job.timings, *(file for item in job.items for file in (*item.launch.files, *item.launch.copies)))
     if cases:
         from pipeline.jobs.ingest.cases import add_cases  # Loads the model, which nothing else here needs.
 

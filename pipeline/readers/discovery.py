@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.errors import InputError
+from pipeline.file_guard import reads
 from pipeline.readers.board.op_folder import op_tables
 from pipeline.readers.timings.measurements import holds_timings
 from pipeline.readers.traces.chrome.stream import looks_like_trace
@@ -94,6 +95,7 @@ def find_inputs(paths: Sequence[Path]) -> Inputs:
             f"{', '.join(map(str, paths))}: found no trace, record database, summary.json, profile or measurement table"
             + unread.partition("; ")[0]
         )
+    reads(*tables, *(file for launch in launches for file in (*launch.files, *launch.copies)))
     return Inputs(sorted(launches, key=lambda launch: launch.origin), sorted(tables))
 
 
@@ -122,7 +124,7 @@ def _stem(path: Path) -> str:
 
 
 def _is_timeline(path: Path) -> bool:
-    return _stem(path).startswith(("trace_view", "msprof"))
+    return _stem(path).startswith(("trace_view", "msprof")) and not path.is_dir()
 
 
 def _role(path: Path, is_named: bool) -> tuple[Path, str] | None:

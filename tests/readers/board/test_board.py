@@ -105,6 +105,12 @@ def test_ingest_stores_board_results_with_their_findings(tmp_path, npupipe):
     assert npupipe("sql", query, "--format", "csv").out.split()[1:] == ["msprof_op,few_cores,2", "profile,cube_bound,1"]
 
 
+def test_a_folder_named_like_a_timeline_is_read_beside_a_profile(tmp_path):
+    op_folder(tmp_path / "msprof_op", 100, [(100, 90, 60)] * 4)
+    profile(tmp_path / "kernel_details.csv", ("MatMulV2", 32, 20, 4, 18, 0))
+    assert first_findings(pipeline.diagnose(tmp_path)) == [("cube_bound", None)]
+
+
 @pytest.mark.parametrize(("duration", "code", "word"), [(104, 0, "PASSED"), (120, 3, "REGRESSED")])
 def test_two_folders_are_compared_directly(tmp_path, npupipe, duration, code, word):
     op_folder(tmp_path / "before", 100, [(100, 90, 60)])
