@@ -1,17 +1,21 @@
 """Reads msprof's *_instr_exe.csv files, which show the clock that its traces do not state."""
 
-import csv
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.hardware.devices import Device
-from pipeline.readers.traces.clock import known_clocks
-from pipeline.readers.traces.limits import MAX_SIDE_FILE_BYTES
+import numpy as np
 
+from pipeline.errors import InputError
+from pipeline.hardware.devices import Device
+from pipeline.readers.sheets.table_file import read_sheet
+from pipeline.readers.traces.clock import known_clocks
+
+_COLUMNS = ("instr", "pipe", "call_count", "cycles", "running_time(us)")
 _MSPROF_CLOCKS = {"Ascend910B4": 1650}  # Where msprof converts ticks at another clock than the device's.
 _HALF_A_DIGIT_US = 0.00501  # The table's times have two decimals.
 
@@ -44,19 +48,23 @@ class InstructionTables:
     def _timed(self) -> list[_Row]:
         return [row for rows in self.rows.values() for row in rows if row.cycles > 0 and row.time_us > _HALF_A_DIGIT_US]
 
+    @cached_property
+    def _shown_mhz(self) -> float | None:
+        """The one real clock that fits the rows that do not overlap."""
+        if not self._timed:
+            return None
+        least_overlapped = min(self._timed, key=lambda row: row.highest_mhz)
+        highest = least_overlapped.highest_mhz
+        certain = max((row.lowest_mhz for row in self._timed if row.calls == 1), default=0)
+        lowest = max(least_overlapped.lowest_mhz, certain if certain <= highest else 0)
+        fitting = [clock for clock in known_clocks() if lowest <= clock <= highest]
+        if not fitting and certain <= highest < certain * 1.01:
+            return round((lowest + highest) / 2)
+        return fitting[0] if len(fitting) == 1 else None
+
     def clock_mhz(self, device: Device | None) -> float | None:
-        """The one real clock that fits the rows that do not overlap; otherwise the one that msprof gives the device."""
-        if self._timed:
-            least_overlapped = min(self._timed, key=lambda row: row.highest_mhz)
-            highest = least_overlapped.highest_mhz
-            certain = max((row.lowest_mhz for row in self._timed if row.calls == 1), default=0)
-            lowest = max(least_overlapped.lowest_mhz, certain if certain <= highest else 0)
-            fitting = [clock for clock in known_clocks() if lowest <= clock <= highest]
-            if len(fitting) == 1:
-                return fitting[0]
-            if not fitting and certain <= highest < certain * 1.01:
-                return round((lowest + highest) / 2)
-        return _MSPROF_CLOCKS.get(device.sku, device.clock_mhz) if device else None
+        """The tables' own, or else the one that msprof gives the device."""
+        return self._shown_mhz or (_MSPROF_CLOCKS.get(device.sku, device.clock_mhz) if device else None)
 
     @property
     def why_no_clock(self) -> str:
@@ -76,14 +84,11 @@ def read_instruction_tables(paths: Iterable[Path]) -> InstructionTables:
     """A table that cannot be read only leaves the clock unknown, which is reported where it matters."""
     tables = InstructionTables()
     for path in paths:
-        try:
-            with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-                for row in csv.DictReader(file.readlines(MAX_SIDE_FILE_BYTES)):
-                    figures = _Row(
-                        float(row.get("call_count", 0)), float(row["cycles"]), float(row["running_time(us)"])
-                    )
-                    tables.rows.setdefault(path, []).append(figures)
-                    tables.pipes[row["instr"]] = row["pipe"]
-        except (OSError, csv.Error, KeyError, TypeError, ValueError):
-            continue
+        with suppress(InputError):
+            sheet = read_sheet(path, _COLUMNS)
+            instr, pipe, *figures = (sheet.find(name) or "" for name in _COLUMNS)
+            if len(sheet) and instr and pipe and all(figures):
+                rows = np.column_stack([sheet.floats(name, "us").to_numpy(zero_copy_only=False) for name in figures])
+                tables.rows[path] = list(map(_Row._make, rows[np.isfinite(rows).all(axis=1)].tolist()))
+                tables.pipes |= zip(sheet.text(instr).to_pylist(), sheet.text(pipe).to_pylist(), strict=True)
     return tables
