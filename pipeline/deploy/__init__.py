@@ -1,0 +1,1 @@
+"""What a team ships: rules, exports and kernels."""

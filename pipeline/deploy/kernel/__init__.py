@@ -1,0 +1,1 @@
+"""A plan as a PTO kernel, made from the program that the simulator runs."""
