@@ -1,6 +1,7 @@
 """The chips: bundled SKUs, and a user's own from a TOML file."""
 
 import csv
+import re
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
@@ -63,6 +64,8 @@ _TEXT_FIELDS = ("sku", "arch")
 _RANGES = {"_count": (1, 1024), "align_size": (1, 4096), "d_cache_size": (0, 1 << 30), "bt_size_bytes": (512, 1 << 20)}
 _RANGES |= {"_size": (16 << 10, 16 << 20), "clock_mhz": (10, 20_000), "_per_s": (10**8, 10**15)}
 _RANGES |= {"size_bytes": (1 << 16, 10**15), "": (1, 10**6)}
+# Real chips with another kind of AI Core. A similar name among our SKUs would be a different chip.
+_NOT_MODELLED = re.compile(r"310(p.*)?|910(a|pro[ab]?|premiuma?)?|61[05].*|bs9sx.*|(hi3|sd3|kirin).*")
 
 
 @cache
@@ -84,11 +87,24 @@ def load_device(name: str) -> Device:
     return _bundled_device(name)
 
 
+def _bare_name(name: str) -> str:
+    """Tools differ in letter case and separators: Ascend910B4-1 is also ascend910b4_1."""
+    return re.sub(r"[\s_-]", "", name.lower()).removeprefix("ascend")
+
+
 def _bundled_device(name: str) -> Device:
-    wanted = name.strip().lower().removeprefix("ascend")
+    wanted = _bare_name(name)
     for sku, device in bundled_devices().items():
-        if sku.lower().removeprefix("ascend") == wanted:
+        if _bare_name(sku) == wanted:
             return device
+    if _NOT_MODELLED.fullmatch(wanted):
+        raise InputError(
+            f"{name.strip()} is a known chip that npupipe does not model; `npupipe devices` lists those it does"
+        )
+    series = [sku for sku in bundled_devices() if _bare_name(sku).startswith(wanted)] if len(wanted) >= 3 else []
+    if series:
+        listed = ", ".join(series[:5]) + (", ..." if series[5:] else "")
+        raise InputError(f"unknown device {name!r}: name one SKU, such as {listed}; `npupipe devices` lists them all")
     hint = did_you_mean(f"Ascend{wanted}", bundled_devices())
     raise InputError(
         f"unknown device {name!r}{hint}; `npupipe devices` lists the SKUs, and --device also takes a device file"

@@ -10,7 +10,7 @@ from pipeline.hardware.machine import load_machine
 
 def test_every_sku_is_listed_with_its_14_fields(npupipe):
     rows = list(csv.DictReader(io.StringIO(npupipe("devices", "--format", "csv").out)))
-    assert len(rows) == 61
+    assert len(rows) == 62
     assert len(SPEC_FIELDS) == 14
     assert all(row[name.upper()] for row in rows for name in SPEC_FIELDS)
 
@@ -34,6 +34,29 @@ def test_an_estimate_is_marked_assumed():
     assert load_machine("910B2", "datasheet").parameters["gm_bandwidth_gbps"][:2] == (1600, "datasheet")
 
 
+@pytest.mark.parametrize("name", ["Ascend910B4-1", "Ascend910B4_1", "ascend 910b4-1"])
+def test_the_faster_910b4_is_a_chip_of_its_own(name):
+    device = load_device(name)
+    assert (device.sku, device.cube_core_count, device.clock_mhz) == ("Ascend910B4-1", 20, 1650)
+    assert {"l2_size_bytes", "gm_bandwidth_bytes_per_s"} <= set(device.assumed)
+
+
+def test_every_sku_is_found_under_its_own_name():
+    assert all(load_device(sku) is device for sku, device in bundled_devices().items())
+
+
+@pytest.mark.parametrize("name", ["310P", "Ascend310P3", "Ascend 310", "910A", "Ascend910", "Ascend910ProB", "610"])
+def test_a_chip_that_is_not_modelled_is_not_taken_for_a_misspelling(name):
+    with pytest.raises(InputError, match="known chip that npupipe does not model") as refusal:
+        load_device(name)
+    assert not any(sku in str(refusal.value) for sku in bundled_devices())
+
+
+def test_a_series_is_answered_with_its_skus():
+    with pytest.raises(InputError, match="Ascend910B1, Ascend910B2, Ascend910B3, Ascend910B4, Ascend910B4-1;"):
+        load_device("Ascend910B")
+
+
 def test_a_missing_figure_is_named_and_can_be_supplied(npupipe, tmp_path):
     refused = npupipe("recommend", "--shape", "1,64,64,64", "--device", "Ascend950PR_957a")
     assert refused.code == 2
@@ -45,7 +68,7 @@ def test_a_missing_figure_is_named_and_can_be_supplied(npupipe, tmp_path):
 
 def test_every_sku_with_a_clock_loads():
     timed = [sku for sku, device in bundled_devices().items() if device.clock_mhz]
-    assert len(timed) == 56
+    assert len(timed) == 57
     assert all(load_machine(sku).chips.gm_rate > 0 for sku in timed)
 
 
