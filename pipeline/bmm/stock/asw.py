@@ -1,20 +1,19 @@
-"""The stock operator's tile search, and the full-load variants of its tiled kernel."""
+"""The stock operator's tile search."""
 
 import math
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.plans import ASW, PER_CORE, Plan
+from pipeline.bmm.plans import ASW, Plan
 from pipeline.bmm.stock.problem import (
     DEFAULT_SIDE,
-    LARGE_LOAD,
     Problem,
     default_rows,
     elements,
     k_steps,
     tiled_plan,
+    writes_through_ub,
 )
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_down, round_up
-from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
@@ -22,7 +21,7 @@ from pipeline.jit import jitable
 @jitable
 def asw_basic(chip: Chip, case: Case, problem: Problem, plan: Plan, plain: bool) -> bool:
     """`plain` selects the unbatched operator's variant. Returns whether it counts the tile as cube-bound."""
-    tile_m, tile_n, edge = _search_tile(chip, problem, plain)
+    tile_m, tile_n, cube_bound = _search_tile(chip, problem, plain)
     tile_m, tile_n = min(tile_m, padded(problem.m)), min(tile_n, padded(problem.n))
     deepest = elements(problem, chip.l0a // 2) // max(tile_m, tile_n)
     if padded(problem.k) <= deepest:
@@ -35,19 +34,19 @@ def asw_basic(chip: Chip, case: Case, problem: Problem, plan: Plan, plain: bool)
         tile_k = elements(problem, 256)
         while tile_k > max(deepest, FRACTAL):
             tile_k //= 2
-    tiled_plan(chip, case, problem, plan, ASW, tile_m, tile_n, tile_k)
+    tiles = tiled_plan(chip, case, problem, plan, ASW, tile_m, tile_n, tile_k)
     bias = problem.bytes_bias > 0
     step_bytes = tile_k * (tile_m + tile_n) * problem.size
-    steps = k_steps(chip, problem, tile_m, tile_n, tile_k)
-    if plain:
-        steps = max(1, min(4, int((chip.l1 - 1024 * bias) / 2 / step_bytes)))
-        plan.k_l1 = tile_k * steps
-    plan.l1_stages = 4 if 4 * (steps * step_bytes + 4 * tile_n * bias) <= chip.l1 else 2
-    return 1 / tile_m + 1 / tile_n <= edge
+    if not plain:
+        steps = k_steps(chip, problem, tile_m, tile_n, tile_k)
+        plan.l1_stages = 4 if 4 * (steps * step_bytes + 4 * tile_n * bias) <= chip.l1 else 2
+    elif not writes_through_ub(chip, case, problem.m, tiles):
+        plan.k_l1 = tile_k * max(1, min(4, int((chip.l1 - 1024 * bias) / 2 / step_bytes)))
+    return cube_bound
 
 
 @jitable
-def _search_tile(chip: Chip, problem: Problem, plain: bool) -> tuple[int, int, float]:
+def _search_tile(chip: Chip, problem: Problem, plain: bool) -> tuple[int, int, bool]:
     """Trades a tile's loads per flop against the balance of its rounds."""
     m, n, k, cores = problem.m, problem.n, problem.k, chip.cube_cores
     l2_over_gm = chip.ini_l2_rate / chip.ini_ddr_rate
@@ -75,8 +74,7 @@ def _search_tile(chip: Chip, problem: Problem, plain: bool) -> tuple[int, int, f
     best_m = max(FRACTAL, min(most_m, DEFAULT_SIDE))
     best_n = max(FRACTAL, min(most_n, round_down(chip.l0c // (4 * best_m), unit_n)))
     best_cost, best_balance = 1 / best_m + 1 / best_n, _balance(chip, problem, best_m, best_n, plain)
-    edge *= 0.85
-    limit = edge
+    limit = 0.85 * edge
     for tile_m in range(most_m, 0, -unit_m):
         for tile_n in range(min(most_n, round_down(chip.l0c // (4 * tile_m), unit_n)), 0, -unit_n):
             cost = 1 / tile_m + 1 / tile_n
@@ -92,10 +90,10 @@ def _search_tile(chip: Chip, problem: Problem, plain: bool) -> tuple[int, int, f
             gain = best_cost / best_balance - cost / balance
             if cost <= limit and balance > best_balance:
                 limit = cost
-            elif not (gain > 1e-9 or (gain >= -1e-9 and balance > best_balance)):
+            elif not (gain > 0 or (gain > -1e-9 and balance > best_balance)):  # Rounding settles exact ties.
                 continue
             best_m, best_n, best_cost, best_balance = tile_m, tile_n, cost, balance
-    return best_m, best_n, edge
+    return best_m, best_n, best_cost <= limit
 
 
 @jitable
@@ -109,48 +107,15 @@ def _balance(chip: Chip, problem: Problem, tile_m: int, tile_n: int, plain: bool
     cores = chip.cube_cores
     tiles = problem.batch_a * ceil_div(problem.m, tile_m) * ceil_div(problem.n, tile_n)
     whole_rounds = ceil_div(tiles, cores)
-    rounds = float(whole_rounds)
+    last_round = 1.0
+    rows, columns = problem.m if problem.m <= FRACTAL else tile_m, problem.n if problem.n <= FRACTAL else tile_n
     if plain and whole_rounds > 1:
         pieces = cores // (tiles - (whole_rounds - 1) * cores)
-        if tile_m * tile_n >= 4096 * pieces:
+        if rows * columns >= 4096 * pieces:
             root = int(math.sqrt(pieces))
-            rounds += 1 / (root * (pieces // root)) - 1
-    area = (problem.m if problem.m <= FRACTAL else tile_m) * (problem.n if problem.n <= FRACTAL else tile_n)
-    return float(problem.batch_a) * problem.m * problem.n / cores / (rounds * area)
-
-
-@jitable
-def wants_full_load(chip: Chip, problem: Problem, of_a: bool) -> bool:
-    matrices, side, size = (
-        (problem.batch_a, problem.m, problem.bytes_a) if of_a else (problem.batch_b, problem.n, problem.bytes_b)
-    )
-    other_side, other_size = (problem.n, problem.bytes_b) if of_a else (problem.m, problem.bytes_a)
-    plenty = (
-        float(problem.batch) * other_size >= chip.l1 * chip.cube_cores
-        or problem.batch * ceil_div(other_side, DEFAULT_SIDE) >= 4 * chip.cube_cores
-    )
-    return matrices == 1 and side <= DEFAULT_SIDE and 2 * size <= chip.l1 and plenty
-
-
-@jitable
-def full_load(chip: Chip, case: Case, problem: Problem, plan: Plan, of_a: bool) -> None:
-    """One operand stays in L1, and the other streams in tiles of `side`."""
-    held, k_inner = (problem.bytes_a, problem.trans_b) if of_a else (problem.bytes_b, not problem.trans_a)
-    bias = int(512 * DTYPE_BYTES[case.dtype_c]) if of_a and problem.bytes_bias else problem.bytes_bias
-    free, tile_k = elements(problem, chip.l1 - held - bias), elements(problem, 128)
-    side = min(DEFAULT_SIDE, round_down(min(free // (2 * tile_k), chip.l0c // (8 * DEFAULT_SIDE)), FRACTAL))
-    if not k_inner and side > tile_k:
-        side = round_down(side, tile_k)
-    side = max(side, FRACTAL)
-    most = max(1, min(ceil_div(problem.k, tile_k), free // (2 * tile_k * side), 4))
-    steps = 1
-    while steps < most and not (side * steps * 128 >= LARGE_LOAD and (steps % 2 == 0 or not k_inner)):
-        steps += 1
-    tile_m, tile_n = (DEFAULT_SIDE, side) if of_a else (side, DEFAULT_SIDE)
-    tiled_plan(chip, case, problem, plan, ASW, tile_m, tile_n, tile_k)
-    plan.hold_a, plan.hold_b = PER_CORE * of_a, PER_CORE * (not of_a)
-    plan.k_l1 = steps * tile_k
-    plan.l1_stages = 4 if held + 4 * side * steps * 128 <= chip.l1 else 2
+            last_round = 1 / (root * (pieces // root))
+    # The operator's order of operations, since ties hang on the rounding.
+    return float(problem.batch_a) * problem.m * problem.n / cores / ((whole_rounds - 1 + last_round) * rows * columns)
 
 
 @jitable

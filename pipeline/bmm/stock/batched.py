@@ -6,7 +6,7 @@ from pipeline.bmm.cases import BATCH_AXES, Case
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_ITEM, SPECIAL, Plan
 from pipeline.bmm.search.seeds import outline, outline_batches
 from pipeline.bmm.search.special import as_vector_plan
-from pipeline.bmm.stock.problem import Problem, elements
+from pipeline.bmm.stock.problem import DEFAULT_SIDE, Problem, elements
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_down, round_up
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
@@ -15,13 +15,13 @@ LEAST_BALANCE = 0.8
 
 
 @jitable
-def suits_to_mul(chip: Chip, problem: Problem) -> bool:
+def suits_to_mul(chip: Chip, problem: Problem, batches: int) -> bool:
     block = elements(problem, 32)
     m, n = round_up(problem.m, block), round_up(problem.n, block)
     row_suits = (
         problem.n != 1 and not block < problem.n <= elements(problem, 256) and problem.n * problem.size % 256 > 0
     )
-    return problem.batch >= 128 and row_suits and (m + n + float(m) * n) * problem.size <= chip.ub
+    return batches >= 128 and row_suits and (m + n + float(m) * n) * problem.size <= chip.ub
 
 
 @jitable
@@ -40,6 +40,19 @@ def to_mul(chip: Chip, case: Case, problem: Problem, plan: Plan) -> None:
 @jitable
 def batches_in_half_l0(chip: Chip, problem: Problem) -> int:
     return min(chip.l0a // 2 // problem.bytes_a, chip.l0b // 2 // problem.bytes_b, chip.l0c // 2 // problem.bytes_c)
+
+
+@jitable
+def keeps_outer_product(chip: Chip, problem: Problem) -> bool:
+    """Whether the API leaves a case with K = 1 to this operator; otherwise it calls Mul."""
+    block = elements(problem, 32)
+    depth_a, depth_b = FRACTAL if problem.trans_a else block, block if problem.trans_b else FRACTAL
+    fits = (
+        padded(problem.m) * depth_a * problem.size <= chip.l0a // 2
+        and padded(problem.n) * depth_b * problem.size <= chip.l0b // 2
+        and problem.bytes_c <= chip.l0c // 2
+    )
+    return suits_to_mul(chip, problem, problem.batch_a) or (problem.equal and problem.batch > chip.cube_cores and fits)
 
 
 @jitable
@@ -77,7 +90,7 @@ def iter_batch(chip: Chip, case: Case, problem: Problem, plan: Plan) -> bool:
     if not fits and _balance(chip, problem, in_l1) < LEAST_BALANCE:
         return False
     group = min(in_l1, ceil_div(problem.batch, chip.cube_cores))
-    _hold_both(chip, case, problem, plan, min(group, 8) if problem.bytes_a + problem.bytes_b > 8192 else group, fits)
+    hold_both(chip, case, problem, plan, min(group, 8) if problem.bytes_a + problem.bytes_b > 8192 else group, fits)
     return True
 
 
@@ -90,7 +103,10 @@ def iter_batch_library(chip: Chip, case: Case, problem: Problem, plan: Plan) -> 
         return False
     if batches_in_half_l0(chip, problem) < 1 and _balance(chip, problem, chip.l1 // 2 // pair) < LEAST_BALANCE:
         return False
-    _hold_both(chip, case, problem, plan, per_round // 2, False)
+    hold_both(chip, case, problem, plan, per_round // 2, False)
+    plan.base_m, plan.base_n = padded(problem.m), padded(problem.n)
+    if max(plan.base_m, plan.base_n) > DEFAULT_SIDE:
+        plan.base_m = plan.base_n = DEFAULT_SIDE
     plan.spread_tail = True
     return True
 
@@ -117,7 +133,7 @@ def iter_batch_broadcast(chip: Chip, case: Case, problem: Problem, plan: Plan) -
     )
     if group < 2 or (not fits and _balance(chip, problem, group) < LEAST_BALANCE):
         return False
-    _hold_both(chip, case, problem, plan, group, fits)
+    hold_both(chip, case, problem, plan, group, fits)
     return True
 
 
@@ -127,7 +143,7 @@ def _balance(chip: Chip, problem: Problem, group: int) -> float:
 
 
 @jitable
-def _hold_both(chip: Chip, case: Case, problem: Problem, plan: Plan, group: int, fits: bool) -> None:
+def hold_both(chip: Chip, case: Case, problem: Problem, plan: Plan, group: int, fits: bool) -> None:
     m, n, k = padded(problem.m), padded(problem.n), padded(problem.k)
     tile_m, tile_n, tile_k = m, n, k
     if not fits:

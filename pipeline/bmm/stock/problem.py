@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.plans import Plan
+from pipeline.bmm.plans import STREAMED, Plan
 from pipeline.bmm.search.seeds import outline
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
 from pipeline.hardware.dtypes import DTYPE_BYTES, FP32
@@ -19,6 +19,7 @@ STRATEGIES = (
     ITER_BATCH_LIBRARY, A_FULL_LOAD, B_FULL_LOAD, ASW_BASIC, ASW_FALLBACK,
 ) = range(len(STRATEGIES))  # fmt: skip
 
+KNOWN_ARCH = 3510  # The 950, whose tiling rules are public.
 DEFAULT_SIDE = 256
 LARGE_LOAD = 48 * 1024
 
@@ -44,8 +45,7 @@ class Problem(NamedTuple):
 
 
 @jitable
-def problem_of(case: Case, fold: bool, trans_b: bool) -> Problem:
-    trans_a = case.trans_a
+def problem_of(case: Case, fold: bool, trans_a: bool, trans_b: bool) -> Problem:
     size = max(DTYPE_BYTES[case.dtype_a], DTYPE_BYTES[case.dtype_b])
     batch, batch_a, m = (1, 1, case.batch * case.m) if fold else (case.batch, case.batch_a, case.m)
     # Past any buffer's size the exact figure no longer matters, and could overflow.
@@ -104,6 +104,36 @@ def tiled_plan(
 
 
 @jitable
+def writes_through_ub(chip: Chip, case: Case, m: int, tiles: int) -> bool:
+    """Whether plain matmul hands its output to the vector cores, because its rows are odd and its K is short."""
+    row = case.n * DTYPE_BYTES[case.dtype_c]
+    return case.k <= 256 and m >= 256 and tiles > chip.cube_cores and row > 256 and row % 128 > 0
+
+
+@jitable
+def cut_last_round(chip: Chip, problem: Problem, plan: Plan) -> None:
+    """Cuts the tiles of one matrix's last round into as many pieces as there are cores, but never a resident side."""
+    rows, columns = min(plan.single_core_m, problem.m), min(plan.single_core_n, problem.n)
+    items, cores = ceil_div(problem.m, rows) * ceil_div(problem.n, columns), chip.cube_cores
+    # The operator also cuts items of several tiles, which the loop nest cannot.
+    if items <= cores or items % cores == 0 or rows > plan.base_m or columns > plan.base_n:
+        return
+    most, down, across = cores // (items % cores), 1, 1
+    while True:
+        if plan.hold_a == STREAMED:
+            if (down + 1) * across > most or (problem.trans_a and ceil_div(plan.base_m, down) * problem.size <= 128):
+                break
+            down += 1
+        narrow = not problem.trans_b and ceil_div(plan.base_n, across) * problem.size <= 128
+        if plan.hold_b == STREAMED and down * (across + 1) <= most and not narrow:
+            across += 1
+        elif plan.hold_a != STREAMED:
+            break
+    if down * across > 1:
+        plan.tail_m_main, plan.tail_n_main = ceil_div(rows, down), ceil_div(columns, across)
+
+
+@jitable
 def set_bypass(chip: Chip, case: Case, problem: Problem, plan: Plan) -> None:
     """Where the data exceeds L2, operands that are read once and in whole sectors skip it."""
     inputs = (float(problem.batch_a) * problem.m + float(problem.batch_b) * problem.n) * problem.k * problem.size
@@ -115,6 +145,6 @@ def set_bypass(chip: Chip, case: Case, problem: Problem, plan: Plan) -> None:
     cut = plan.tail_m_main > 0
     whole_n = plan.base_n >= problem.n and not (cut and plan.tail_n_main < problem.n)
     whole_m = plan.base_m >= problem.m and not (cut and plan.tail_m_main < problem.m)
-    # A broadcast operand is read once a batch, not once.
-    plan.bypass_a = whole_n and problem.batch_a == problem.batch and row_a % sector == 0 and piece_a % sector == 0
-    plan.bypass_b = whole_m and problem.batch_b == problem.batch and row_b % sector == 0 and piece_b % sector == 0
+    # The operator never looks at the batch counts, so a broadcast operand skips L2 though every batch reads it.
+    plan.bypass_a = whole_n and row_a % sector == 0 and piece_a % sector == 0
+    plan.bypass_b = whole_m and row_b % sector == 0 and piece_b % sector == 0

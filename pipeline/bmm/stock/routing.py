@@ -7,20 +7,22 @@ import numpy as np
 from pipeline.bmm import constraints, plans
 from pipeline.bmm.cases import Case
 from pipeline.bmm.nest import can_fold, nest_of
-from pipeline.bmm.plans import PER_CORE, PLAN, STREAMED, Plan
+from pipeline.bmm.plans import PLAN, STREAMED, Plan
 from pipeline.bmm.search.special import vector_plan
-from pipeline.bmm.stock import asw, batched, stand_ins
+from pipeline.bmm.stock import asw, batched, full_load
 from pipeline.bmm.stock import problem as strategy
-from pipeline.bmm.stock.problem import Problem, problem_of, set_bypass
+from pipeline.bmm.stock.four_bit import four_bit
+from pipeline.bmm.stock.older_chips import older_chip
+from pipeline.bmm.stock.problem import KNOWN_ARCH, Problem, cut_last_round, problem_of, set_bypass
 from pipeline.bmm.stock.stream_k import mixed_stream_k, stream_k
-from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_down
-from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, FP16, FP32, HF32
+from pipeline.hardware.arithmetic import FRACTAL, padded
+from pipeline.hardware.dtypes import BF16, FP16, FP32, HF32
 from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import compiled_if, jitable
 from pipeline.records import Records, zeros
 
 MANY_CASES = 6  # Above this, loading the compiled code is quicker than running the plain code.
-KNOWN_ARCH = 3510
+MUL_COLUMNS = 4000  # Before the 950, a wider bf16 product with K = 1 stays on the cube.
 MAX_SHRINKS = 64
 
 
@@ -35,27 +37,28 @@ def _route(chip: Chip, case: Case, plan: Plan, through_api: bool) -> int:
     if case.k == 0:
         vector_plan(chip, case, plan, 1, 2)
         return strategy.K_ZERO
-    trans_b = case.trans_b or (through_api and case.n == 1)
-    problem = problem_of(case, False, trans_b)
+    known = chip.arch == KNOWN_ARCH
+    trans_a, trans_b = case.trans_a, case.trans_b or (through_api and case.n == 1 and not case.b_nz)
+    problem = problem_of(case, False, trans_a, trans_b)
     one_dtype = case.dtype_a == case.dtype_b and (case.dtype_c == case.dtype_a or problem.size != 2)
-    plain_product = case.k == 1 and not case.has_bias and not case.b_nz and one_dtype
-    if through_api and plain_product and not batched.suits_to_mul(chip, problem):
-        iterates = problem.equal and case.batch > chip.cube_cores and batched.batches_in_half_l0(chip, problem) >= 1
-        if not iterates:
+    outer_product = case.k == 1 and not case.has_bias and not case.b_nz and one_dtype
+    if through_api and outer_product:
+        kept = batched.keeps_outer_product(chip, problem) if known else case.dtype_a == BF16 and case.n > MUL_COLUMNS
+        if not kept:
             vector_plan(chip, case, plan, 1, 2)
             return strategy.MUL_OPERATOR
-    if can_fold(case):
-        problem = problem_of(case, True, trans_b)
-    if through_api and problem.folded and chip.arch != KNOWN_ARCH:
-        chosen = stand_ins.older_chip(chip, case, problem, plan)
+    if can_fold(case) and (case.batch == 1 or not trans_a):
+        problem = problem_of(case, True, trans_a, trans_b)
+    if not known:
+        chosen = older_chip(chip, case, problem, plan, through_api and case.batch == 1)
     elif through_api and problem.folded:
         chosen = _plain_matmul(chip, case, problem, plan)
-    elif plain_product and problem.equal and batched.suits_to_mul(chip, problem):
+    elif outer_product and problem.equal and batched.suits_to_mul(chip, problem, problem.batch):
         batched.to_mul(chip, case, problem, plan)
         return strategy.TO_MUL
     else:
         chosen = _batched_matmul(chip, case, problem, plan)
-    if chosen != strategy.ITER_BATCH_BROADCAST and chip.arch == KNOWN_ARCH:
+    if known and chosen != strategy.ITER_BATCH_BROADCAST:
         set_bypass(chip, case, problem, plan)
     if plan.branch == plans.ASW and problem.folded:
         plan.branch = plans.TO_MATMUL
@@ -79,8 +82,8 @@ def _batched_matmul(chip: Chip, case: Case, problem: Problem, plan: Plan) -> int
         elif not case.b_nz and batched.iter_batch_broadcast(chip, case, problem, plan):
             return strategy.ITER_BATCH_BROADCAST
         for of_a in (True, False):
-            if asw.wants_full_load(chip, problem, of_a):
-                asw.full_load(chip, case, problem, plan, of_a)
+            if full_load.suits_batched(chip, problem, of_a):
+                full_load.batched(chip, case, problem, plan, of_a)
                 return strategy.A_FULL_LOAD if of_a else strategy.B_FULL_LOAD
         if problem.equal:
             asw.asw_basic(chip, case, problem, plan, False)
@@ -93,47 +96,18 @@ def _batched_matmul(chip: Chip, case: Case, problem: Problem, plan: Plan) -> int
 def _plain_matmul(chip: Chip, case: Case, problem: Problem, plan: Plan) -> int:
     if stream_k(chip, case, problem, plan, True):
         return strategy.STREAM_K
-    if problem.size < 1 and stand_ins.four_bit(chip, case, problem, plan):
+    if problem.size < 1 and four_bit(chip, case, problem, plan):
         return strategy.ASW_BASIC
     if mixed_stream_k(chip, case, problem, plan):
         return strategy.MIXED_STREAM_K
     cube_bound = asw.asw_basic(chip, case, problem, plan, True)
-    down, across = ceil_div(problem.m, plan.base_m), ceil_div(problem.n, plan.base_n)
-    cores, room = chip.cube_cores, 3 * chip.l1 // 4 - problem.bytes_bias
     chosen = strategy.ASW_BASIC
-    row = problem.n * DTYPE_BYTES[case.dtype_c]
-    through_ub = problem.k <= 256 and problem.m >= 256 and down * across > cores and row > 256 and row % 128 > 0
-    if (
-        not cube_bound
-        and not through_ub
-        and across > cores
-        and problem.bytes_a <= room
-        and (problem.k > 128 or down == 1)
-    ):
-        plan.hold_a, chosen = PER_CORE, strategy.A_FULL_LOAD
-    elif not cube_bound and not through_ub and down > cores and problem.bytes_b <= room:
-        plan.hold_b, chosen = PER_CORE, strategy.B_FULL_LOAD
-    if chosen != strategy.ASW_BASIC and plan.l0c_stages == 1:
-        # The full-load tile sizes are not public. As in the batched operator, the streamed side leaves two L0C buffers.
-        if plan.hold_a == PER_CORE:
-            plan.base_n = plan.single_core_n = max(round_down(plan.base_n // 2, FRACTAL), FRACTAL)
-        else:
-            plan.base_m = plan.single_core_m = max(round_down(plan.base_m // 2, FRACTAL), FRACTAL)
-        plan.l0c_stages, plan.k_l1 = 2, 2 * plan.k_l1
-        down, across = ceil_div(problem.m, plan.base_m), ceil_div(problem.n, plan.base_n)
-    rest = down * across % cores if down * across > cores else 0
-    cuts_m = cuts_n = 1
-    while 0 < (cuts_m + 1) * cuts_n * rest <= cores and (
-        not problem.trans_a or ceil_div(plan.base_m, cuts_m) * problem.size > 128
-    ):
-        cuts_m += 1
-        if cuts_m * (cuts_n + 1) * rest <= cores and (
-            problem.trans_b or ceil_div(plan.base_n, cuts_n) * problem.size > 128
-        ):
-            cuts_n += 1
-    if cuts_m > 1:
-        plan.tail_m_main = ceil_div(min(plan.base_m, problem.m), cuts_m)
-        plan.tail_n_main = ceil_div(min(plan.base_n, problem.n), cuts_n)
+    for of_a in (True, False):
+        if not cube_bound and full_load.suits_plain(chip, case, problem, plan, of_a):
+            full_load.plain(chip, case, problem, plan, of_a)
+            chosen = strategy.A_FULL_LOAD if of_a else strategy.B_FULL_LOAD
+            break
+    cut_last_round(chip, problem, plan)
     return chosen
 
 
@@ -190,7 +164,7 @@ def _last_resort(chip: Chip, case: Case, plan: Plan) -> int:
     if case.k <= 1:
         vector_plan(chip, case, plan, 1, 2)
         return strategy.MUL_OPERATOR
-    problem = problem_of(case, False, case.trans_b)
+    problem = problem_of(case, False, case.trans_a, case.trans_b)
     strategy.tiled_plan(chip, case, problem, plan, plans.ASW, 64, 64, strategy.elements(problem, 64))
     return strategy.ASW_FALLBACK
 

@@ -28,9 +28,12 @@ def stream_k(chip: Chip, case: Case, problem: Problem, plan: Plan, plain: bool) 
     across = share // 2 if share // 3 < across < share // 2 else across
     tile_m, tile_n = padded(ceil_div(problem.m, down)), padded(ceil_div(problem.n, across))
     slice_k = ceil_div(problem.k, max(share // (down * across), 2))
+    slice_k = padded(slice_k) if plain and case.b_nz else slice_k
     deepest = elements(problem, chip.l0a // 2) // max(tile_m, tile_n)
-    tile_k = min(padded(slice_k), round_down(deepest, elements(problem, 128) if problem.k_inner else FRACTAL))
-    tiles = tiled_plan(chip, case, problem, plan, STREAM_K, tile_m, tile_n, max(tile_k, FRACTAL))
+    tile_k = min(slice_k, max(round_down(deepest, elements(problem, 128) if problem.k_inner else FRACTAL), FRACTAL))
+    tiles = tiled_plan(chip, case, problem, plan, STREAM_K, tile_m, tile_n, tile_k)
+    # The operator's K step may be a whole slice of any length, which the cube pads.
+    plan.base_k, plan.k_l1 = padded(tile_k), plan.k_l1 // tile_k * padded(tile_k)
     plan.single_core_k, plan.l0c_stages = slice_k, 1
     plan.used_core_num = tiles * ceil_div(problem.k, slice_k)
     return True
@@ -51,5 +54,6 @@ def mixed_stream_k(chip: Chip, case: Case, problem: Problem, plan: Plan) -> bool
     ):
         return False
     tiled_plan(chip, case, problem, plan, STREAM_K, rows, DEFAULT_SIDE, elements(problem, 128))
+    plan.k_l1 = 3 * plan.base_k if case.has_bias else plan.k_l1
     plan.tail_k_cnt, plan.l0c_stages = cores // (tiles % cores), 1
     return True

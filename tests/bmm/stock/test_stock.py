@@ -1,8 +1,12 @@
 import csv
+import gzip
 
+import numpy as np
 import pytest
 
-from pipeline.bmm.cases import case_table
+from pipeline.bmm.cases import case_records, case_table
+from pipeline.bmm.stock.problem import STRATEGIES
+from pipeline.bmm.stock.routing import stock_choices
 from pipeline.bmm.tables.results import recommend, stock_results
 from pipeline.hardware.machine import load_machine
 from pipeline.readers.cases.read import read_cases
@@ -41,6 +45,54 @@ def test_choices_worked_out_from_the_rules(shape, strategy, plan):
     assert row["vendor_strategy"] == strategy
     assert {name: row[f"plan_{name}"] for name in plan} == plan
     assert not row["vendor_stand_in"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "more", "strategy", "plan"),
+    [
+        ((1, 262144, 3, 2), {"trans_b": True}, "bl1_full_load", {"l1_stages": 4}),
+        # Its output goes through UB, which rules out only a resident A.
+        ((1, 131072, 323, 128), {"trans_b": True}, "bl1_full_load", {"base_m": 96, "base_n": 336}),
+        ((1, 128, 128256, 1024), {"trans_b": True, "has_bias": True}, "al1_full_load", {"single_core_m": 128}),
+        ((1, 598, 48, 64), {"trans_b": True}, "asw_basic", {"base_m": 48, "base_n": 32}),
+        ((1, 128, 11008, 2048), {}, "asw_basic", {"l1_stages": 2}),
+        ((1, 4184, 1197, 256), {"trans_a": True}, "asw_basic", {"k_l1": 128}),
+        ((1, 1536, 1536, 8192), {"has_bias": True}, "mixed_stream_k", {"k_l1": 3 * 64}),
+        ((256, 2, 1024, 16), {"has_bias": True}, "iter_batch_library", {"base_n": 256}),
+    ],
+)
+def test_choices_of_the_vendors_compiled_tiling(shape, more, strategy, plan):
+    row = stock(*shape, **more)
+    assert row["vendor_strategy"] == strategy
+    assert {name: row[f"plan_{name}"] for name in plan} == plan
+
+
+def test_a_broadcast_operand_bypasses_l2_though_every_batch_reads_it():
+    row = stock(1728, 483, 52, 512, load_machine("950PR_9579"), batch_a=1, trans_b=True)
+    assert row["plan_l2_policy_in"] in ("non_allocate", "non_allocate_a")
+
+
+def test_strategy_and_tile_agree_with_the_vendors_tiling_code(shared_data):
+    path = shared_data / "cases" / "stock_tiling_950.csv.gz"
+    cases = case_records(read_cases(path))
+    with gzip.open(path, "rt") as file:
+        rows = list(csv.DictReader(file))
+    agree = 0
+    for device, through_api in {(row["device"], row["through_api"]) for row in rows}:
+        part = np.flatnonzero([(row["device"], row["through_api"]) == (device, through_api) for row in rows])
+        chosen = stock_choices(cases[part], load_machine(device), through_api == "true")
+        expected = [rows[index] for index in part]
+        same = np.array(STRATEGIES)[chosen.strategies] == [row["exp_strategy"] for row in expected]
+        lengths = (
+            np.array([int(row["exp_m"] or 0) for row in expected]),
+            cases.n[part],
+            np.minimum(cases.k[part], chosen.plans.single_core_k),
+        )
+        for side, length in zip("mnk", lengths, strict=True):
+            theirs = np.array([int(row[f"exp_base_{side}"] or 0) for row in expected])
+            same &= (theirs == 0) | (np.minimum(theirs, length) == np.minimum(chosen.plans[f"base_{side}"], length))
+        agree += same.sum()
+    assert agree >= 0.999 * len(rows)
 
 
 def test_an_unbatched_b_is_folded_and_a_general_broadcast_falls_back():
