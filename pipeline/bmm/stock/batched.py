@@ -1,6 +1,7 @@
 """The stock operator's strategies that give each core whole batches."""
 
 import math
+from typing import NamedTuple
 
 from pipeline.bmm.cases import BATCH_AXES, Case
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_ITEM, SPECIAL, Plan
@@ -12,6 +13,25 @@ from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
 LEAST_BALANCE = 0.8
+
+
+class Broadcast(NamedTuple):
+    axes: int  # How many batch axes differ between A and B. The rest describes the innermost of them.
+    of_a: bool
+    innermost: bool  # No longer axis lies inside it, so consecutive batches share one matrix.
+    run: int  # A group of batches must divide this.
+
+
+@jitable
+def broadcast_of(case: Case) -> Broadcast:
+    differing, axis, inner = 0, 0, 1
+    for index in range(BATCH_AXES):
+        if case.axes_a[index] != case.axes_b[index]:
+            differing, axis, inner = differing + 1, index, 1
+        else:
+            inner *= case.axes_a[index]
+    run = inner if inner > 1 else max(case.axes_a[axis], case.axes_b[axis])
+    return Broadcast(differing, case.axes_a[axis] == 1, inner == 1, run)
 
 
 @jitable
@@ -113,20 +133,14 @@ def iter_batch_library(chip: Chip, case: Case, problem: Problem, plan: Plan) -> 
 
 @jitable
 def iter_batch_broadcast(chip: Chip, case: Case, problem: Problem, plan: Plan) -> bool:
-    differing, axis, inner = 0, 0, 1
-    for index in range(BATCH_AXES):
-        if case.axes_a[index] != case.axes_b[index]:
-            differing, axis, inner = differing + 1, index, 1
-        else:
-            inner *= case.axes_a[index]
+    broadcast = broadcast_of(case)
     room, pair = chip.l1 // 2 - problem.bytes_bias, problem.bytes_a + problem.bytes_b
-    if differing != 1 or problem.batch <= chip.cube_cores or pair > room:
+    if broadcast.axes != 1 or problem.batch <= chip.cube_cores or pair > room:
         return False
-    shared = problem.bytes_a if case.axes_a[axis] == 1 else problem.bytes_b
-    group = room // pair if inner > 1 else (room - shared) // (pair - shared)
+    shared = problem.bytes_a if broadcast.of_a else problem.bytes_b
+    group = (room - shared) // (pair - shared) if broadcast.innermost else room // pair
     group = min(group, ceil_div(problem.batch, chip.cube_cores))
-    run = inner if inner > 1 else max(case.axes_a[axis], case.axes_b[axis])
-    while run % group:
+    while broadcast.run % group:
         group -= 1
     fits = batches_in_half_l0(chip, problem) >= 1 or (
         problem.bytes_a <= chip.l0a and problem.bytes_b <= chip.l0b and chip.l0c // 2 // problem.bytes_c > 1

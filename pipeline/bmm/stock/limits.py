@@ -1,47 +1,155 @@
-"""What a plan needs that the stock kernels cannot do, whatever tiling they are given."""
+"""Which plans the stock kernels run when they are given other tiling values, and what the others lack.
+
+On the 950 those are the kernels of MatMulV3 and BatchMatMulV3 for that chip; on the others, their 910B kernels.
+"""
 
 import numpy as np
-import pyarrow as pa
 
-from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_ITEM, SPECIAL, STREAM_K, STREAMED
-from pipeline.bmm.tables.plan_columns import named
+from pipeline.bmm.cases import Case
+from pipeline.bmm.constraints import footprint, is_well_formed
+from pipeline.bmm.nest import Nest, band_rows, can_fold, last_round, nest_of
+from pipeline.bmm.plans import PER_CORE, PER_ITEM, SPECIAL, STREAMED, Plan
+from pipeline.bmm.search.seeds import DEFAULT_SWIZZLE
+from pipeline.bmm.stock.batched import broadcast_of
+from pipeline.bmm.stock.older_chips import is_own_slicing
+from pipeline.bmm.stock.problem import KNOWN_ARCH
 from pipeline.hardware.dtypes import FP32
+from pipeline.hardware.machine import Chip, Machine
+from pipeline.jit import MANY_PLANS, compiled_if, jitable
 from pipeline.records import Records
 
+# Bit i of a mask stands for need i.
+NEEDS = (
+    "a batched kernel where the operator folds the batch into M",
+    "MergeBatch on this chip",
+    "MergeBatch in true fp32 or with an NZ operand",
+    "whole batches in L1 with this broadcast, bias or format",
+    "one operand resident in IterBatch",
+    "several streamed tiles or batches in one work item",
+    "this residency in a tiled kernel",
+    "StreamK with a broadcast or a batched bias",
+    "K slices other than the operator's own",
+    "a cut last round on this chip",
+    "a cut last round in a batched kernel",
+    "last-round pieces over several rounds",
+    "an evenly spread last round in IterBatch",
+    "the unit flag in a kernel of whole batches",
+    "another number of L1 or UB stages",
+    "another number of L0 or L0C stages",
+    "a K chunk that is not whole K steps",
+    "another window height",
+    "L2 bypass in this kernel",
+    "output that skips L2",
+    "a vector kernel for this case, or for parts of a matrix",
+)
+(
+    UNFOLDED, MERGING, MERGED_FORMAT, WHOLE_BATCHES, HALF_RESIDENT, LARGE_ITEM, RESIDENCY, SLICED_BROADCAST,
+    OTHER_SLICES, ANY_CUT, BATCHED_CUT, LONG_CUT, SPREAD, UNIT_FLAG, L1_STAGES, L0_STAGES, RAGGED_CHUNK, WINDOW, BYPASS,
+    DIRECT_OUT, VECTOR_KERNEL,
+) = (1 << bit for bit in range(len(NEEDS)))  # fmt: skip
 
-def beyond_stock(cases: Records, plans: Records, timings: Records, is_vendor: np.ndarray) -> pa.Array:
-    """A note for each plan; empty where new tiling values are all it takes."""
-    iterates, merges = plans.branch == ITER_BATCH, plans.branch == MERGE_BATCH
-    special, slices = plans.branch == SPECIAL, plans.branch == STREAM_K
-    holds_both = (plans.hold_a == PER_ITEM) & (plans.hold_b == PER_ITEM)
-    streams_both = (plans.hold_a == STREAMED) & (plans.hold_b == STREAMED)
-    one_tile = (plans.base_m >= cases.m) & (plans.base_n >= cases.n)
-    batched = (cases.batch > 1) & ~plans.fold_batch
-    cut = (plans.tail_m_main > 0) | (plans.tail_k_cnt > 1)
-    two_stages_only = (iterates & holds_both) | merges | slices | special
-    stages_matter = timings.full_rounds + (timings.rest > 0) > np.where(special | holds_both, 1, 0)
-    needs = {
-        "a cut last round in a batched kernel": cut & batched,
-        "last-round pieces over several rounds": cut & (timings.last_pieces > plans.used_core_num),
-        "an evenly spread last round in IterBatch": iterates & plans.spread_tail,
-        "one operand resident in IterBatch": iterates & ~holds_both & ~streams_both,
-        "several streamed tiles a batch on one core": iterates & streams_both & ~one_tile,
-        "the unit flag in a kernel of whole batches": (merges | (iterates & holds_both)) & plans.fixpipe_unitflag,
-        "another number of L1 or UB stages": stages_matter
-        & (plans.l1_stages != 2)
-        & (two_stages_only | (plans.l1_stages != 4)),
-        "a K chunk that is not whole K steps": ~special
-        & (plans.k_l1 < np.minimum(plans.single_core_k, cases.k))
-        & (plans.k_l1 % plans.base_k.clip(1) > 0),
-        "another window height": ~special & (timings.n_cnt > 1) & (timings.m_cnt > 4) & (plans.swizzle_w != 4),
-        "MergeBatch in true fp32": merges & (cases.dtype_a == FP32),
-        "StreamK with a broadcast or a batched bias": slices
-        & batched
-        & ((cases.batch_a != cases.batch_b) | cases.bias_batched),
-        "a vector kernel with a bias or with parts of a matrix": special
-        & (cases.has_bias | ((cases.k == 1) & (timings.m_cnt * timings.n_cnt > 1))),
-    }
-    codes = sum((needed & ~is_vendor).astype(np.int64) << bit for bit, needed in enumerate(needs.values()))
-    distinct, inverse = np.unique(codes, return_inverse=True)
-    lists = [", ".join(text for bit, text in enumerate(needs) if code >> bit & 1) for code in distinct.tolist()]
-    return named(inverse, [text and f"beyond the stock kernels: {text}" for text in lists])
+
+@jitable
+def unmet_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
+    """The mask of NEEDS for a well-formed plan; 0 if it is deployable. The stock plan is, whatever this says."""
+    if plan.branch == SPECIAL:
+        return _vector_needs(chip, case, plan, nest)
+    if plan.merge_b0 > 1 or iterates(plan, nest):
+        mask = _whole_batch_needs(chip, case, plan, nest)
+    else:
+        mask = _tiled_needs(chip, case, plan, nest)
+    mask |= UNFOLDED * (nest.batch > 1 and can_fold(case))
+    mask |= RAGGED_CHUNK * (plan.k_l1 < nest.slice_k and plan.k_l1 % plan.base_k > 0 and not iterates(plan, nest))
+    mask |= BYPASS * (chip.arch != KNOWN_ARCH and (plan.bypass_a or plan.bypass_b))
+    return mask | DIRECT_OUT * plan.direct_out | _stage_needs(chip, case, plan, nest)
+
+
+@jitable
+def iterates(plan: Plan, nest: Nest) -> bool:
+    """Whether this is the stock IterBatch's loop, in which L1 holds whole matrices of both operands."""
+    return plan.hold_a == PER_ITEM and plan.hold_b == PER_ITEM and nest.m_cnt * nest.n_cnt * nest.grid_k == 1
+
+
+@jitable
+def _vector_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
+    multiplies = chip.arch == KNOWN_ARCH and case.batch_a == case.batch_b == case.batch and not case.b_nz
+    mask = VECTOR_KERNEL * (case.has_bias or (case.k > 0 and not (multiplies and nest.m_cnt * nest.n_cnt == 1)))
+    return mask | L1_STAGES * (plan.l1_stages != 2 and nest.items > plan.used_core_num)
+
+
+@jitable
+def _whole_batch_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
+    known, equal = chip.arch == KNOWN_ARCH, case.batch_a == case.batch_b == case.batch
+    mask = UNIT_FLAG * plan.fixpipe_unitflag | BATCHED_CUT * (plan.tail_m_main > 0 or plan.tail_k_cnt > 1)
+    if plan.merge_b0 > 1:
+        return mask | (MERGED_FORMAT * (case.dtype_a == FP32 or case.b_nz) if known else MERGING)
+    if known:
+        broadcast = broadcast_of(case)
+        suits = (equal or (broadcast.axes == 1 and broadcast.run % nest.group == 0)) and not _has_batched_bias(case)
+        mask |= BYPASS * (not equal and (plan.bypass_a or plan.bypass_b))
+    else:
+        suits = equal and (case.bias_batched or not case.has_bias)
+    return mask | WHOLE_BATCHES * (case.b_nz or not suits) | SPREAD * plan.spread_tail
+
+
+@jitable
+def _tiled_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
+    known, batched, mask = chip.arch == KNOWN_ARCH, nest.batch > 1, 0
+    keeps_a, keeps_b = plan.hold_a == PER_CORE, plan.hold_b == PER_CORE
+    sliced = nest.grid_k > 1 or plan.tail_k_cnt > 1
+    if plan.hold_a == PER_ITEM or plan.hold_b == PER_ITEM:
+        mask |= HALF_RESIDENT if plan.hold_a != plan.hold_b and nest.m_cnt * nest.n_cnt == 1 else RESIDENCY
+    elif keeps_a or keeps_b:
+        # On the 950 an item spans the resident side. The 910B's plain kernels of this kind take fixed shapes.
+        spans = (nest.m_cnt if keeps_a else nest.n_cnt) == 1 and not _has_batched_bias(case)
+        mask |= RESIDENCY * ((keeps_a and keeps_b) or sliced or not (spans if known else case.batch > 1))
+    tall, wide = nest.region_m > nest.tile_m and not keeps_a, nest.region_n > nest.tile_n and not keeps_b
+    mask |= LARGE_ITEM * (not mask & HALF_RESIDENT and (tall or wide or nest.group > 1))
+    if not known:
+        mask |= OTHER_SLICES * (sliced and not is_own_slicing(chip, case, nest)) | ANY_CUT * (plan.tail_m_main > 0)
+    elif plan.tail_m_main > 0 or plan.tail_k_cnt > 1:
+        mask |= BATCHED_CUT * batched | LONG_CUT * (last_round(case, plan, nest).pieces > plan.used_core_num)
+    else:
+        mask |= OTHER_SLICES * (sliced and nest.items > plan.used_core_num)
+    unequal = case.batch_a != case.batch or case.batch_b != case.batch
+    mask |= SLICED_BROADCAST * (known and sliced and batched and (unequal or case.bias_batched))
+    in_one_round = nest.items <= plan.used_core_num
+    other_window = band_rows(plan, nest) != min(DEFAULT_SWIZZLE, nest.m_cnt)
+    return mask | WINDOW * (other_window and nest.n_cnt > 1 and not in_one_round)
+
+
+@jitable
+def _stage_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
+    """A kernel's fixed stages may stand in for others where a core has one load or one tile, and they fit."""
+    if chip.arch != KNOWN_ARCH:
+        return L1_STAGES * (plan.l1_stages > 2) | L0_STAGES * (max(plan.l0_stages, plan.l0c_stages) > 2)
+    whole_batches, sliced = plan.merge_b0 > 1 or iterates(plan, nest), nest.grid_k > 1 or plan.tail_k_cnt > 1
+    used, one_round = footprint(case, plan, nest), nest.items <= plan.used_core_num
+    one_load = one_round and (plan.k_l1 >= nest.slice_k or STREAMED not in (plan.hold_a, plan.hold_b))
+    l1_suits = plan.l1_stages == 2 or (plan.l1_stages == 4 and not whole_batches and not sliced)
+    l1_suits = l1_suits or (one_load and 2 * used.l1 <= plan.l1_stages * chip.l1)
+    if whole_batches:
+        one_tile = one_round and nest.group <= plan.b_l0 and nest.region_m * nest.region_n == nest.tile_m * nest.tile_n
+        l0c_suits = plan.l0c_stages == 2 or (one_tile and 2 * used.l0c <= plan.l0c_stages * chip.l0c)
+    else:
+        l0c_suits = plan.l0c_stages <= (1 if plan.tail_k_cnt > 1 else 2)
+    return L1_STAGES * (not l1_suits) | L0_STAGES * (plan.l0_stages != 2 or not l0c_suits)
+
+
+@jitable
+def _has_batched_bias(case: Case) -> bool:
+    return case.bias_batched and case.batch > 1
+
+
+def _needs_of_all(chips: Records, cases: Records, plans: Records, masks: np.ndarray) -> None:
+    chip = chips[0]
+    for row in range(len(plans)):
+        if is_well_formed(plans[row]):
+            masks[row] = unmet_needs(chip, cases[row], plans[row], nest_of(cases[row], plans[row]))
+
+
+def needs_of(cases: Records, plans: Records, machine: Machine) -> np.ndarray:
+    """`unmet_needs` of each plan, for the case in the same row."""
+    masks = np.zeros(len(plans), np.int64)
+    compiled_if(len(plans) > MANY_PLANS, _needs_of_all)(machine.chips, cases, plans, masks)
+    return masks

@@ -7,18 +7,20 @@ the core counts in profiles.
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
+from pipeline.bmm.nest import Nest
 from pipeline.bmm.plans import ASW, PER_CORE, STREAM_K, Plan
 from pipeline.bmm.stock import problem as strategy
 from pipeline.bmm.stock.batched import hold_both
 from pipeline.bmm.stock.problem import DEFAULT_SIDE, Problem, default_rows, elements, tiled_plan
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_down, round_up
+from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
 # With this few rows and this many columns, 24 cores take the time of full-width tiles, however few of them work.
 FEW_ROWS, MANY_COLUMNS = 8, 1024
 LONGEST_CHUNK_BYTES = 2048
-SLICED_SIDE = 128
+SLICED_SIDE, SLICE_UNIT_BYTES = 128, 768
 MANY_ROUNDS = 4  # From here on the default tile stands, however the last round falls.
 WORTHWHILE = 0.97  # A smaller tile must gain this much, since it loads more.
 
@@ -26,7 +28,7 @@ WORTHWHILE = 0.97  # A smaller tile must gain this much, since it loads more.
 @jitable
 def older_chip(chip: Chip, case: Case, problem: Problem, plan: Plan, plain: bool) -> int:
     """`plain` selects the unbatched operator, which alone slices K. Neither has MergeBatch or L2 bypass."""
-    if plain and _sliced_k(chip, case, problem, plan):
+    if plain and _wants_slices(chip, problem) and slice_k(chip, case, problem, plan):
         return strategy.STREAM_K
     if _whole_batches(chip, case, problem, plan):
         return strategy.ITER_BATCH
@@ -56,18 +58,38 @@ def _streamed_tiles(chip: Chip, case: Case, problem: Problem, plan: Plan, branch
 
 
 @jitable
-def _sliced_k(chip: Chip, case: Case, problem: Problem, plan: Plan) -> bool:
+def _wants_slices(chip: Chip, problem: Problem) -> bool:
     m, n, k, cores = problem.m, problem.n, problem.k, chip.cube_cores
     tiles = ceil_div(m, SLICED_SIDE) * ceil_div(n, SLICED_SIDE)
     long_k = k >= 27392 or (k >= 384 * cores and tiles < cores // 2 and (problem.trans_a or not problem.trans_b))
     tiny = problem.true_fp32 and max(m, n) <= 64 and k >= 6144
     weight_gradient = problem.trans_a and not problem.trans_b and max(m, n) <= 256 and 1000 <= k <= 4608
-    if not (can_slice_k(chip, case) and 2 * tiles <= cores and (long_k or tiny or weight_gradient)):
+    return long_k or tiny or weight_gradient
+
+
+@jitable
+def slice_k(chip: Chip, case: Case, problem: Problem, plan: Plan) -> bool:
+    """The operator's own way to share K among cores. False, with the plan untouched, where that leaves one slice."""
+    length = _slice_length(chip, case)
+    if length >= case.k or not can_slice_k(chip, case):
         return False
-    _streamed_tiles(chip, case, problem, plan, STREAM_K, min(padded(m), SLICED_SIDE), min(padded(n), SLICED_SIDE))
-    plan.single_core_k = round_up(ceil_div(k, cores // tiles), elements(problem, 768))
-    plan.used_core_num = tiles * ceil_div(k, plan.single_core_k)
+    rows, columns = min(padded(case.m), SLICED_SIDE), min(padded(case.n), SLICED_SIDE)
+    tiles = _streamed_tiles(chip, case, problem, plan, STREAM_K, rows, columns)
+    plan.single_core_k, plan.used_core_num = length, tiles * ceil_div(case.k, length)
     return True
+
+
+@jitable
+def is_own_slicing(chip: Chip, case: Case, nest: Nest) -> bool:
+    tile = nest.tile_m == min(case.m, SLICED_SIDE) and nest.tile_n == min(case.n, SLICED_SIDE)
+    return case.batch == 1 and nest.grid_k > 1 and tile and nest.slice_k == _slice_length(chip, case)
+
+
+@jitable
+def _slice_length(chip: Chip, case: Case) -> int:
+    slices = max(chip.cube_cores // (ceil_div(case.m, SLICED_SIDE) * ceil_div(case.n, SLICED_SIDE)), 1)
+    size = max(DTYPE_BYTES[case.dtype_a], DTYPE_BYTES[case.dtype_b])
+    return round_up(ceil_div(case.k, slices), int(SLICE_UNIT_BYTES / size))
 
 
 @jitable

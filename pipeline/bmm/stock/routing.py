@@ -4,26 +4,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.bmm import constraints, plans
+from pipeline.bmm import plans
 from pipeline.bmm.cases import Case
-from pipeline.bmm.nest import can_fold, nest_of
-from pipeline.bmm.plans import PLAN, STREAMED, Plan
+from pipeline.bmm.nest import can_fold
+from pipeline.bmm.plans import PLAN, Plan
 from pipeline.bmm.search.special import vector_plan
 from pipeline.bmm.stock import asw, batched, full_load
 from pipeline.bmm.stock import problem as strategy
+from pipeline.bmm.stock.fitting import shrink_to_fit
 from pipeline.bmm.stock.four_bit import four_bit
 from pipeline.bmm.stock.older_chips import older_chip
 from pipeline.bmm.stock.problem import KNOWN_ARCH, Problem, cut_last_round, problem_of, set_bypass
 from pipeline.bmm.stock.stream_k import mixed_stream_k, stream_k
-from pipeline.hardware.arithmetic import FRACTAL, padded
 from pipeline.hardware.dtypes import BF16, FP16, FP32, HF32
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import compiled_if, jitable
+from pipeline.jit import MANY_CASES, compiled_if, jitable
 from pipeline.records import Records, zeros
 
-MANY_CASES = 6  # Above this, loading the compiled code is quicker than running the plain code.
 MUL_COLUMNS = 4000  # Before the 950, a wider bf16 product with K = 1 stays on the cube.
-MAX_SHRINKS = 64
 
 
 class StockChoices(NamedTuple):
@@ -112,28 +110,7 @@ def _plain_matmul(chip: Chip, case: Case, problem: Problem, plan: Plan) -> int:
 
 
 @jitable
-def _shrink(plan: Plan, mask: int) -> bool:
-    """One step towards fitting, where the rules overflow a buffer. False if no step is left."""
-    if mask & constraints.L1 and plan.l1_stages > 2:
-        plan.l1_stages = 2
-    elif mask & constraints.L1 and plan.k_l1 > plan.base_k and STREAMED in (plan.hold_a, plan.hold_b):
-        plan.k_l1 -= plan.base_k
-    elif mask & (constraints.L1 | constraints.UB) and plan.b_l1 > 1 and plan.merge_b0 == 1:
-        plan.b_l1 //= 2
-        plan.b_l0 = min(plan.b_l0, plan.b_l1)
-    elif mask & (constraints.L0A | constraints.L0B) and plan.l0_stages > 1:
-        plan.l0_stages = 1
-    elif mask & (constraints.L0A | constraints.L0B | constraints.L1) and plan.base_k > FRACTAL:
-        plan.base_k = padded(plan.base_k // 2)
-    elif mask & constraints.L0C and plan.l0c_stages > 1:
-        plan.l0c_stages = 1
-    else:
-        return False
-    return True
-
-
-@jitable
-def _is_accepted(case: Case) -> bool:
+def is_accepted(case: Case) -> bool:
     """Whether the operator takes this case at all."""
     sixteen_bit = case.dtype_a in (FP16, BF16)
     types = case.dtype_a == case.dtype_b and (sixteen_bit or case.dtype_a in (FP32, HF32))
@@ -149,12 +126,8 @@ def _choose_all(
     for row in range(len(cases)):
         case, plan = cases[row], chosen[row]
         strategies[row] = _route(chip, case, plan, through_api)
-        stand_in[row] = chip.arch != KNOWN_ARCH or not _is_accepted(case)
-        for _ in range(MAX_SHRINKS):
-            mask = constraints.check(chip, case, plan, nest_of(case, plan))
-            if mask == 0 or not _shrink(plan, mask):
-                break
-        if mask:
+        stand_in[row] = chip.arch != KNOWN_ARCH or not is_accepted(case)
+        if not shrink_to_fit(chip, case, plan, False):
             stand_in[row], strategies[row] = True, _last_resort(chip, case, plan)
 
 
