@@ -58,6 +58,7 @@ class Case:
     dtype_c: int
     deterministic_level: int
     trans_a: bool
+    given_trans_a: bool  # Also where M is 1, since the stock tiling step goes by the flag.
     trans_b: bool
     has_bias: bool
     bias_batched: bool
@@ -86,6 +87,7 @@ def case_records(table: pa.Table) -> Records:
     # Two 4-bit values share a byte along K, so K is contiguous however such an operand is indexed.
     cases["trans_a"] &= cases["dtype_a"] != FP4
     cases["trans_b"] |= cases["dtype_b"] == FP4
+    cases["given_trans_a"] = cases["trans_a"]
     cases["trans_a"] &= cases["m"] > 1  # One row is the same bytes either way.
     for side in "ab":
         axes = cases[f"axes_{side}"]

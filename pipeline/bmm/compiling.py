@@ -2,6 +2,7 @@
 
 from pipeline.bmm.cases import case_records, case_table
 from pipeline.bmm.search.best import best_plans
+from pipeline.bmm.stock.limits import needs_of
 from pipeline.bmm.stock.routing import stock_choices
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.bmm.timing.total import time_plans
@@ -12,7 +13,8 @@ SAMPLE: list[dict[str, object]] = [{"m": 16, "n": 16, "k": 16}] * (MANY_PLANS + 
 
 
 def compile_stock_rules() -> None:
-    stock_choices(case_records(case_table(SAMPLE)), load_machine(params="datasheet"))
+    cases, machine = case_records(case_table(SAMPLE)), load_machine(params="datasheet")
+    needs_of(cases, stock_choices(cases, machine).plans, machine)
 
 
 def compile_search() -> None:

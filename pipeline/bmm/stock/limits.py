@@ -4,6 +4,7 @@ On the 950 those are the kernels of MatMulV3 and BatchMatMulV3 for that chip; on
 """
 
 import numpy as np
+import pyarrow as pa
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import footprint, is_well_formed
@@ -13,6 +14,7 @@ from pipeline.bmm.search.seeds import DEFAULT_SWIZZLE
 from pipeline.bmm.stock.batched import broadcast_of
 from pipeline.bmm.stock.older_chips import is_own_slicing
 from pipeline.bmm.stock.problem import KNOWN_ARCH
+from pipeline.bmm.tables.plan_columns import named
 from pipeline.hardware.dtypes import FP32
 from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import MANY_PLANS, compiled_if, jitable
@@ -153,3 +155,15 @@ def needs_of(cases: Records, plans: Records, machine: Machine) -> np.ndarray:
     masks = np.zeros(len(plans), np.int64)
     compiled_if(len(plans) > MANY_PLANS, _needs_of_all)(machine.chips, cases, plans, masks)
     return masks
+
+
+def listed(masks: np.ndarray, texts: tuple[str, ...], prefix: str = "") -> pa.Array:
+    """The texts whose bits each mask has."""
+    distinct, inverse = np.unique(masks, return_inverse=True)
+    lists = [", ".join(text for bit, text in enumerate(texts) if mask >> bit & 1) for mask in distinct.tolist()]
+    return named(inverse, [text and prefix + text for text in lists])
+
+
+def beyond_stock(cases: Records, plans: Records, is_vendor: np.ndarray, machine: Machine) -> pa.Array:
+    """A note for each plan; empty where new tiling values are all it takes."""
+    return listed(needs_of(cases, plans, machine) * ~is_vendor, NEEDS, "beyond the stock kernels: ")

@@ -22,6 +22,7 @@ from pipeline.jit import MANY_CASES, compiled_if, jitable
 from pipeline.records import Records, zeros
 
 MUL_COLUMNS = 4000  # Before the 950, a wider bf16 product with K = 1 stays on the cube.
+NOT_ACCEPTED = "MatMulV3 and BatchMatMulV3 do not take these types, this format or this bias"
 
 
 class StockChoices(NamedTuple):
@@ -36,7 +37,8 @@ def _route(chip: Chip, case: Case, plan: Plan, through_api: bool) -> int:
         vector_plan(chip, case, plan, 1, 2)
         return strategy.K_ZERO
     known = chip.arch == KNOWN_ARCH
-    trans_a, trans_b = case.trans_a, case.trans_b or (through_api and case.n == 1 and not case.b_nz)
+    trans_a = case.trans_a or (case.given_trans_a and not through_api)
+    trans_b = case.trans_b or (through_api and case.n == 1 and not case.b_nz)
     problem = problem_of(case, False, trans_a, trans_b)
     one_dtype = case.dtype_a == case.dtype_b and (case.dtype_c == case.dtype_a or problem.size != 2)
     outer_product = case.k == 1 and not case.has_bias and not case.b_nz and one_dtype

@@ -179,7 +179,7 @@ def describe(table: pa.Table, all_cases: Records, stock: StockChoices, choices: 
         "rank": pa.array(ranks, pa.int32(), mask=ranks == 0),
         "is_vendor": is_vendor,
         "plan_case_id": source["case_id"],
-        "plan_note": beyond_stock(cases, plans, timings, is_vendor),
+        "plan_note": beyond_stock(cases, plans, is_vendor, machine),
         "bottleneck": named(timings.bottleneck, BOTTLENECKS),
         "feasible": timings.violations == 0,
         "violations": pa.repeat("", len(rows)),
