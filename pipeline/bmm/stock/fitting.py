@@ -113,4 +113,4 @@ def _drop_unmet(chip: Chip, case: Case, plan: Plan) -> None:
         plan.l0c_stages = 2 if whole_batches else min(plan.l0c_stages, 1 if plan.tail_k_cnt > 1 else 2)
     plan.spread_tail = plan.spread_tail and not needs & limits.SPREAD
     plan.fixpipe_unitflag = plan.fixpipe_unitflag and not needs & limits.UNIT_FLAG
-    plan.direct_out = False
+    plan.direct_out = plan.apart_a = plan.apart_b = False

@@ -42,12 +42,13 @@ NEEDS = (
     "another window height",
     "L2 bypass in this kernel",
     "output that skips L2",
+    "a load command for each matrix",
     "a vector kernel for this case, or for parts of a matrix",
 )
 (
     UNFOLDED, MERGING, MERGED_FORMAT, WHOLE_BATCHES, HALF_RESIDENT, LARGE_ITEM, RESIDENCY, SLICED_BROADCAST,
     OTHER_SLICES, ANY_CUT, BATCHED_CUT, LONG_CUT, SPREAD, UNIT_FLAG, L1_STAGES, L0_STAGES, RAGGED_CHUNK, WINDOW, BYPASS,
-    DIRECT_OUT, VECTOR_KERNEL,
+    DIRECT_OUT, LOADS_APART, VECTOR_KERNEL,
 ) = (1 << bit for bit in range(len(NEEDS)))  # fmt: skip
 
 
@@ -63,6 +64,7 @@ def unmet_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     mask |= UNFOLDED * (nest.batch > 1 and can_fold(case))
     mask |= RAGGED_CHUNK * (plan.k_l1 < nest.slice_k and plan.k_l1 % plan.base_k > 0 and not iterates(plan, nest))
     mask |= BYPASS * (chip.arch != KNOWN_ARCH and (plan.bypass_a or plan.bypass_b))
+    mask |= LOADS_APART * ((plan.apart_a or plan.apart_b) and nest.group > 1)
     return mask | DIRECT_OUT * plan.direct_out | _stage_needs(chip, case, plan, nest)
 
 
