@@ -3,13 +3,14 @@
 import pyarrow as pa
 
 from pipeline.bmm.cases import CASES
+from pipeline.bmm.tables.plan_columns import PLAN_COLUMNS
 from pipeline.columns import Column, TableSchema
 
 SOURCES = ("silicon", "vendor_sim", "embedded")
 
 MEASUREMENTS = TableSchema(
     "measurements",
-    "a case that the stock operator was timed on, by one method",
+    "a kernel that was timed on a case, by one method",
     (
         *CASES.columns,
         Column("family", pa.string(), "The file's own grouping of its cases, if it has one"),
@@ -32,6 +33,10 @@ MEASUREMENTS = TableSchema(
         Column("scalar_us", pa.float64(), "Of that, time with SCALAR busy", "µs"),
         Column("vector_us", pa.float64(), "A vector core's time with VECTOR busy, as profiled", "µs"),
         Column("mte3_us", pa.float64(), "A vector core's time with MTE3 busy, as profiled", "µs"),
+        Column("kernel", pa.string(), "What was timed, in the file's words; empty for the stock operator"),
+        Column("has_plan", pa.bool_(), "The plan columns describe that kernel. They hold only what the file stated"),
+        Column("labels", pa.string(), "The file's other cells that tell this row from others of its case"),
+        *(column for column in PLAN_COLUMNS if column.name not in ("plan_case_id", "plan_npu", "plan_op", "plan_note")),
     ),
 )
 
@@ -43,7 +48,7 @@ MEASUREMENT_ACCOUNTING = TableSchema(
         Column(
             "reason",
             pa.string(),
-            "used, warm_up, no_duration, absurd_duration, other_operator, other_matmul or unreadable_shapes",
+            "used, warm_up, no_duration, absurd_duration, other_operator, other_matmul, unreadable_shapes, not_a_case",
         ),
         Column("row_count", pa.int64(), "A file's counts add up to its rows"),
     ),

@@ -9,8 +9,13 @@ import pyarrow.compute as pc
 
 from pipeline.errors import InputError
 from pipeline.hardware.dtypes import dtype_name
-from pipeline.readers.sheets.cells import parse_shape, plain, quoted, shape_text
+from pipeline.readers.sheets.cells import name_key, parse_shape, parse_transpose, plain, quoted, shape_text
 from pipeline.readers.sheets.sheet import Sheet
+
+DTYPE_WORD = re.compile(r"""[^\s,;()\[\]'"]+""")
+_LIBRARY_MARKS = re.compile(r"^(acl_|ge::|np\.|numpy\.|tf\.|mindspore\.)|_[rt]$")
+_CHINESE_DTYPES = {"半精度": "fp16", "单精度": "fp32"}
+_GLOSSED = re.compile(r"(.+?)[(\[](.+)[)\]]")
 
 
 class Field(NamedTuple):
@@ -20,8 +25,8 @@ class Field(NamedTuple):
 
 def parse_dtypes(text: str) -> list[str]:
     """The first two names of `fp16`, `float16;float16` or `('float16', 'float16', 'int8')`."""
-    names = re.findall(r"""[^\s,;()\[\]'"]+""", plain(text))
-    return [dtype_name(name) for name in names[:2] or [text]]
+    names = [_LIBRARY_MARKS.sub("", name) for name in DTYPE_WORD.findall(plain(text))[:2]]
+    return [dtype_name(_CHINESE_DTYPES.get(name, name)) for name in names or [text]]
 
 
 def text_field(parse: Callable[[str], str]) -> Callable[[Sheet, str], pa.Array]:
@@ -35,11 +40,17 @@ def _one_dtype(text: str) -> str:
     return first
 
 
+_OPERAND_WORDS = {
+    "a": ("a", "x1", "lhs", "a矩阵", "矩阵a", "左矩阵"),
+    "b": ("b", "x2", "rhs", "b矩阵", "矩阵b", "右矩阵", "权重"),
+}
+
+
 def _sided(field: str, read: Callable[[Sheet, str], pa.Array], *patterns: str) -> dict[str, Field]:
     """A field of each operand. `{}` stands for a or x1, and for b or x2."""
     return {
         field.format(side): Field(read, tuple(pattern.format(word) for pattern in (field, *patterns) for word in words))
-        for side, words in (("a", ("a", "x1", "lhs")), ("b", ("b", "x2", "rhs")))
+        for side, words in _OPERAND_WORDS.items()
     }
 
 
@@ -49,10 +60,27 @@ _SHAPE = text_field(lambda text: shape_text(parse_shape(text)))
 # The columns of a case table, and shorthands that fill them.
 CASE_FIELDS: dict[str, Field] = {
     "batch": Field(
-        Sheet.integers, ("b", "bs", "batch_size", "batch_count", "batch_num", "batch_dim", "batches", "num_batches")
+        Sheet.integers,
+        (
+            *("b", "bs", "batch_size", "batch_count", "batch_num", "batch_dim", "batches", "num_batches"),
+            *(
+                word + end
+                for word in ("批", "批次", "批量", "批处理", "batch")
+                for end in ("", "大小", "数", "数量", "维度")
+            ),
+        ),
     ),
-    **_sided("batch_{}", Sheet.integers, "{}_batch", "batch_size_{}"),
-    **{size: Field(Sheet.integers, (f"dim_{size}", f"{size}_dim", f"size_{size}", f"{size}_size")) for size in "mnk"},
+    **_sided("batch_{}", Sheet.integers, "{}_batch", "batch_size_{}", "{}批次", "{}批大小"),
+    **{
+        size: Field(
+            Sheet.integers,
+            tuple(
+                name.format(size)
+                for name in ("dim_{}", "{}_dim", "size_{}", "{}_size", "{}维", "{}维度", "维度{}", "{}轴")
+            ),
+        )
+        for size in "mnk"
+    },
     "dtype": Field(
         text_field(lambda text: ";".join((parse_dtypes(text) * 2)[:2])),
         (
@@ -65,10 +93,11 @@ CASE_FIELDS: dict[str, Field] = {
             "input_dtypes",
             "input_data_types",
             "input_type",
-            "数据类型",
+            "tensor_dtypes",
+            *("数据类型", "输入类型", "输入数据类型", "输入dtype", "输入精度", "数据精度"),
         ),
     ),
-    **_sided("dtype_{}", _DTYPE, "{}_dtype", "{}_type", "type_{}"),
+    **_sided("dtype_{}", _DTYPE, "{}_dtype", "{}_type", "type_{}", "{}类型", "{}数据类型", "{}精度"),
     "dtype_c": Field(
         _DTYPE,
         (
@@ -81,12 +110,13 @@ CASE_FIELDS: dict[str, Field] = {
             "output_dtypes",
             "output_data_types",
             "output_type",
+            *("输出类型", "输出数据类型", "输出dtype", "输出精度", "c类型", "c数据类型"),
         ),
     ),
     "enable_hf32": Field(Sheet.flags, ("hf32", "allow_hf32", "allow_tf32")),
     **_sided(
         "trans_{}",
-        Sheet.flags,
+        lambda sheet, name: sheet.parsed(name, parse_transpose, pa.bool_()),
         "t{}",
         "{}_trans",
         "transpose_{}",
@@ -95,23 +125,64 @@ CASE_FIELDS: dict[str, Field] = {
         "{}_transposed",
         "is_trans_{}",
         "adj_{}",
+        *("转置{}", "{}转置", "{}是否转置", "是否转置{}"),
     ),
-    "has_bias": Field(Sheet.flags, ("bias", "is_bias", "use_bias", "with_bias")),
+    "has_bias": Field(
+        Sheet.flags,
+        (
+            "bias",
+            "is_bias",
+            "use_bias",
+            "with_bias",
+            "偏置",
+            "有偏置",
+            "带偏置",
+            "是否有偏置",
+            "是否带偏置",
+            "是否有bias",
+            "是否带bias",
+        ),
+    ),
     "bias_batched": Field(Sheet.flags, ("batched_bias",)),
     "out_nd": Field(Sheet.flags),
     "b_nz": Field(Sheet.flags, ("weight_nz",)),
     "deterministic_level": Field(Sheet.integers),
     **_sided("batch_shape_{}", _SHAPE),
-    "shape": Field(_SHAPE, ("bmnk", "mnk")),
-    **_sided("{}_shape", _SHAPE, "shape_{}"),
-    "bias_shape": Field(_SHAPE, ("shape_bias",)),
+    "shape": Field(_SHAPE, ("bmnk", "mnk", "形状")),
+    **_sided("{}_shape", _SHAPE, "shape_{}", "{}形状"),
+    "bias_shape": Field(_SHAPE, ("shape_bias", "偏置形状")),
 }
 # Of several columns that could name the case, the first here does, and the others are carried through.
-ID_NAMES = ("case_id", "case_name", "testcase_name", "test_case", "case", "plan_case_id", "name", "id", "用例名")
+ID_NAMES: tuple[str, ...] = ("case_id", "case_name", "testcase_name", "test_case", "case", "plan_case_id", "name", "id")
+ID_NAMES += ("用例名", "用例名称", "用例", "名称", "名字", "用例编号")
+DEVICE_NAMES = ("device", "sku", "soc_version", "芯片", "芯片型号", "设备", "设备型号")
+# These may also head a column of something else, such as an accuracy, so their cells decide.
+_MAYBE_DTYPE = ("精度", "类型", "数据格式")
 
 
 def names_of(fields: dict[str, Field]) -> list[str]:
     return [name for field, (_, aliases) in fields.items() for name in (field, *aliases)]
+
+
+def _is_dtype(text: str) -> bool:
+    try:
+        parse_dtypes(text)
+    except InputError:
+        return False
+    return True
+
+
+def holds_dtypes(sheet: Sheet, name: str) -> bool:
+    cells = sheet.table[name].drop_null()
+    return len(cells) > 0 and _is_dtype(str(cells[0])[:100])
+
+
+def _glossed_keys(name: str) -> list[str]:
+    """A Chinese header often explains itself in brackets, as in M(行数) or 行数(M)."""
+    match = _GLOSSED.fullmatch(plain(name))
+    if not match or plain(name).isascii():
+        return []
+    return [name_key(match[1]), *({name_key(match[2])} & set("mnk"))]
 
 
 class Given:
@@ -126,6 +197,14 @@ class Given:
             for name in sheet.find_all((field, *aliases)):
                 self.add(field, read(sheet, name), name)
                 self.columns.add(name)
+        for name in (name for name in sheet.keys if name not in self.columns and not name.isascii()):
+            for field in fields.keys() - self.values.keys():
+                is_dtype = field == "dtype" and sheet.keys[name] in _MAYBE_DTYPE and holds_dtypes(sheet, name)
+                if is_dtype or any(
+                    key in map(name_key, names_of({field: fields[field]})) for key in _glossed_keys(name)
+                ):
+                    self.add(field, fields[field].read(sheet, name), name)
+                    self.columns.add(name)
 
     def add(self, field: str, values: pa.Array, label: str) -> None:
         if (earlier := self.values.get(field)) is not None:

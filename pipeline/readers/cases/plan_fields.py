@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -29,6 +30,19 @@ PLAN_FIELDS = {
     column.name: Field(_reader(column), () if column.name in LABELS else (column.name.removeprefix("plan_"),))
     for column in PLAN_COLUMNS
 }
+
+
+def plan_names(cases: pa.Table) -> list[str]:
+    """The table's columns that shape a plan."""
+    return [name for name in cases.column_names if name in PLAN_FIELDS and name not in LABELS]
+
+
+def has_plan(cases: pa.Table) -> np.ndarray:
+    """For each row, whether it states any field of a plan."""
+    stated = np.zeros(cases.num_rows, bool)
+    for name in plan_names(cases):
+        stated |= cases[name].is_valid().to_numpy()
+    return stated
 
 
 def with_plan_npu(sheet: Sheet) -> Sheet:

@@ -11,14 +11,23 @@ _WRITTEN = {
     "slowdown_vs_best",
     "not_followed",
     "saving_us",
+    "error_pct",
 }
 # These are of the plan that a sweep ran, which may not be the new row's.
 _SIMULATED = ("sim_us", "vendor_sim_us", "sim_speedup_vs_vendor", "is_pick", "is_user_plan")
 
 
+def is_result(sheet: Sheet) -> bool:
+    return "speedup_vs_vendor" in sheet.keys and "is_vendor" in sheet.keys
+
+
+def is_evaluation(sheet: Sheet) -> bool:
+    return is_result(sheet) and "slowdown_vs_best" in sheet.keys
+
+
 def carried_names(sheet: Sheet, others: Sequence[str]) -> dict[str, str]:
     """The name under which each of the columns `others` is carried through, if it is."""
-    is_our_result = "speedup_vs_vendor" in others and "is_vendor" in others
+    is_our_result = is_result(sheet)
     names = {}
     for name in others:
         if name in _WRITTEN and is_our_result:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from pipeline.errors import InputError
-from pipeline.readers.cases.fields import Field, Given, parse_dtypes
+from pipeline.readers.cases.fields import Field, Given, holds_dtypes
 from pipeline.readers.sheets.cells import name_key, plain, quoted
 
 _ORDINARY_WORDS = ("base", "share", "type")
@@ -18,6 +18,7 @@ def refuse_near_misses(given: Given, unknown: Iterable[str], fields: dict[str, F
         for field, (_, aliases) in fields.items()
         if field not in given.values
         for name in (field, *aliases)
+        if name.isascii()  # One character makes another Chinese word.
     }
     for name in unknown:
         if meant := _misspelt(given, name, absent) or _reworded(given, name):
@@ -56,19 +57,19 @@ def _reworded(given: Given, name: str) -> str | None:
     key, stated = name_key(name), given.values.keys()
     cells = given.sheet.table[name].drop_null()
     first = plain(str(cells[0])) if len(cells) else ""
-    if "batch" in key and first.isdigit() and not stated & _BATCH_FIELDS:
+    if re.search("batch|批", key) and first.isdigit() and not stated & _BATCH_FIELDS:
         return "batch"
-    says_transposed = re.search("transpos|^trans[ab]?$|^trans(left|right|weight)", key) or first in ("nt", "tn", "tt")
+    says_transposed = re.search("transpos|转置|^trans[ab]?$|^trans(left|right|weight)", key) or first in (
+        "nt",
+        "tn",
+        "tt",
+    )
     if says_transposed and not stated & {"trans_a", "trans_b"}:
         return "trans_a and trans_b"
-    if "bias" in key and first in ("0", "1", "true", "false") and not stated & {"has_bias", "bias_shape"}:
+    if (
+        re.search("bias|偏置", key)
+        and first in ("0", "1", "true", "false", "是", "否")
+        and not stated & {"has_bias", "bias_shape"}
+    ):
         return "has_bias"
-    return "dtype" if not stated & {"dtype", "dtype_a", "dtype_b"} and _is_dtype(first[:100]) else None
-
-
-def _is_dtype(text: str) -> bool:
-    try:
-        parse_dtypes(text)
-    except InputError:
-        return False
-    return True
+    return "dtype" if not stated & {"dtype", "dtype_a", "dtype_b"} and holds_dtypes(given.sheet, name) else None

@@ -7,6 +7,7 @@ from pipeline.errors import InputError
 
 MAX_CELL_CHARS = 1000  # For a cell that is parsed; text that is only carried through may be longer.
 MAX_TENSOR_AXES = 8
+CHINESE_UNITS = {"微秒": "us", "纳秒": "ns", "毫秒": "ms", "秒": "s"}
 
 # Full-width forms, no-break spaces and typographic signs. NFKC would also turn 10³ into 103.
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | dict.fromkeys((0xA0, 0x2009, 0x202F, 0x3000), 32)
@@ -18,8 +19,12 @@ _NUMBER_BY_MARK = {
     )
     for mark, other in (".,", ",.")
 }
-_FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y", "on", "是"), True)
-_FLAGS |= dict.fromkeys(("0", "false", "f", "no", "n", "off", "否"), False)
+_FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y", "on", "是", "真", "有", "√", "✓"), True)
+_FLAGS |= dict.fromkeys(("0", "false", "f", "no", "n", "off", "否", "假", "无"), False)
+# BLAS writes C for the conjugate transpose, which for real numbers is the transpose.
+_TRANSPOSES = dict.fromkeys(("c", "trans", "conjtrans", "transpose", "transposed", "转置"), True)
+_TRANSPOSES |= dict.fromkeys(("notrans", "notranspose", "none", "不转置", "非转置"), False)
+_BLAS_PREFIX = re.compile(r"^(cu|hip|acl|roc|c)blas(operation|op)?|^acltrans")
 _AFTER_DIGIT = re.compile(r"(?<=^[01])([.,]0*)?(e[+-]?0+)?$")  # A spreadsheet may write 1 as 1.00 or 1E+00.
 _LENGTH = re.compile(r"(0|[1-9]\d{0,17})(?:\.0+)?", re.ASCII)
 
@@ -41,7 +46,11 @@ def quoted(text: str) -> str:
 
 def number_readings(text: str, unit: str = "") -> dict[str, Decimal]:
     """The value under each decimal mark that the text allows: 1,024 has two readings, and 1,5 has one."""
-    readings, bare = {}, plain(text).removesuffix(unit).rstrip()
+    readings, bare = {}, plain(text)
+    if not bare.isascii():
+        for word, letters in CHINESE_UNITS.items():
+            bare = bare.replace(word, letters)
+    bare = bare.removesuffix(unit).rstrip()
     for mark, pattern in _NUMBER_BY_MARK.items():
         if match := pattern.fullmatch(bare):
             sign, whole, fraction, exponent = match.groups("")
@@ -55,6 +64,12 @@ def parse_flag(text: str) -> bool:
     if (flag := _FLAGS.get(_AFTER_DIGIT.sub("", plain(text)))) is None:
         raise InputError(f"{quoted(text)} is not true or false; write 1, true, yes or 0, false, no")
     return flag
+
+
+def parse_transpose(text: str) -> bool:
+    """A flag, or a BLAS library's word."""
+    word, prefixed = _BLAS_PREFIX.subn("", name_key(text))
+    return _TRANSPOSES[word] if word in _TRANSPOSES else parse_flag(word if prefixed else text)
 
 
 def parse_shape(text: str) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ from pipeline.readers.sheets.cells import MAX_CELL_CHARS, name_key, number_readi
 
 Value = TypeVar("Value")
 
-_NOT_MEASURED = ("n/a", "na", "#n/a", "nan", "null", "none", "-", "--")
+_NOT_MEASURED = ("n/a", "na", "#n/a", "nan", "null", "none", "-", "--", "/", "\u2014", "无", "未测")
 # A fraction that cannot be a group of thousands.
 _CLEAR_FRACTION = r"^-?(\d+[{0}](\d\d?|\d{{4,}})|(0|\d{{4,}})[{0}]\d+)$"
 

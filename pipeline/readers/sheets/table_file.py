@@ -1,4 +1,4 @@
-"""The one table reader: delimited text as people and spreadsheets save it, gzipped or not, and Parquet."""
+"""The one table reader: delimited text as people and spreadsheets save it, workbooks, JSON and Parquet."""
 
 import csv
 import gzip
@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,37 +18,36 @@ from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
 from pipeline.readers.sheets.cells import name_key, quoted
 from pipeline.readers.sheets.formula_guard import unguarded
+from pipeline.readers.sheets.header import Header, best_header
+from pipeline.readers.sheets.json_rows import json_table
+from pipeline.readers.sheets.limits import MAX_TITLE_LINES, MOST, require_within
 from pipeline.readers.sheets.sheet import Sheet
+from pipeline.readers.sheets.workbook import WORKBOOK_SUFFIXES, read_workbook
 
-MAX_TABLE_BYTES = 1 << 30  # After decompression.
-MAX_TABLE_ROWS = 10_000_000
-MAX_TABLE_COLUMNS = 1000
-MAX_TITLE_LINES = 100  # Above the header.
-
+_ENCODINGS = ["utf_8", "gb18030", "utf_16"]  # The first that fits. GB 18030 includes GBK.
+_NOT_TEXT = "not text in UTF-8, GBK or UTF-16; save it as CSV UTF-8"
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 20
 _CHUNK_ROWS = 8192
 _COMMENT_MARKS = ("#", "```")
-_TOTAL_LABELS = ("total", "totals", "grandtotal", "sum", "合计", "总计")
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-
-
-class _Header(NamedTuple):
-    names: list[str]
-    separator: str
-    line: int  # From 1.
-    end: int  # The offset of the first row.
+_TOTAL_LABELS = ("total", "totals", "grandtotal", "sum", "合计", "总计", "总和", "汇总")
 
 
 def read_sheet(path: Path | GivenTable, known: Iterable[str]) -> Sheet:
     """The header is the early line, under the separator, that holds most of the `known` column names."""
     if isinstance(path, GivenTable):
         return memory_sheet(path.name, path.table)
+    keys = set(map(name_key, known))
     with _explained(path):
         if path.suffix.lower() == ".parquet":
             return memory_sheet(str(path), _read_parquet(path))
-        data = _read_bytes(path)
-        header = _find_header(path, data[:_HEAD_BYTES], known)
+        if path.suffix.lower() in WORKBOOK_SUFFIXES:
+            header, columns = read_workbook(path, keys)
+            return _tidied(str(path), header.names, columns, np.arange(len(columns[0])) + header.line + 1, ",")
+        data = _as_utf8(_read_bytes(path))
+        if path.name.lower().endswith((".json", ".json.gz")):
+            return memory_sheet(str(path), json_table(path, data))
+        header = _find_header(path, data[:_HEAD_BYTES], keys)
         data[: header.end].decode()  # Only now, so that a file in another encoding is still known by its header.
         columns, lines = _split_regular(data, header) or _split_irregular(path, data, header)
         return _tidied(str(path), header.names, columns, lines, header.separator)
@@ -63,34 +61,33 @@ def memory_sheet(origin: str, table: pa.Table) -> Sheet:
 
 def read_header(path: Path, known: Iterable[str]) -> Sheet:
     """A sheet with no rows, from the start of the file alone."""
+    keys = set(map(name_key, known))
     with _explained(path):
         if path.suffix.lower() == ".parquet":
             import pyarrow.parquet as pq
 
             names = pq.read_schema(path).names
+        elif path.suffix.lower() in WORKBOOK_SUFFIXES:
+            names = read_workbook(path, keys, header_only=True)[0].names
         else:
             with _open(path) as file:
-                names = _find_header(path, file.read(_HEAD_BYTES), known).names
+                head = file.read(_HEAD_BYTES)
+            if len(head) == _HEAD_BYTES:  # Whole lines, and an even length, leave no character cut in half.
+                head = head[: (head.rfind(b"\n") + 1) // 2 * 2]
+            names = _find_header(path, _as_utf8(head), keys).names
     return Sheet(str(path), pa.table({name: pa.nulls(0) for name in names}))
 
 
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
-    if path.suffix.lower() in _WORKBOOKS:
-        raise InputError(f"{path}: a workbook cannot be read; save the sheet as CSV UTF-8")
     try:
         yield
     except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8 (a gzipped file must end in .gz)") from None
+        raise InputError(f"{path}: {_NOT_TEXT} (a gzipped file must end in .gz)") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: not a whole gzip file: {error}") from None
     except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _within(path: Path, count: int, limit: int, unit: str) -> None:
-    if count > limit:
-        raise InputError(f"{path}: more than the limit of {limit:,} {unit} for a table; split the file")
 
 
 def _read_parquet(path: Path) -> pa.Table:
@@ -99,13 +96,13 @@ def _read_parquet(path: Path) -> pa.Table:
     with path.open("rb") as source:
         file = pq.ParquetFile(source)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        _within(path, file.metadata.num_rows, MAX_TABLE_ROWS, "rows")
-        _within(path, file.metadata.num_columns, MAX_TABLE_COLUMNS, "columns")
-        _within(path, sum(group.total_byte_size for group in groups), MAX_TABLE_BYTES, "bytes")
+        require_within(path, file.metadata.num_rows, "rows")
+        require_within(path, file.metadata.num_columns, "columns")
+        require_within(path, sum(group.total_byte_size for group in groups), "bytes")
         batches, size = [], 0
         for batch in file.iter_batches(_CHUNK_ROWS, use_threads=False):  # Repeated values grow when decoded.
             batches.append(batch)
-            _within(path, size := size + batch.nbytes, MAX_TABLE_BYTES, "bytes")
+            require_within(path, size := size + batch.nbytes, "bytes")
     return pa.Table.from_batches(batches, file.schema_arrow)
 
 
@@ -124,47 +121,43 @@ def _open(path: Path) -> io.BufferedIOBase:
 def _read_bytes(path: Path) -> bytes:
     with _open(path) as file:
         if isinstance(file, gzip.GzipFile):  # Measured first, so that a refusal takes no memory.
-            _within(path, file.seek(MAX_TABLE_BYTES + 1), MAX_TABLE_BYTES, "bytes")
+            require_within(path, file.seek(MOST["bytes"] + 1), "bytes")
             file.seek(0)
-        _within(path, path.stat().st_size, MAX_TABLE_BYTES, "bytes")
+        require_within(path, path.stat().st_size, "bytes")
         pieces = iter(lambda: file.read(_HEAD_BYTES), b"")  # A pipe has no size, and may have no end.
-        data = b"".join(islice(pieces, MAX_TABLE_BYTES // _HEAD_BYTES + 1))
-    _within(path, len(data), MAX_TABLE_BYTES, "bytes")
-    _within(path, max(data.count(b"\n"), data.count(b"\r")), MAX_TABLE_ROWS, "rows")
+        data = b"".join(islice(pieces, MOST["bytes"] // _HEAD_BYTES + 1))
+    require_within(path, len(data), "bytes")
+    require_within(path, max(data.count(b"\n"), data.count(b"\r")), "rows")
     return data
 
 
-def _find_header(path: Path, head: bytes, known: Iterable[str]) -> _Header:
-    keys = set(map(name_key, known))
+def _as_utf8(data: bytes) -> bytes:
+    """Bytes that fit none of the encodings come back as they are."""
+    from charset_normalizer import from_bytes
+
+    # Its scores are not used, since they take some UTF-8, such as a lone µ, for GBK.
+    fits = from_bytes(data, steps=1, threshold=float("inf"), cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    best = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
+    return data if best is None or best.encoding == "utf_8" else str(best).encode()
+
+
+def _find_header(path: Path, head: bytes, keys: set[str]) -> Header:
     lines = head.splitlines(keepends=True)
     candidates, end = [], 0
     for number, raw in enumerate(lines[: min(MAX_TITLE_LINES + 1, len(lines) - (len(head) == _HEAD_BYTES))], 1):
         end += len(raw)
         text = raw.decode("utf-8-sig", "replace").rstrip("\r\n")
         if "\0" in text:
-            raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8")
+            raise InputError(f"{path}: {_NOT_TEXT}")
         for separator in _SEPARATORS:
-            _within(path, text.count(separator), 10 * MAX_TABLE_COLUMNS, "separators in a line")
+            require_within(path, text.count(separator), "separators in a line")
             cells = next(csv.reader([text[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
             if any(names := [cell.strip() for cell in cells]):
-                candidates.append(_Header(names, separator, number, end))
-    if not candidates:
-        raise InputError(f"{path}: no header line; the file is empty or is not a table")
-
-    def score(header: _Header) -> tuple[int, int]:
-        matches = len(keys.intersection(map(name_key, header.names)))
-        return matches, 0 if matches > 1 else sum(map(bool, header.names))
-
-    header = max(candidates, key=score)
-    _within(path, len(header.names), MAX_TABLE_COLUMNS, "columns")
-    for above in candidates:
-        setting = list(filter(None, above.names))
-        if above.line < header.line and len(setting) == 2 and name_key(setting[0]) in keys and setting[0][0] != "#":
-            raise InputError(f"{path}, row {above.line}: {setting[0]} is set above the header; make it a column")
-    return header
+                candidates.append(Header(names, number, separator, end))
+    return best_header(path, candidates, keys)
 
 
-def _split_regular(data: bytes, header: _Header) -> tuple[list[pa.ChunkedArray], np.ndarray] | None:
+def _split_regular(data: bytes, header: Header) -> tuple[list[pa.ChunkedArray], np.ndarray] | None:
     """Arrow's reader, for the usual file in which every line is one full row."""
     if f'{header.separator} "'.encode() in data:
         return None
@@ -185,7 +178,7 @@ def _split_regular(data: bytes, header: _Header) -> tuple[list[pa.ChunkedArray],
     return table.columns, np.arange(table.num_rows) + header.line + 1
 
 
-def _split_irregular(path: Path, data: bytes, header: _Header) -> tuple[list[pa.ChunkedArray], np.ndarray]:
+def _split_irregular(path: Path, data: bytes, header: Header) -> tuple[list[pa.ChunkedArray], np.ndarray]:
     chunks: list[list[pa.Array]] = [[] for _ in header.names]
     lines: list[int] = []
     rows = _irregular_rows(path, data, header)
@@ -196,7 +189,7 @@ def _split_irregular(path: Path, data: bytes, header: _Header) -> tuple[list[pa.
     return [pa.chunked_array(column, pa.string()) for column in chunks], np.array(lines, np.int64)
 
 
-def _irregular_rows(path: Path, data: bytes, header: _Header) -> Iterator[tuple[int, list[str]]]:
+def _irregular_rows(path: Path, data: bytes, header: Header) -> Iterator[tuple[int, list[str]]]:
     source = io.BytesIO(data)
     source.seek(header.end)
     text = io.TextIOWrapper(source, "utf-8", newline="")

@@ -15,7 +15,8 @@ from pipeline.file_guard import reads
 from pipeline.given_table import GivenTable
 from pipeline.hardware.devices import load_device
 from pipeline.hardware.parameters import NAMED_SETS, checked_values
-from pipeline.readers.cases.read import no_chip_error, plan_names, read_cases
+from pipeline.readers.cases.plan_fields import plan_names
+from pipeline.readers.cases.read import no_chip_error, read_cases
 from pipeline.readers.cases.rules import MAX_CASES, distinct_ids
 from pipeline.readers.sheets.equal_rows import equal_rows
 from pipeline.readers.sweeps.families import Expansion, with_family

@@ -43,6 +43,7 @@ _PROFILER_ONLY = (
 )
 _TENSORS = ("Input Shapes", "Input Data Types", "Input Formats", "Output Shapes", "Output Data Types", "Output Formats")
 PROFILE_NAMES = (*_DURATION, *_OPERATOR, *_PROFILER_ONLY, *_TENSORS)
+PIPE_NAMES = tuple(name for ours, aliases in _PIPE_TIMES.items() for name in (ours, *aliases))
 
 _MATMUL = re.compile(r"(quant)?(batch)?matmul(v\d)?")
 _BIAS_INPUT, _QUANT_BIAS_INPUT = 2, 4

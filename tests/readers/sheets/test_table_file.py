@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.errors import InputError
-from pipeline.readers.sheets import table_file
+from pipeline.readers.sheets import limits
 from pipeline.readers.sheets.cells import number_readings, parse_shape
 from pipeline.readers.sheets.table_file import read_sheet
 
@@ -46,6 +46,17 @@ def test_every_form_gives_the_same_values(tmp_path, form):
     assert read(tmp_path, FORMS[form]) == (["甲", "b"], [1024, 32], [1.5, 1234.25])
 
 
+@pytest.mark.parametrize("encoding", ["gbk", "gb18030", "utf-16", "utf-16-be"])
+def test_the_encodings_that_excel_saves(tmp_path, encoding):
+    text = "\ufeff" * (encoding in ("gb18030", "utf-16-be")) + CLEAN.replace(",", "\t").replace("\n", "\r\n")
+    assert read(tmp_path, text.encode(encoding)) == (["甲", "b"], [1024, 32], [1.5, 1234.25])
+
+
+@pytest.mark.parametrize("name", ["µ", "é°", "\u00d7\u00d7\u00d7", "★★", "\x1b[0m注意"])
+def test_utf8_is_never_taken_for_gbk(tmp_path, name):
+    assert read(tmp_path, f"name,m,time_us\n{name},1,2\n")[0] == [name]
+
+
 def test_gzip(tmp_path):
     assert read(tmp_path, gzip.compress(CLEAN.encode()), "TABLE.CSV.GZ") == read(tmp_path, CLEAN)
     with pytest.raises(InputError, match="not a whole gzip file"):
@@ -69,8 +80,7 @@ def test_other_cells_settle_the_decimal_mark(tmp_path, rows, times):
     ("content", "message"),
     [
         ("", "the file is empty"),
-        (CLEAN.encode("gbk"), "not UTF-8"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode() + b"\xff,1,2\n", "not text in UTF-8, GBK or UTF-16"),
         ("name;m;time_us\na;1;1.024\n", "row 2, time_us: '1.024' may mean 1.024 or 1024"),
         ("name;m;time_us\na;1.000;2\n", "row 2, m: '1.000' may mean 1 or 1000"),
         ("title\nname,m,time_us\n\na,1.5,2\n", "row 4, m: '1.5' is not a whole number"),
@@ -94,17 +104,16 @@ def test_a_refusal_names_its_cause(tmp_path, content, message):
 
 
 def test_files_that_are_no_tables(tmp_path):
-    for name, message in {"a.xlsx": "save the sheet as CSV", "a.parquet": "a.parquet: Parquet"}.items():
+    for name, message in {"a.xlsx": "not a workbook", "a.parquet": "a.parquet: Parquet"}.items():
         with pytest.raises(InputError, match=message):
             read(tmp_path, CLEAN, name)
     with pytest.raises(InputError, match="No such file"):
         read_sheet(tmp_path / "absent.csv", KNOWN)
 
 
-@pytest.mark.parametrize(("limit", "unit"), [("BYTES", "bytes"), ("ROWS", "rows"), ("COLUMNS", "columns")])
-def test_limits_count_what_is_decompressed(tmp_path, monkeypatch, limit, unit):
-    most = {"BYTES": 1000, "ROWS": 100, "COLUMNS": 2}[limit]
-    monkeypatch.setattr(table_file, f"MAX_TABLE_{limit}", most)
+@pytest.mark.parametrize(("unit", "most"), [("bytes", 1000), ("rows", 100), ("columns", 2)])
+def test_limits_count_what_is_decompressed(tmp_path, monkeypatch, unit, most):
+    monkeypatch.setitem(limits.MOST, unit, most)
     with pytest.raises(InputError, match=f"limit of {most:,} {unit}"):
         read(tmp_path, gzip.compress((CLEAN + "a,1,2\n" * 1000).encode()), "table.csv.gz")
 

@@ -68,7 +68,7 @@ def test_devices_sources_and_methods_are_never_pooled(write):
         ("measured_us,device", "N/A,910B2", "no row has a usable time.*1 no_duration"),
         ("measured_us,device,source", "5,910B2,silicone", "did you mean silicon"),
         ("measured_us,device,sorce", "5,910B2,vendor_sim", "did you mean source"),
-        ("measured_us,device,base_m", "5,910B2,128", "has the plan column plan_base_m"),
+        ("measured_us,device,base_m", "5,910B2,-1", "times.csv: case .*, base_m: -1 is not from 0"),
     ],
 )
 def test_a_refusal_names_its_cause(write, columns, cells, message):
@@ -79,8 +79,6 @@ def test_a_refusal_names_its_cause(write, columns, cells, message):
 def test_timings_are_recognised_by_their_header(write):
     (path := write("")).write_bytes("名称,m,n,k,time_us\n甲,1,2,3,4\n".encode("gbk"))
     assert holds_timings(path)
-    with pytest.raises(InputError, match="not UTF-8"):
-        read_measurements(path)
     assert holds_timings(write("Results\nM;N;K;Time (µs)\n"))
     assert holds_timings(write(PROFILE_HEADER))
     assert not holds_timings(write("m,n,k\n1,2,3\n"))
