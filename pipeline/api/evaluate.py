@@ -16,9 +16,10 @@ def evaluate(
     params: options.Params = "default",
     overrides: options.Overrides = None,
 ) -> options.Table:
-    """The timing terms of each of your plans, beside those of the best plan."""
+    """The timing terms of each of your plans, beside those of the best plan and any measured time."""
     from pipeline.bmm.tables import results
     from pipeline.readers.cases.read import has_plan, read_cases
+    from pipeline.readers.timings.kernel_names import error_pct
     from pipeline.report.text.stated_plans import with_not_followed
 
     table = read_cases(plans)
@@ -32,4 +33,6 @@ def evaluate(
     result = results.for_each_device(
         table, device, lambda sku: options.machine_from(sku, params, overrides), results.evaluate
     )
+    if "measured_us" in result.column_names:
+        result = result.append_column("error_pct", error_pct(table, result))
     return with_not_followed(table, result).drop_columns("case_row")

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pipeline.bmm.cases import CASES, case_records, require_supported
 from pipeline.bmm.search.best import stock_plans
 from pipeline.bmm.tables.user_plans import plan_records
-from pipeline.bmm.timing.total import TIMING, time_all
+from pipeline.bmm.timing.total import TIMING, time_all, time_plans
 from pipeline.hardware.dtypes import DTYPES, rated_as
 from pipeline.hardware.machine import Machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS
@@ -98,20 +98,38 @@ def for_dtypes(values: Mapping[str, float], dtypes: list[str]) -> dict[str, floa
 
 
 def load_kernels(steps: Steps, machine: Machine) -> Kernels:
-    """Measurements, which ran the stock operator's plan, and runs whose plan is known."""
+    """Measurements of the stock operator and of stated plans, and runs whose plan is known."""
     tables, plans = [], []
     for traced in (False, True):
         table = steps.rows("calibration/traced_kernels" if traced else "calibration/measured_kernels")
         require_supported(table, machine)
         if not traced:
             _warn_of_unsteady_repeats(table)
-        cases = case_records(table)
-        plans.append(plan_records(table, cases, machine) if traced else stock_plans(cases, machine))
+        table, ran = (
+            (table, plan_records(table, case_records(table), machine)) if traced else _timed_plans(table, machine)
+        )
+        plans.append(ran)
         tables.append(table.select(_COLUMNS).append_column("traced", pa.repeat(traced, len(table))))
     table = pa.concat_tables(tables, promote_options="permissive")
     order = pc.sort_indices(table["method"]).to_numpy()
     table = table.take(order).combine_chunks()
     return Kernels(table, case_records(table), np.concatenate(plans).view(np.recarray)[order])
+
+
+def _timed_plans(measurements: pa.Table, machine: Machine) -> tuple[pa.Table, Records]:
+    """The plan that each row states, or else the stock operator's. One that breaks a limit has no modelled time."""
+    cases, stated = case_records(measurements), measurements["has_plan"].fill_null(False).to_numpy()
+    plans, usable = stock_plans(cases, machine), np.ones(len(cases), bool)
+    if stated.any():
+        plans[stated] = plan_records(measurements.filter(stated), cases[stated], machine)
+        usable[stated] = time_plans(cases[stated], plans[stated], machine).violations == 0
+    if not usable.all():
+        logging.getLogger("npupipe").warning(
+            "Left out %d timed plans that break a limit of the model, such as one of case %s; "
+            "`npupipe evaluate` on their file says which limit.",
+            *((~usable).sum(), measurements["case_id"][int(usable.argmin())]),
+        )
+    return measurements.filter(usable), plans[usable]
 
 
 def _warn_of_unsteady_repeats(measurements: pa.Table) -> None:

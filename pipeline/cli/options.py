@@ -24,7 +24,7 @@ Format = Annotated[
 ]
 Output = Annotated[
     Path | None,
-    typer.Option("-o", "--output", metavar="FILE", help="Write the whole table to a .csv or .parquet file."),
+    typer.Option("-o", "--output", metavar="FILE", help="Write the whole table to a .csv, .xlsx or .parquet file."),
 ]
 
 

@@ -1,8 +1,11 @@
-"""Prints a table in one of four formats, or writes it to a CSV or Parquet file."""
+"""Prints a table in one of four formats, or writes it to a CSV, Excel or Parquet file."""
 
+import codecs
 import logging
+import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -13,11 +16,14 @@ from pipeline.atomic_file import replacing
 from pipeline.errors import InputError
 from pipeline.report.data_formats import csv_chunks, json_chunks
 from pipeline.report.text.tables import aligned_chunks, markdown_chunks
+from pipeline.report.workbook import write_workbook
 
 Rows: TypeAlias = pa.Table | pa.RecordBatchReader
 
 MAX_TERMINAL_ROWS = 1000  # A pipe or a file gets every row.
 _BATCH_ROWS = 16_384
+_ASCII = bytes(range(128))
+_CHINESE = re.compile("[\u2e80-\u9fff\uff00-\uffef\U00020000-\U0003ffff]")
 
 log = logging.getLogger("npupipe")
 
@@ -50,14 +56,14 @@ def check_output(path: Path | None) -> None:
     """Refuses a name that `write_table` would, so that a command can do so before its work."""
     if path is None:
         return
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"-o {path}: the name must end in .csv or .parquet; for JSON use --format json > FILE")
+    if path.suffix.lower() not in (".csv", ".xlsx", ".parquet"):
+        raise InputError(f"-o {path}: the name must end in .csv, .xlsx or .parquet; for JSON use --format json > FILE")
     if path.is_dir():
         raise InputError(f"-o {path}: is a folder")
 
 
 def write_table(table: Rows, path: Path) -> int:
-    """Writes CSV or Parquet, by the extension, and returns the number of rows."""
+    """Writes CSV, a workbook or Parquet, by the extension, and returns the number of rows."""
     check_output(path)
     sizes: list[int] = []
 
@@ -67,9 +73,11 @@ def write_table(table: Rows, path: Path) -> int:
             yield batch
 
     try:
-        with replacing(path) as temporary, temporary.open("wb") as file:
+        with replacing(path) as temporary, temporary.open("w+b") as file:
             if path.suffix.lower() == ".csv":
-                file.writelines(csv_chunks(table.schema.names, counted()))
+                _write_csv(table.schema.names, counted(), file)
+            elif path.suffix.lower() == ".xlsx":
+                write_workbook(table.schema.names, counted(), file)
             else:
                 _write_parquet(table.schema, counted(), file)
     except pa.ArrowNotImplementedError as error:
@@ -79,6 +87,22 @@ def write_table(table: Rows, path: Path) -> int:
             raise
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     return sum(sizes)
+
+
+def _write_csv(names: Sequence[str], batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
+    """Excel needs a byte order mark to read Chinese. Other files get none, since it would trip plain CSV readers."""
+    is_marked = False
+    for chunk in csv_chunks(names, batches):
+        if not is_marked and _CHINESE.search(bytes(chunk).translate(None, _ASCII).decode()):
+            is_marked = True
+            with tempfile.SpooledTemporaryFile(1 << 24) as earlier:
+                file.seek(0)
+                shutil.copyfileobj(file, earlier)
+                file.seek(0)
+                file.write(codecs.BOM_UTF8)
+                earlier.seek(0)
+                shutil.copyfileobj(earlier, file)
+        file.write(chunk)
 
 
 def _write_parquet(schema: pa.Schema, batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:

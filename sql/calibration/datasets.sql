@@ -2,6 +2,7 @@
 WITH pieces AS (
     SELECT sweep, device, source, '' AS variant, count(*) AS measurements, 0 AS runs
     FROM measurements
+    WHERE kernel IS NULL OR has_plan
     GROUP BY ALL
     UNION ALL
     SELECT sweep, nullif(device, ''), source, coalesce(variant, ''), 0, count(*)

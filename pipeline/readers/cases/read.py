@@ -16,7 +16,7 @@ from pipeline.readers.cases.fields import CASE_FIELDS, DEVICE_NAMES, ID_NAMES, F
 from pipeline.readers.cases.operator_tests import SHAPE_NAMES, runnable_rows, with_plain_columns
 from pipeline.readers.cases.plan_fields import PLAN_FIELDS, with_plan_npu
 from pipeline.readers.cases.plan_fields import has_plan as has_plan
-from pipeline.readers.cases.result_files import carried_names, is_evaluation, is_result
+from pipeline.readers.cases.result_files import carried_names, is_result, scored_rows
 from pipeline.readers.cases.rules import MAX_CASES, complete_cases
 from pipeline.readers.cases.stray_columns import refuse_near_misses
 from pipeline.readers.cases.tuner import is_tuner_sheet, plain_matmul_rows, with_tuner_columns
@@ -101,7 +101,7 @@ def listed_cases(sheet: Sheet) -> pa.Table:
         if not has_plan(cases).any() or len(duration_columns(sheet)) != 1:
             return cases
         cases = cases.append_column("measured_us", durations(sheet))
-    names = kernel_names(cases, is_evaluation(sheet))
+    names = kernel_names(cases, scored_rows(sheet))
     # A timed plan is named afresh, since a result states it in more columns than its input did.
     cases = cases.select([name for name in cases.column_names if name != MEASURED_KERNEL])
     kernels = pc.if_else(names.has_plan, kernel_names(cases).kernel, names.kernel).fill_null(STOCK)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from pipeline.bmm.tables.result_columns import RESULT_COLUMNS
 from pipeline.readers.sheets.sheet import Sheet
 
@@ -21,8 +23,11 @@ def is_result(sheet: Sheet) -> bool:
     return "speedup_vs_vendor" in sheet.keys and "is_vendor" in sheet.keys
 
 
-def is_evaluation(sheet: Sheet) -> bool:
-    return is_result(sheet) and "slowdown_vs_best" in sheet.keys
+def scored_rows(sheet: Sheet) -> np.ndarray:
+    """Of a result of `evaluate`, the rows whose measured time is that of their own plan."""
+    if is_result(sheet) and "error_pct" in sheet.keys:
+        return np.asarray(sheet.text("error_pct").is_valid())
+    return np.zeros(len(sheet), bool)
 
 
 def carried_names(sheet: Sheet, others: Sequence[str]) -> dict[str, str]:

@@ -42,8 +42,8 @@ class KernelNames(NamedTuple):
     labels: pa.Array  # The row's other cells that could name a kernel; null if it has none.
 
 
-def kernel_names(cases: pa.Table, is_evaluation: bool = False) -> KernelNames:
-    """`is_evaluation` says that the table is a result whose plans are those of its input."""
+def kernel_names(cases: pa.Table, scored: np.ndarray | bool = False) -> KernelNames:
+    """`scored` marks the rows of a result whose plans are known to be those that were timed."""
     labels = [name for name in cases.column_names if name not in _OURS and _could_name_kernel(name, cases[name])]
     naming = [name for name in labels if _NAMES_KERNEL.fullmatch(name_key(name))]
     telling = [name for name in labels if name not in naming and _TELLS_KERNELS_APART.search(name_key(name))]
@@ -56,9 +56,17 @@ def kernel_names(cases: pa.Table, is_evaluation: bool = False) -> KernelNames:
     elif MEASURED_KERNEL in cases.column_names:
         marks = cases[MEASURED_KERNEL].combine_chunks().cast(pa.string())
         is_stock = np.asarray(pc.equal(pc.utf8_lower(marks), STOCK).fill_null(False))
-        planned &= ~is_stock & np.asarray(pc.or_(pc.equal(marks, kernel).fill_null(True), is_evaluation))
+        planned &= ~is_stock & (np.asarray(pc.equal(marks, kernel).fill_null(True)) | scored)
         kernel = pc.if_else(is_stock, None, pc.coalesce(marks, kernel))
     return KernelNames(kernel, planned, _words(cases, labels))
+
+
+def error_pct(stated: pa.Table, result: pa.Table) -> pa.Array:
+    """How far the modelled time is above the measured one, where that is a time of the row's own plan."""
+    is_own = pc.and_(kernel_names(stated).has_plan, pc.greater(result["measured_us"], 0))
+    return pc.if_else(
+        is_own, pc.multiply(pc.subtract(pc.divide(result["t_total"], result["measured_us"]), 1), 100), None
+    )
 
 
 def _could_name_kernel(name: str, column: pa.ChunkedArray) -> bool:

@@ -16,7 +16,7 @@ from pipeline.readers.cases.fields import CASE_FIELDS, DEVICE_NAMES, Field, name
 from pipeline.readers.cases.operator_tests import SHAPE_NAMES
 from pipeline.readers.cases.plan_fields import has_plan, plan_names
 from pipeline.readers.cases.read import KNOWN_NAMES, case_rows, no_chip_error, profile_of, read_table, sheet_cases
-from pipeline.readers.cases.result_files import is_evaluation
+from pipeline.readers.cases.result_files import scored_rows
 from pipeline.readers.cases.rules import case_flops
 from pipeline.readers.sheets.cells import name_key, quoted
 from pipeline.readers.sheets.sheet import Sheet
@@ -112,7 +112,7 @@ def _from_table(whole: Sheet, chip: Device | None, path: Path) -> tuple[pa.Table
         "method": pc.coalesce(stated["method"], _default_methods(cases, path)),
     }
     read = {name: cases[name] for name in cases.column_names if name not in _LABEL_FIELDS}
-    names = kernel_names(pa.table(read | keys), is_evaluation(sheet))
+    names = kernel_names(pa.table(read | keys), scored_rows(sheet))
     _check_kernels(cases, names, sheet.origin)
     keys |= {"op_type": stated["op_type"], **names._asdict()}
     keys |= {name: pc.if_else(names.has_plan, cases[name], None) for name in plan_names(cases)}

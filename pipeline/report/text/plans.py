@@ -35,7 +35,11 @@ def emit_evaluation(result: pa.Table, format: str, output: Path | None) -> None:
         columns = {"case_id": result["case_id"], "plan": pa.repeat(label, len(result))}
         columns |= {"branch": result[f"{plan}branch"], "cores": result[f"{plan}used_core_num"]}
         columns |= {"tile": _tile(result, plan), "k_l1": result[f"{plan}k_l1"]}
-        return pa.table(columns | {term: result[time + term] for term in _TERMS} | {"advice": advice})
+        columns |= {term: result[time + term] for term in _TERMS}
+        if "error_pct" in result.column_names and result["error_pct"].null_count < len(result):
+            is_timed = pc.and_(result["error_pct"].is_valid(), label == "yours")
+            columns |= {name: pc.if_else(is_timed, result[name], None) for name in ("measured_us", "error_pct")}
+        return pa.table(columns | {"advice": advice})
 
     both = pa.concat_tables(
         [side("yours", "plan_", "", _remarks(result)), side("best", "best_", "best_", pa.repeat("", len(result)))]
