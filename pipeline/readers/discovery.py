@@ -12,14 +12,16 @@ from typing import NamedTuple
 from pipeline.errors import InputError
 from pipeline.file_guard import reads
 from pipeline.readers.board.op_folder import op_tables
+from pipeline.readers.sheets.workbook import WORKBOOK_SUFFIXES
 from pipeline.readers.timings.measurements import holds_timings
+from pipeline.readers.timings.profiler_db import is_profiler_database
 from pipeline.readers.traces.chrome.stream import looks_like_trace
 from pipeline.readers.traces.dialects import named_subcore
 from pipeline.readers.traces.summaries import holds_summary
 from pipeline.readers.traces.trace_files import Trace, TraceName, trace_name, traces_from
 from pipeline.unread_files import unread_kind
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", *WORKBOOK_SUFFIXES)
 _JSON_SUFFIXES = (".json", ".json.gz")
 _SIDE_FILES = {"summary": "summary", "aicore_utilization": "utilization"}
 _NEVER_READ = re.compile(r"critical_path_report|warp_utilization_report|_vf_report|^pc_source_map|^\._")
@@ -132,6 +134,8 @@ def _role(path: Path, is_named: bool) -> tuple[Path, str] | None:
     name, stem = path.name.lower(), _stem(path)
     if is_named and (kind := unread_kind(path)):
         raise InputError(f"{path}: this is {kind}")
+    if is_profiler_database(path):
+        return (path, "table") if is_named or holds_timings(path) else None
     if name.endswith(".db"):
         is_record = is_named or "record" in (path.parent.name, path.parent.parent.name) or re.match(r"\d{4}_", name)
         return (path, "record") if is_record else None

@@ -1,4 +1,4 @@
--- One row is a case of either sweep, worst first. Where it has a user's plan, the worse of that and the pick counts.
+-- One row is a case of either sweep, worst first. Where it has plans of the user's, the worst of those and the pick counts.
 WITH types AS (SELECT DISTINCT n.variant AS variant, n.dtype_a AS dtype_a, n.dtype_b AS dtype_b FROM pairs),
 relevant_inputs AS (
     SELECT
@@ -15,7 +15,7 @@ relevant_inputs AS (
 ),
 explained AS (
     SELECT
-        pairs.*, settings, category, subtype, root_pipe, bubble_us,
+        pairs.*, coalesce(n.subject, o.subject, item) AS subject, settings, category, subtype, root_pipe, bubble_us,
         list_position(['slower', 'failed', 'missing', 'skipped', 'still_failed', 'new', 'fixed', 'faster', 'same'], change)
             AS severity,
         list_concat(
@@ -35,7 +35,7 @@ explained AS (
         AND relevant_inputs.dtype_a IS NOT DISTINCT FROM n.dtype_a
         AND relevant_inputs.dtype_b IS NOT DISTINCT FROM n.dtype_b
         AND o IS NOT NULL AND n IS NOT NULL
-    QUALIFY row_number() OVER (PARTITION BY item ORDER BY severity, round(change_pct, 9) DESC, NOT is_own) = 1
+    QUALIFY row_number() OVER (PARTITION BY subject ORDER BY severity, round(change_pct, 9) DESC, NOT is_own, item) = 1
 )
 SELECT
     change,
@@ -54,5 +54,5 @@ SELECT
     if(change = 'fixed', o.error, n.error) AS error,
     o.run_id AS old_run_id, n.run_id AS new_run_id
 FROM explained
-LEFT JOIN (FROM plan_changes WHERE NOT is_own) AS picks USING (item)
+LEFT JOIN (FROM plan_changes WHERE NOT is_own) AS picks ON picks.item = subject
 ORDER BY severity, if(change = 'faster', change_pct, -change_pct), case_id, variant, explained.item

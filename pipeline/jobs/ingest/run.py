@@ -21,10 +21,9 @@ from pipeline.lake import layout
 from pipeline.lake.store import Tables, commit_batch, delete_batches, read_batch, write_sweep_tables, writing
 from pipeline.lake.sweeps import begin_sweep, expand_name, finish_sweep, read_sweep
 from pipeline.lake.tables.runs import RUNS
+from pipeline.readers.cases.read import read_table
 from pipeline.readers.discovery import find_inputs
-from pipeline.readers.sheets.table_file import read_sheet
 from pipeline.readers.timings.measurements import read_measurements
-from pipeline.readers.timings.profiles import PROFILE_NAMES
 from pipeline.readers.traces.launch import READER_VERSION, short_hash
 from pipeline.readers.traces.options import ReadOptions
 from pipeline.readers.traces.source_lines import require_symbolizer
@@ -62,8 +61,10 @@ def prepare_ingest(
     for source in [*files, *tables]:
         try:
             origin, measured = Path(str(source)), read_measurements(source, device)
-            if measured["measurements"]["op_type"].null_count == 0 and (source in tables or origin.is_file()):
-                profiled[origin] = profiled_runs(read_sheet(source, PROFILE_NAMES), origin, options)
+            if measured["measurements"]["transposes_assumed"].null_count == 0 and (
+                source in tables or origin.is_file()
+            ):
+                profiled[origin] = profiled_runs(read_table(source), origin, options)
             timings[origin] = measured
         except InputError as error:
             errors.append(describe(error))
@@ -143,7 +144,9 @@ def _missing_timings(job: Ingest, lake: Path) -> dict[Path, Tables]:
     missing = {}
     for path, tables in job.timings.items():
         earlier = read_batch(lake, job.name, layout.SWEEP_FILE_PREFIX + short_hash(path), "measurements")
-        if not earlier.equals(tables["measurements"]):
+        shared = [name for name in earlier.column_names if name in tables["measurements"].column_names]
+        # An earlier release stored fewer columns.
+        if not earlier.num_rows or not earlier.select(shared).equals(tables["measurements"].select(shared)):
             if earlier.num_rows:
                 _refuse_change(job, path)
             missing[path] = tables

@@ -34,6 +34,7 @@ from pipeline.readers.timings.profiles import (
     is_profile_sheet,
     read_profile,
 )
+from pipeline.unread_files import naming_mistaken
 
 # Not part of a case, but other commands look for them under these names and types.
 _DEVICE = {"device": Field(Sheet.text, DEVICE_NAMES[1:])}
@@ -61,11 +62,13 @@ _PROFILE_MARK = {b"layout": b"profile"}
 
 def read_cases(path: Path | GivenTable) -> pa.Table:
     """A case table: the columns of CASES, any plan_* columns, and then the file's other columns."""
-    sheet = read_table(path)
-    if profile := profile_of(sheet, Path(str(path))):
-        columns = [*CASES.arrow.names, "op_type", "calls", "measured_us", "transposes_assumed"]
-        return profile.kernels.select(columns).replace_schema_metadata(_PROFILE_MARK if is_profile_sheet(sheet) else {})
-    return listed_cases(sheet)
+    with naming_mistaken(path, holds_cases=True):
+        sheet = read_table(path)
+        profile = profile_of(sheet, Path(str(path)))
+        if profile is None:
+            return listed_cases(sheet)
+    columns = [*CASES.arrow.names, "op_type", "calls", "measured_us", "transposes_assumed"]
+    return profile.kernels.select(columns).replace_schema_metadata(_PROFILE_MARK if is_profile_sheet(sheet) else {})
 
 
 def read_table(path: Path | GivenTable, more_names: Sequence[str] = ()) -> Sheet:

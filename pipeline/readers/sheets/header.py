@@ -32,6 +32,7 @@ def best_header(path: Path, candidates: Sequence[Header], keys: set[str]) -> Hea
     require_within(path, len(header.names), "columns")
     for above in candidates:
         setting = list(filter(None, above.names))
-        if above.line < header.line and len(setting) == 2 and name_key(setting[0]) in keys and setting[0][0] != "#":
+        is_setting = len(setting) == 2 and name_key(setting[0]) in keys and name_key(setting[1]) not in keys
+        if above.line < header.line and is_setting and setting[0][0] != "#":
             raise InputError(f"{path}, row {above.line}: {setting[0]} is set above the header; make it a column")
     return header

@@ -13,7 +13,7 @@ from pipeline.errors import InputError
 from pipeline.readers.sheets.header import Header, best_header
 from pipeline.readers.sheets.limits import MAX_TITLE_LINES, require_within
 
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 
 _LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d+)"')
 
@@ -32,7 +32,7 @@ def read_workbook(path: Path, keys: set[str], header_only: bool = False) -> tupl
         _check_size(path)
         with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
             pages = [
-                _page(path, book.get_sheet_by_name(sheet.name), keys)
+                _page(path, book.get_sheet_by_name(sheet.name, load_merged_cells=True), keys)
                 for sheet in book.sheets_metadata
                 if sheet.typ == calamine.SheetTypeEnum.WorkSheet and sheet.visible == calamine.SheetVisibleEnum.Visible
             ]

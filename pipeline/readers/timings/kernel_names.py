@@ -50,7 +50,8 @@ def kernel_names(cases: pa.Table, scored: np.ndarray | bool = False) -> KernelNa
     planned = has_plan(cases)
     is_other = _differ_within_case(cases, telling) & ~_any_cell(cases, [*naming, *telling], stock=True)
     is_other |= _any_cell(cases, naming, stock=False) & ~_any_cell(cases, naming, stock=True)
-    kernel = pc.if_else(planned | is_other, _words(cases, [*naming, *telling, *plan_names(cases)]), None)
+    kernel = pc.if_else(is_other, _words(cases, [*naming, *telling]), None)
+    kernel = pc.if_else(planned, _words(cases, [*naming, *plan_names(cases)]), kernel)
     if "transposes_assumed" in cases.column_names and "calls" in cases.column_names:  # The result for a profile.
         kernel, planned = pa.nulls(len(cases), pa.string()), np.zeros(len(cases), bool)
     elif MEASURED_KERNEL in cases.column_names:

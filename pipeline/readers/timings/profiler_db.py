@@ -33,16 +33,7 @@ _COUNTS = {
     "mixBlockNum": "Mix Block Dim",
 }
 _METRIC_NAMES = {"aic_total_time": "aicore_time", "aiv_total_time": "aiv_time"}
-# A model's other kernels have most of the counters, and nothing reads those.
-_MATMUL_METRICS = """
-    SELECT globalTaskId, name, avg(value) FROM TASK_PMU_INFO
-    WHERE globalTaskId IN (
-        SELECT globalTaskId FROM COMPUTE_TASK_INFO WHERE opType IN (
-            SELECT id FROM STRING_IDS WHERE value LIKE '%matmul%' OR value LIKE '%gemm%' OR value LIKE '%superkernel%'
-        )
-    )
-    GROUP BY globalTaskId, name
-"""
+_METRICS = "SELECT globalTaskId, name, avg(value) FROM TASK_PMU_INFO GROUP BY globalTaskId, name"
 
 
 def is_profiler_database(path: Path) -> bool:
@@ -92,7 +83,7 @@ def database_sheet(path: Path) -> Sheet:
 
 def _metrics(database: sqlite3.Connection, texts: dict[int, str], tasks: np.ndarray) -> dict[str, pa.Array]:
     """A column for each counter. The database's times are in ns."""
-    task, metric, value = np.array(database.execute(_MATMUL_METRICS).fetchall(), np.float64).reshape(-1, 3).T
+    task, metric, value = np.array(database.execute(_METRICS).fetchall(), np.float64).reshape(-1, 3).T
     distinct, task_of_row = np.unique(np.concatenate([tasks, task]), return_inverse=True)
     columns = {}
     for code in np.unique(metric):

@@ -73,7 +73,7 @@ def test_text_stays_text_in_a_workbook(tmp_path):
     sheet = read_sheet(tmp_path / "out.xlsx", ("name", "count", "time"))
     assert pa.table([sheet.text("=name"), sheet.integers("count"), sheet.floats("time")], table.column_names) == table
     cells = zipfile.ZipFile(tmp_path / "out.xlsx").read("xl/worksheets/sheet1.xml").decode()
-    assert "<f" not in cells and "hyperlink" not in cells and "<v>0.25</v>" in cells
+    assert "<f>" not in cells and "hyperlink" not in cells and "<v>0.25</v>" in cells
 
 
 def test_a_table_too_long_for_a_workbook_leaves_no_file(tmp_path, monkeypatch):

@@ -66,3 +66,10 @@ def test_a_real_database_has_the_shapes_of_its_models_table(shared_data):
     table = read_cases(shared_data / "profiles/kernel_details_24core.csv")
     assert database.num_rows == 9
     assert database.drop_columns("measured_us") == table.drop_columns("measured_us")
+
+
+def test_ingest_finds_a_database_in_a_folder(npupipe, tmp_path):
+    (tmp_path / "profile").mkdir()
+    write_database(tmp_path / "profile/msprof_1.db")
+    assert npupipe("ingest", "profile", "--device", "910B2").code == 0
+    assert npupipe("sql", "SELECT m, calls FROM measurements", "--format", "csv").out == "m,calls\n8,2\n"
