@@ -57,7 +57,7 @@ def check_output(path: Path | None) -> None:
     if path is None:
         return
     if path.suffix.lower() not in (".csv", ".xlsx", ".parquet"):
-        raise InputError(f"-o {path}: the name must end in .csv, .xlsx or .parquet; for JSON use --format json > FILE")
+        raise InputError(f"-o {path}: the name must end in .xlsx, .csv or .parquet; for JSON use --format json > FILE")
     if path.is_dir():
         raise InputError(f"-o {path}: is a folder")
 

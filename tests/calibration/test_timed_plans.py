@@ -19,7 +19,7 @@ def test_timed_plans_are_fitted_as_stated_and_other_kernels_are_not(tmp_path, ca
     rows = [row | {"measured_us": time, "kernel": None} for row, time in zip(rows, times, strict=True)]
     rows += [{"m": 32 * size, "n": 4096, "k": 512, "measured_us": 900.0, "kernel": "mine"} for size in range(1, 60)]
     rows += [{"m": 2048, "n": 4096, "k": 512, "base_m": 1024, "base_n": 1024, "measured_us": 50.0}]
-    write_table(pa.Table.from_pylist(rows), tmp_path / "plans.csv")
+    write_table(pa.Table.from_pylist([row | {"device": "Ascend950PR_9589"} for row in rows]), tmp_path / "plans.csv")
     fits = fits_of(tmp_path / "lake", tmp_path / "plans.csv")
     assert fits["gm_bandwidth_gbps"]["value"] == pytest.approx(1200, rel=0.05)
     assert "Left out 1 timed plans that break a limit" in caplog.text

@@ -81,7 +81,7 @@ def test_a_name_stays_text_in_sql(rows, name):
 
 def test_names_stay_text_in_csv_and_join_back(npupipe, lake, rows):
     npupipe("sql", "SELECT DISTINCT case_id, 1 AS one FROM runs", "--lake", lake, "-o", "names.csv")
-    cells = [row["case_id"] for row in csv.DictReader(Path("names.csv").read_text(encoding="utf-8").splitlines())]
+    cells = [row["case_id"] for row in csv.DictReader(Path("names.csv").read_text(encoding="utf-8-sig").splitlines())]
     assert "'=1+1" in cells and "=1+1" not in cells
     assert rows("SELECT count(*) FROM runs JOIN mine USING (case_id)", "--table", "mine=names.csv") == [(15,)]
 

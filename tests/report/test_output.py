@@ -115,7 +115,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 
 def test_an_unknown_extension_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"must end in \.csv, \.xlsx or \.parquet"):
+    with pytest.raises(InputError, match=r"must end in \.xlsx, \.csv or \.parquet"):
         write_table(TABLE, tmp_path / "out.json")
 
 
