@@ -52,6 +52,7 @@ _RUN_STEPS = (
     "metrics/run_metrics",
     "diagnosis/summary_metrics",
     "diagnosis/stall_shares",
+    "diagnosis/ceilings",
     "diagnosis/facts",
 )
 

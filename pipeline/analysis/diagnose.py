@@ -114,10 +114,10 @@ def _diagnose_runs(tables: dict[str, pa.Table], options: ReadOptions, thresholds
         return [gather_diagnosis(connection, run, thresholds) for run in tables["runs"].to_pylist()]
 
 
-def diagnose_stored(lake: Path, text: str, sweep: str | None) -> Diagnosis:
+def diagnose_stored(lake: Path, text: str, sweep: str | None, device: str | None) -> Diagnosis:
     if not (lake / FORMAT_FILE).exists():
         raise InputError(f"{text}: no such file or folder, and no lake at {lake} in which it could be a run")
-    run = find_run(lake, text, sweep)
+    run = find_run(lake, text, sweep, device)
     if run["status"] != "ok":
         raise InputError(f"run {run['run_id']} has status {run['status']}: {run['error']}")
     with connect(lake, [run["sweep"]], DIAGNOSIS_TABLES) as connection:

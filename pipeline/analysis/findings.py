@@ -1,5 +1,6 @@
 """Hands the rules of configs/diagnosis_rules.toml to SQL, and words the findings that come back."""
 
+from itertools import compress
 from string import Formatter
 from typing import Any
 
@@ -9,6 +10,9 @@ from pipeline.lake.steps import Steps
 from pipeline.resources import read_config
 
 _DEFAULTS = {"severity": "fault", "step": 2, "stops": False, "fallback": False, "gain": "NULL", "fits": "true"}
+_DEFAULTS |= {"always": False, "shortens": [], "options": {}}
+_WORK = {"main": "main_work", "MTE1": "mte1_work", "MTE2": "mte2_work"}
+_NO_OPTION = "This plan leaves no simple change for it; `npupipe evaluate` shows whether another plan is faster."
 _UNKNOWN_FIT = " Whether that fits cannot be told without the kernel's plan and device."
 
 
@@ -29,16 +33,13 @@ def findings(steps: Steps) -> pa.Table:
         {"rule": code, "step": rule["step"], "stops": rule["stops"], "is_fallback": rule["fallback"]}
         | {
             "is_note": rule["severity"] == "note",
+            "is_always_reported": rule["always"],
             "replaces": names.index(rule["replaces"]) if "replaces" in rule else -1,
         }
         for code, rule in enumerate(catalogue)
     ]
     steps.provide({"rules": pa.Table.from_pylist(order)})
-    tests = ", ".join(
-        f"{{rule: {code}, holds: {rule['when']}, gain: ({rule['gain']})::DOUBLE, fits: {rule['fits']}}}"
-        for code, rule in enumerate(catalogue)
-    )
-    steps.constants["RULES"] = steps.fill(tests)
+    steps.constants["RULES"] = steps.fill(", ".join(_as_struct(code, rule) for code, rule in enumerate(catalogue)))
     found = steps.rows("diagnosis/findings")
     quoted = {name for rule in catalogue for _, name, _, _ in Formatter().parse(rule["evidence"]) if name}
     facts = {
@@ -52,13 +53,25 @@ def findings(steps: Steps) -> pa.Table:
         "evidence": [
             rule["evidence"].format_map(facts[run]) for rule, run in zip(matched, found["run"].to_pylist(), strict=True)
         ],
-        "advice": list(map(_advice, matched, found["fits"].to_pylist())),
+        "advice": list(map(_advice, matched, found["fits"].to_pylist(), found["possible"].to_pylist())),
     }
     numbers = {name: found[name] for name in ("run", "rank", "gain_share", "gain_ticks")}
     return pa.table(numbers | {name: pa.array(values, pa.string()) for name, values in texts.items()})
 
 
-def _advice(rule: dict[str, Any], fits: bool | None) -> str:
-    if fits is None:
-        return rule["advice"] + _UNKNOWN_FIT
-    return rule["advice" if fits else "otherwise"]
+def _as_struct(code: int, rule: dict[str, Any]) -> str:
+    kept = ", ".join(work for pipe, work in _WORK.items() if pipe not in rule["shortens"]) or "0"
+    possible = ", ".join(f"({condition}) IS NOT false" for condition in rule["options"].values())
+    return (
+        f"{{rule: {code}, holds: {rule['when']}, stall: ({rule['gain']})::DOUBLE, "
+        f"kept_work: greatest({kept})::DOUBLE, fits: {rule['fits']}, possible: [{possible}]::BOOLEAN[]}}"
+    )
+
+
+def _advice(rule: dict[str, Any], fits: bool | None, possible: list[bool]) -> str:
+    text = rule["otherwise" if fits is False else "advice"]
+    if "{options}" in text:
+        if not any(possible):
+            return _NO_OPTION
+        text = text.format(options=", or ".join(compress(rule["options"], possible)))
+    return text + (_UNKNOWN_FIT if fits is None else "")

@@ -6,9 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.bmm.cases import case_records
+from pipeline.bmm.timing.roofline import roofline_us
 from pipeline.events import VOCABULARIES
 from pipeline.hardware.devices import Device, bundled_devices
 from pipeline.hardware.dtypes import DTYPE_BYTES, DTYPES
+from pipeline.hardware.machine import load_machine
 
 SLICE_EVENTS = 1 << 21  # Bounds the memory of the timeline steps. A slice holds whole cores.
 _SLICE_CORES = 1 << 14  # Keeps a slice's lanes within a packed key.
@@ -21,14 +24,14 @@ _DEVICE_FIGURES = {
     "chip_gm_bytes_per_s": "gm_bandwidth_bytes_per_s",
 } | {name: name for name in ("l1_size", "l0a_size", "l0b_size", "l0c_size", "ub_size")}
 _PLAN_FIGURES = pa.schema(
-    [
-        (name, pa.float64())
-        for name in ("batch_a", "m", "k", "l1_bytes", "l0a_bytes", "l0b_bytes", "l0c_bytes", "ub_bytes")
-    ]
-    + [(name, pa.string()) for name in ("dtype_a", "plan_branch", "plan_resident", "plan_tail_strategy")]
+    [(name, pa.float64()) for name in ("batch_a", "batch_b", "m", "n", "k", "t_roofline")]
+    + [(f"{buffer}_bytes", pa.float64()) for buffer in ("l1", "l0a", "l0b", "l0c", "ub")]
+    + [(name, pa.string()) for name in ("dtype_a", "dtype_b", "dtype_c")]
+    + [(f"plan_{name}", pa.string()) for name in ("branch", "resident", "tail_strategy")]
     + [(f"plan_{name}_stages", pa.int64()) for name in ("l1", "l0", "l0c")]
-    + [(f"plan_{name}", pa.int64()) for name in ("used_core_num", "base_m", "base_n", "n_cnt")]
-    + [("plan_tail_block_cnt", pa.int64()), ("plan_tail_wave_num", pa.int64()), ("plan_fixpipe_unitflag", pa.bool_())]
+    + [(f"plan_{name}", pa.int64()) for name in ("used_core_num", "base_m", "base_n", "m_cnt", "n_cnt", "grid_k")]
+    + [(f"plan_{name}", pa.int64()) for name in ("swizzle_w", "merge_b0", "tail_block_cnt", "tail_wave_num")]
+    + [("plan_fixpipe_unitflag", pa.bool_()), ("b_nz", pa.bool_())]
 )
 _SUMMARY_FIGURES = pa.schema([("key", pa.string()), ("value", pa.float64())])
 
@@ -92,12 +95,24 @@ def run_context(tables: Mapping[str, pa.Table], run_ids: pa.Array, devices: Sequ
         name: pa.array([chip and getattr(chip, field) for chip in chips], pa.int64())
         for name, field in _DEVICE_FIGURES.items()
     }
+    plans = tables.get("run_plans")
     all_cores = pc.equal(runs["source"], "embedded")
     return {
         "run_settings": _numbered("run", clock_mhz=runs["clock_mhz"], traces_all_cores=all_cores, **figures),
-        "run_plans": _by_run(tables.get("run_plans"), _PLAN_FIGURES, run_ids),
+        "run_plans": _by_run(None if plans is None else _with_roofline(plans), _PLAN_FIGURES, run_ids),
         "vendor_summaries": _by_run(tables.get("vendor_summaries"), _SUMMARY_FIGURES, run_ids),
     }
+
+
+def _with_roofline(plans: pa.Table) -> pa.Table:
+    """A lake of release 0.1 has no roofline. On a bundled chip it gets that of the default parameters."""
+    if not plans["t_roofline"].null_count:
+        return plans
+    times, skus = plans["t_roofline"].to_numpy().copy(), plans["plan_npu"].to_numpy()
+    for sku in bundled_devices().keys() & set(skus):
+        rows = np.flatnonzero(np.isnan(times) & (skus == sku))
+        times[rows] = roofline_us(case_records(plans.take(rows)), load_machine(sku))
+    return plans.drop_columns("t_roofline").append_column("t_roofline", pa.array(times, from_pandas=True))
 
 
 def _by_run(table: pa.Table | None, figures: pa.Schema, run_ids: pa.Array) -> pa.Table:

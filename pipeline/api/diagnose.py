@@ -17,7 +17,7 @@ def diagnose(
     ],
     *,
     name: Annotated[str | None, Option("The sweep to look in. Default: the newest that has the run.", "N")] = None,
-    device: Annotated[str | None, Option("The chip of a PATH, which tells whether a buffer fits.", "SKU")] = None,
+    device: Annotated[str | None, Option("The chip of a PATH; or which chip's run of a case.", "SKU")] = None,
     cores: Annotated[str, Option("The cores of a PATH to read, such as 0-2,5.", "LIST")] = "all",
     op: Annotated[
         str | None, Option("A profile's kernels whose type or name holds this. Default: its matmuls.", "TEXT")
@@ -37,9 +37,8 @@ def diagnose(
     if name is None and os.path.exists(kernel):  # noqa: PTH110 - Path.exists raises on a case id too long for a file
         reading = ReadOptions(load_device(device) if device else None, parse_cores(cores), clock_mhz)
         return diagnose_path(Path(kernel), reading, load_thresholds(thresholds), op, top)
-    if thresholds or device or clock_mhz or op or cores != "all":
+    if thresholds or clock_mhz or op or cores != "all":
         raise InputError(
-            f"{kernel}: no such file or folder, and "
-            "--thresholds, --device, --clock-mhz, --op and --cores apply to a PATH"
+            f"{kernel}: no such file or folder, and --thresholds, --clock-mhz, --op and --cores apply to a PATH"
         )
-    return Diagnoses([diagnose_stored(lake, kernel, name)], [])
+    return Diagnoses([diagnose_stored(lake, kernel, name, device)], [])

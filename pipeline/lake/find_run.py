@@ -1,9 +1,13 @@
 """Finds the run that a user names."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
+import pyarrow.compute as pc
+
 from pipeline.errors import InputError
+from pipeline.hardware.devices import load_device
 from pipeline.lake.connection import connect
 from pipeline.lake.sweeps import resolve_name
 
@@ -18,7 +22,7 @@ ORDER BY run_id = $text DESC, by_id, events_stored DESC, started_at DESC, total_
 """
 
 
-def find_run(lake: Path, text: str, sweep: str | None = None) -> RunRow:
+def find_run(lake: Path, text: str, sweep: str | None = None, device: str | None = None) -> RunRow:
     """The run with this id, or an id that starts so, or else the fastest one of the case with this name."""
     sweeps = None if sweep is None else [resolve_name(lake, sweep)]
     with connect(lake, sweeps, ("runs", "sweeps")) as connection:
@@ -27,8 +31,16 @@ def find_run(lake: Path, text: str, sweep: str | None = None) -> RunRow:
         raise InputError(
             f"{lake} has no run or case {text!r}; npupipe sql 'SELECT run_id, case_id FROM runs' lists them"
         )
+    chips = sorted(matches["device"].drop_null().unique().to_pylist())
+    if device is not None:
+        sku = device if device in chips else load_device(device).sku
+        if sku not in chips:
+            raise InputError(f"{text!r} has no run on {sku}" + (f", only on {', '.join(chips)}" if chips else ""))
+        matches = matches.filter(pc.equal(matches["device"], sku))
     (run,) = matches.slice(0, 1).to_pylist()
     count = len(matches["run_id"].unique())
     if run.pop("by_id") and run["run_id"] != text and count > 1:
         raise InputError(f"{count} run ids start with {text!r}; give more of it")
+    if device is None and len(chips) > 1:
+        logging.getLogger("npupipe").info("%r ran on %s; --device chooses.", text, ", ".join(chips))
     return run

@@ -9,7 +9,9 @@ WITH measured AS (
 with_context AS (
     SELECT
         measured.*, run_settings.* EXCLUDE (run), run_plans.* EXCLUDE (run), stall_shares.* EXCLUDE (run),
-        batch_a * m * k * element_bytes AS a_bytes, load_path_util, gm_share,
+        a.element_bytes AS a_size, b.element_bytes AS b_size, c.element_bytes AS c_size,
+        batch_a * m * k * a_size AS a_bytes, load_path_util, gm_share,
+        CASE WHEN has_events THEN main_work ELSE main_util END AS main_work, mte1_work, mte2_work, knock_on,
         coalesce(
             plan_used_core_num,
             nullif(summary.active_cores, 1),
@@ -21,7 +23,10 @@ with_context AS (
     FROM measured
     JOIN run_settings USING (run)
     LEFT JOIN run_plans USING (run)
-    LEFT JOIN element_sizes ON dtype_name = dtype_a
+    LEFT JOIN element_sizes AS a ON a.dtype_name = dtype_a
+    LEFT JOIN element_sizes AS b ON b.dtype_name = dtype_b
+    LEFT JOIN element_sizes AS c ON c.dtype_name = dtype_c
+    LEFT JOIN ceilings USING (run)
     LEFT JOIN stall_shares USING (run)
     LEFT JOIN (SELECT run, active_cores, imbalance_ratio, load_path_util, gm_share FROM summary_metrics) AS summary USING (run)
 ),
@@ -52,6 +57,12 @@ SELECT
         WHEN plan_used_core_num IS NOT NULL AND on_vector THEN chip_vector_cores
         ELSE coalesce(chip_cube_cores, CASE WHEN NOT has_events AND launched_cores IS NULL THEN $summary_cores END)
     END AS core_share,
+    has_events AND main_util = 0 AND (on_cube OR mte3_util = 0) AS lacks_compute,
+    -- What the plan leaves to try. NULL, without a plan, keeps the advice.
+    greatest(a_size, b_size) > 1 AS can_narrow_inputs,
+    plan_m_cnt > 1 AND plan_n_cnt > 1 AND plan_swizzle_w <= 1 AS can_slide_window,
+    plan_resident = 'none' AND plan_tail_wave_num > 1 AND plan_m_cnt * plan_n_cnt > 1
+        AND 2 * least(a_bytes, batch_b * n * k * b_size) <= l1_size AS can_hold_operand,
     mte2_stall + CASE WHEN bound = $MTE2 THEN coalesce(first_load_stall, 0) ELSE 0 END AS load_gain,
     -- The scalar unit only looks busy, because it waits for room in the main pipe's queue.
     NOT has_events AND dominant_pipe = $SCALAR AND load_store_ratio < $spill_ratio AND CASE

@@ -1,15 +1,24 @@
--- One row is a run, with what its critical sub-core idles for, as shares of the run. Removing a cause cannot gain more.
-WITH critical AS (
+-- One row is a run, with what its critical sub-core idles for, as shares of the run.
+WITH saturated AS (
     SELECT
         run, core, subcore, window_ticks,
-        -- A saturated pipe sets the speed, whichever pipe the main one then happens to wait for.
         CASE WHEN CASE bound
             WHEN $MTE2 THEN mte2_ticks > $saturated_util * (window_ticks - lead_in_ticks - tail_ticks)
             WHEN $MTE3 THEN mte3_ticks > $saturated_util * (finish_ticks - lead_in_ticks)
             WHEN $SCALAR THEN scalar_ticks > $saturated_util * (window_ticks - lead_in_ticks - tail_ticks)
-        END THEN bound END AS limiting_pipe
+        END THEN bound END AS pipe,
+        CASE pipe WHEN $MTE2 THEN load_awaited_ticks WHEN $SCALAR THEN issue_awaited_ticks END > 0 AS is_awaited
     FROM (SELECT run, critical_core AS core, critical_subcore AS subcore, bound FROM run_metrics)
     JOIN core_metrics USING (run, core, subcore)
+),
+-- A saturated pipe that the loop waits for sets its speed, whichever pipe the main one then happens to wait for.
+critical AS (
+    SELECT
+        run, core, subcore, window_ticks,
+        CASE WHEN is_awaited OR bool_or(phase = $AT_BODY AND root_pipe = pipe) THEN pipe END AS limiting_pipe
+    FROM saturated
+    LEFT JOIN bubble_totals USING (run, core, subcore)
+    GROUP BY run, core, subcore, window_ticks, pipe, is_awaited
 ),
 blamed AS (
     SELECT

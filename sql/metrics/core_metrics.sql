@@ -2,7 +2,7 @@
 -- compare the two. `X_shared` is the time in which pipe X and the main pipe both work.
 WITH patterns AS NOT MATERIALIZED (
     SELECT
-        track, busy, ticks,
+        track, busy, awaits_load, awaits_issue, ticks,
         CASE WHEN holds(busy, main_pipe) THEN ticks ELSE 0 END AS main_ticks,
         busy & ((1 << $SCALAR) | (1 << $SCALARLDST) | (1 << $PUSHQ)) <> 0 AS in_scalar
     FROM busy_patterns
@@ -26,6 +26,8 @@ busy AS (
         sum(main_ticks * bit_in(busy, $FIXP)) AS fixp_shared,
         sum(main_ticks * in_scalar::INTEGER) AS scalar_shared,
         sum(ticks * bit_in(busy, $MTE2) * bit_in(busy, $MTE1)) AS mte2_mte1_ticks,
+        sum(main_ticks * awaits_load::INTEGER) AS load_awaited_ticks,
+        sum(main_ticks * awaits_issue::INTEGER) AS issue_awaited_ticks,
         sum((ticks - main_ticks) * bit_in(busy, $MTE2) * bit_in(busy, $MTE3)) AS contended_ticks
     FROM patterns
     GROUP BY track

@@ -7,7 +7,7 @@ WITH leading_side AS (
         sum(COLUMNS([
             'busy_ticks', 'mte1_ticks', 'mte2_ticks', 'mte3_ticks', 'fixp_ticks', 'simt_ticks', 'flow_ticks', 'scalar_ticks',
             'mte1_shared', 'mte2_shared', 'mte3_shared', 'fixp_shared', 'scalar_shared', 'mte2_mte1_ticks',
-            'contended_ticks', 'bubble_ticks', 'optimizable_ticks', 'lead_in_ticks', 'tail_ticks'
+            'contended_ticks', 'load_awaited_ticks', 'bubble_ticks', 'optimizable_ticks', 'lead_in_ticks', 'tail_ticks'
         ])),
         1 - avg(finish_ticks) / nullif(max(finish_ticks), 0) AS finish_spread,
         ratio(max(core_metrics.busy_ticks), min(core_metrics.busy_ticks)) AS imbalance_ratio
@@ -38,6 +38,7 @@ top_bubbles AS (
         first(subtype ORDER BY position) AS top_subtype,
         first(root_pipe ORDER BY position) AS top_root_pipe,
         sum(share ORDER BY position) FILTER (root_pipe IN ($MTE2, $MTE1)) > $bound_stall AS loads_stall,
+        sum(share ORDER BY position) FILTER (root_pipe = $MTE2) > $bound_stall AS mte2_stalls,
         sum(share ORDER BY position) FILTER (root_pipe IN ($FIXP, $MTE3)) > $bound_stall AS stores_stall
     FROM bubble_summary
     WHERE is_leading
@@ -67,11 +68,17 @@ shares AS (
         over_shorter(mte2_mte1_ticks, mte2_ticks, mte1_ticks) AS mte2_mte1_hidden,
         mte2_ticks,
         fixp_shared,
+        load_awaited_ticks > 0 AS loads_are_awaited,
+        -- A run that beats the roofline had its operands in L2, or is only a part of its kernel.
+        CASE WHEN t_roofline * clock_mhz <= (1 + $roofline_slack) * total_ticks
+            THEN least(t_roofline * clock_mhz / total_ticks, 1) END AS roofline_share,
         bubble_ticks / all_ticks AS bubble_density,
-        ratio(optimizable_ticks, bubble_ticks) AS optimizable_share,
+        ratio(least(optimizable_ticks, (1 - roofline_share) * all_ticks), bubble_ticks) AS optimizable_share,
         lead_in_ticks / all_ticks AS lead_in_share,
         tail_ticks / all_ticks AS tail_share
     FROM leading_side
+    JOIN (SELECT run, clock_mhz FROM run_settings) USING (run)
+    LEFT JOIN (SELECT run, t_roofline FROM run_plans) USING (run)
     WHERE all_ticks > 0
 ),
 -- A transfer pipe that shares its bandwidth looks busy for as long as it is given, so it is the bound only where the
@@ -82,10 +89,11 @@ with_busiest AS (
         busiest(main_pipe, main_util, mte2_util, mte1_util, fixp_util, mte3_util, scalar_util) AS busiest_pipe,
         main_util > greatest($bound_util, $saturated_util * (1 - lead_in_share - tail_share)) AS is_saturated,
         (main_util = 0 OR (loads_stall AND NOT is_saturated))::INTEGER AS load_weight,
+        load_weight * (main_util = 0 OR mte2_stalls OR loads_are_awaited)::INTEGER AS mte2_weight,
         (main_util = 0 OR (stores_stall AND NOT is_saturated))::INTEGER AS store_weight,
         busiest(
-            main_pipe, main_util, mte2_util * load_weight, mte1_util * load_weight, fixp_util * store_weight, mte3_util * store_weight,
-            scalar_util * (NOT is_saturated)::INTEGER
+            main_pipe, main_util, mte2_util * mte2_weight, mte1_util * load_weight, fixp_util * store_weight,
+            mte3_util * store_weight, scalar_util * (NOT is_saturated)::INTEGER
         ) AS limiting_pipe
     FROM shares
     LEFT JOIN top_bubbles USING (run)

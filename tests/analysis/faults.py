@@ -1,6 +1,7 @@
 """Simulated runs with one planted fault each, beside the healthy runs that they were made from."""
 
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from pipeline.bmm.cases import case_records, case_table
 from pipeline.bmm.plans import STREAM_K
 from pipeline.bmm.search.best import best_plans
 from pipeline.bmm.timing.total import time_plans
+from pipeline.hardware.devices import DEFAULT_DEVICE
 from pipeline.hardware.machine import load_machine
 from pipeline.lake.connection import new_connection
 from pipeline.sim.simulate import simulate
@@ -30,6 +32,12 @@ FAULTS = {
 MAX_EVENTS = 60_000
 MIN_SLOWDOWN = 1.1
 HEALTHY_CUBE_SHARE = 0.85
+
+
+class Planted(NamedTuple):
+    fault: str | None
+    events: pa.Table
+    lost_ticks: int  # What undoing the fault gains.
 
 
 def _candidates(random, count, for_stream_k):
@@ -83,7 +91,7 @@ def _has_uneven_work(events):
 
 
 def planted_runs(per_fault, seed):
-    """Yields (fault, events). Healthy runs are the model's best plans that keep the cubes busy; their fault is None."""
+    """Healthy runs are the model's best plans that keep the cubes busy; their fault is None."""
     random, machine, counts = np.random.default_rng(seed), load_machine(params="datasheet"), Counter()
     while missing := [fault for fault in FAULTS if counts[fault] < per_fault]:
         for_stream_k = missing == ["barrier"]
@@ -99,7 +107,7 @@ def planted_runs(per_fault, seed):
                     continue
                 if counts[None] < 2 * per_fault:
                     counts[None] += 1
-                    yield None, simulate(case, plan, machine, True).events
+                    yield Planted(None, simulate(case, plan, machine, True).events, 0)
             for fault in missing:
                 if counts[fault] == per_fault or (fault == "barrier") != for_stream_k:
                     continue
@@ -114,7 +122,7 @@ def planted_runs(per_fault, seed):
                     fault != "uneven cores" or _has_uneven_work(bad.events)
                 ):
                     counts[fault] += 1
-                    yield fault, bad.events
+                    yield Planted(fault, bad.events, bad.total_ticks - healthy.total_ticks)
 
 
 def with_run_id(events, run_id):
@@ -122,17 +130,23 @@ def with_run_id(events, run_id):
 
 
 def findings_of(event_tables, with_flags):
-    """Each run's findings, from its events alone: the analysis is told neither the plan nor the device."""
+    """Each run's findings, from its events alone: the analysis is told the chip, but not the plan."""
     ids = [str(number) for number in range(len(event_tables))]
     events = pa.concat_tables(map(with_run_id, event_tables, ids))
     if not with_flags:
         events = events.filter(pc.not_equal(events["kind"], "wait"))
+    runs = pa.Table.from_pylist([{"run_id": name, "device": DEFAULT_DEVICE, "source": "embedded"} for name in ids])
     with new_connection(1) as connection:
-        rows = analyze_runs(connection, {"runs": pa.table({"run_id": ids}), "events": events})["diagnoses"].to_pylist()
+        rows = analyze_runs(connection, {"runs": runs, "events": events})["diagnoses"].to_pylist()
     by_run = defaultdict(list)
     for row in rows:
         by_run[row["run_id"]].append(row)
     return [by_run[run_id] for run_id in ids]
+
+
+def bound_over_gain(run, findings):
+    """The bound of the finding that names a planted fault, over what undoing the fault gains."""
+    return next((row["gain_ticks"] / run.lost_ticks for row in findings if row["rule"] in FAULTS[run.fault]), None)
 
 
 def is_right(fault, findings):

@@ -57,7 +57,7 @@ def test_a_gzipped_trace_in_microseconds_gets_a_short_report(npupipe, tmp_path):
     assert lines["1."].startswith("D_MTE2_WAIT: 4,200 ticks in 7 bubbles before MMAD")  # 7 stalls of 600 ticks.
     assert "every 700 ticks" in lines["Pattern"]
     assert "Double-buffer L1" in lines["Fix"]
-    assert lines["Gain"].startswith("At most 71%")  # Of 5,940 ticks.
+    assert lines["Gain"].startswith("At most 67%")  # Of 5,940 ticks, half of the loads' 4,000 stay.
 
 
 @pytest.mark.parametrize(

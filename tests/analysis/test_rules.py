@@ -54,6 +54,7 @@ TWO_BUFFERS = {
 
 # Rule: (the setting, the fact that decides, its value when the rule holds, its value in the near miss)
 CASES = {
+    "no_compute": (ON_CUBE, "lacks_compute", True, False),
     "one_core_active": (SUMMARY, "active_cores", 1, 2),
     "severe_imbalance": (SUMMARY, "imbalance_ratio", 2.1, 2.0),
     "idle_blocks": (SUMMARY | {"launched_cores": 40}, "working_cores", 30, 31),
@@ -96,6 +97,7 @@ CASES = {
     "full_queue": (ON_CUBE, "queue_stall", 0.08, 0.07),
     "scalar_bound": (SUMMARY | {"scalar_stall": 0.3, "dominant_pipe": SCALAR}, "scalar_follows", False, True),
     "loop_overhead": (ON_VECTOR | {"scalar_stall": 0.3}, "load_store_ratio", 0.29, 0.3),
+    "at_memory_limit": (ON_CUBE | {"bound": MTE2}, "roofline_share", 0.93, 0.91),
     "mte2_bound": (SUMMARY | LOADING, "dominant_pipe", MTE2, CUBE),
     "mte1_bound": (ON_CUBE | {"mte1_stall": 0.3}, "mte1_hidden", 0.05, 0.04),
     "fixp_bound": (ON_CUBE | {"fixp_stall": 0.05}, "last_store_stall", 0.04, 0.02),
@@ -115,6 +117,13 @@ OTHER_FACTS = {
     "does not fit": SERIAL_L0 | {"twice_fits_l0": False},
     "cannot tell": SERIAL_L0,
     "two faults": SERIAL_L0 | {"queue_stall": 0.4, "total_ticks": 1000},
+    "near the roofline": ON_CUBE | {"queue_stall": 0.4, "roofline_share": 0.8, "total_ticks": 1000},
+    "other work": SERIAL_L0 | {"mte1_work": 0.9, "knock_on": 0.05, "total_ticks": 1000},
+    "knock-on": SERIAL_L0 | {"mte1_work": 0.5, "knock_on": 0.05, "total_ticks": 1000},
+    "one option": ON_CUBE | LOADING | {"can_hold_operand": False, "can_slide_window": False},
+    "no option": ON_CUBE
+    | LOADING
+    | dict.fromkeys(("can_hold_operand", "can_slide_window", "can_narrow_inputs"), False),
     "calls and stalls": ON_VECTOR | {"vf_calls_per_subcore": 9, "mte2_stall": 0.8, "mte2_hidden": 0.0},
     "stopped": CASES["too_little_work"][0] | {"main_util": 0.05, "imbalance_ratio": 1.5},
     "copy only": SUMMARY
@@ -175,6 +184,16 @@ def test_findings_are_ranked_by_gain(found):
         ("full_queue", 400),
         ("l0_single_buffer", 300),
     ]
+
+
+@pytest.mark.parametrize(("facts", "ticks"), [("near the roofline", 200), ("other work", 100), ("knock-on", 350)])
+def test_a_gain_stops_at_the_roofline_and_at_the_work_that_is_left(found, facts, ticks):
+    assert found[facts][0]["gain_ticks"] == ticks
+
+
+def test_advice_leaves_out_what_the_plan_does_or_cannot_do(found):
+    assert found["one option"][0]["advice"] == "Load fewer bytes for each result: use a smaller type."
+    assert "no simple change" in found["no option"][0]["advice"]
 
 
 def test_with_events_the_larger_gain_comes_before_the_shape_of_vector_functions(found):

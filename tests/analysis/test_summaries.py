@@ -133,13 +133,13 @@ def test_the_size_of_a_load_is_worked_out_from_the_rates(found):
     assert "4,295 bytes" in found["small loads"][0]["evidence"]
 
 
-def test_the_gain_is_the_time_in_the_stalls(found):
-    assert fields(found["with events"][:1], "gain_ticks") == [(19 * 100,)]
+def test_the_gain_is_the_time_in_the_stalls_and_the_restarts_after_them(found):
+    assert fields(found["with events"][:1], "gain_ticks") == [(19 * 100 + 20 * 30,)]
 
 
-@pytest.mark.parametrize(("run", "ticks"), [("final barrier", 300), ("barrier in the loop", 3000)])
-def test_balance_gains_half_the_difference_between_two_cores_that_meet_at_barriers(found, run, ticks):
-    assert found[run][0]["gain_ticks"] == pytest.approx(ticks, rel=0.02)
+@pytest.mark.parametrize(("run", "rounds"), [("final barrier", 1), ("barrier in the loop", 10)])
+def test_balance_gains_half_the_difference_between_two_cores_that_meet_at_barriers(found, run, rounds):
+    assert found[run][0]["gain_ticks"] == pytest.approx(rounds * (300 + 30), rel=0.02)  # With a restart a round.
 
 
 def test_mmad_shapes_or_the_plan_tell_whether_a_second_buffer_fits(found):

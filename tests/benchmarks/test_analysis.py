@@ -2,11 +2,12 @@
 
 import itertools
 import json
+import statistics
 from collections import Counter
 
 import pytest
 
-from tests.analysis.faults import FAULTS, findings_of, is_right, planted_runs
+from tests.analysis.faults import FAULTS, bound_over_gain, findings_of, is_right, planted_runs
 from tests.benchmarks.harness import run_command, run_python, show
 from tests.readers.traces import writers
 
@@ -53,15 +54,16 @@ print(tables["events"].num_rows, time.process_time() - started, (max(sizes) - si
 
 
 def test_planted_faults():
-    right, runs = Counter(), Counter()
+    right, runs, ratios = Counter(), Counter(), []
     planted = planted_runs(RUNS_A_FAULT, SCORED_SEED)
     while batch := list(itertools.islice(planted, 80)):
-        runs.update(fault for fault, _ in batch)
+        runs.update(run.fault for run in batch)
         for with_flags in (True, False):
-            findings = findings_of([events for _, events in batch], with_flags)
-            right.update(
-                (fault, with_flags) for (fault, _), rows in zip(batch, findings, strict=True) if is_right(fault, rows)
-            )
+            pairs = list(zip(batch, findings_of([run.events for run in batch], with_flags), strict=True))
+            right.update((run.fault, with_flags) for run, rows in pairs if is_right(run.fault, rows))
+            ratios += filter(None, (bound_over_gain(run, rows) for run, rows in pairs if run.fault))
+    show("stated bound over real gain, least", min(ratios), "times", "1")
+    show("stated bound over real gain, median", statistics.median(ratios), "times", "1.5")
     for with_flags, target in ((True, 0.95), (False, 0.9)):
         label = "with flags" if with_flags else "without flags"
         for fault in (*FAULTS, None):
@@ -70,6 +72,8 @@ def test_planted_faults():
         show(f"faults named, {label}", 100 * share, "%", f"{target:.0%}")
         assert share >= target
         assert right[None, with_flags] == runs[None]
+    assert min(ratios) >= 1
+    assert statistics.median(ratios) <= 1.5
 
 
 @pytest.mark.parametrize(

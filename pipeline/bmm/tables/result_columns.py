@@ -44,6 +44,7 @@ VERDICT_COLUMNS = (
     Column("violations", _TEXT, "The limits that it breaks, joined by ;"),
     Column("bound_type", _TEXT, "compute, memory, write-out or reduce"),
     Column("advice", _TEXT, "The bottleneck, and a change with what it saves"),
+    Column("t_roofline", _NUMBER, "No plan is faster: the longer of peak compute and compulsory GM traffic", "µs"),
     Column("ai_full", _NUMBER, "2MNK / (MK + KN + MN)", "flops an element"),
     Column("balance_point", _NUMBER, "The ai_full above which this dtype is compute-bound", "flops an element"),
 )

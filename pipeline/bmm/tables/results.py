@@ -20,6 +20,7 @@ from pipeline.bmm.tables.advice import advise
 from pipeline.bmm.tables.plan_columns import PLAN_COLUMNS, branch_name, clipped, named, plan_values
 from pipeline.bmm.tables.result_columns import FOOTPRINT_COLUMNS, RESULT_COLUMNS, TIMING_COLUMNS
 from pipeline.bmm.tables.user_plans import plan_records
+from pipeline.bmm.timing.roofline import roofline_us
 from pipeline.bmm.timing.total import BOTTLENECKS, time_plans
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Machine
@@ -185,6 +186,7 @@ def describe(table: pa.Table, all_cases: Records, stock: StockChoices, choices: 
         "violations": pa.repeat("", len(rows)),
         "bound_type": named(timings.bottleneck, _BOUND_TYPES),
         "advice": advise(cases, plans, timings, machine, stock_ticks),
+        "t_roofline": roofline_us(cases, machine),
         "ai_full": 2 * m * n * k / (m * k + k * n + m * n),
         "balance_point": 2 * 16 * 16 / ticks_per_k * chip.cube_cores / chip.gm_rate * DTYPE_BYTES[cases.dtype_a],
         "vendor_branch": named(stock_plans.branch, BRANCHES),

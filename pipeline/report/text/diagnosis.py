@@ -1,5 +1,7 @@
 """Words the diagnosis of one kernel, in about ten lines."""
 
+import math
+
 from pipeline.analysis.diagnosis import Diagnosis, Row
 from pipeline.report.text.tables import printable
 
@@ -17,6 +19,9 @@ _PATTERNS = {
 def diagnosis_text(diagnosis: Diagnosis) -> str:
     findings = diagnosis.findings.to_pylist()
     lines = [("Kernel", _kernel(diagnosis.run))]
+    if findings and findings[0]["rule"] == "no_compute":
+        lines += [("Verdict", f"No compute: {findings[0]['evidence']}."), ("Why", findings[0]["advice"])]
+        return _aligned(lines)
     if diagnosis.bound:
         lines.append(("Verdict", _verdict(diagnosis.bound, findings)))
     if diagnosis.metrics:
@@ -33,15 +38,23 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     for finding in findings[:1]:
         lines += [("Finding", f"{finding['title']}: {finding['evidence']}."), ("Fix", finding["advice"])]
         if finding["gain_share"] is not None:
-            lines.append(("Gain", f"At most {finding['gain_share']:.0%} of the run{_time(finding, diagnosis.run)}."))
+            lines.append(
+                ("Gain", f"At most {_rounded_up(finding['gain_share'])} of the run{_time(finding, diagnosis.run)}.")
+            )
     lines += [("Also", _further(finding)) for finding in findings[1 : 1 + _FURTHER_FINDINGS]]
     if len(findings) > 1 + _FURTHER_FINDINGS:
         lines.append(("", f"--format csv lists all {len(findings)} findings."))
+    return _aligned(lines)
+
+
+def _aligned(lines: list[tuple[str, str]]) -> str:
     return "\n".join(f"{label:<9}{printable(text)}" for label, text in lines)
 
 
 def _kernel(run: Row) -> str:
     name = run["origin"] if run["case_id"] is None else f"{run['case_id']} (run {run['run_id']})"
+    if run["case_id"] is not None and run["device"]:
+        name += f" on {run['device']}"
     ticks = "" if run["total_ticks"] is None else f": {run['total_ticks']:,} ticks"
     return f"{name}{ticks}" + ("" if run["total_us"] is None else f", {run['total_us']:,.2f} µs")
 
@@ -52,7 +65,9 @@ def _verdict(metrics: Row, findings: list[Row]) -> str:
         return f"Bound by CUBE; {pipe} shows {share:.0%}, but waits for room in its queue."
     if metrics["bound"] == "none":
         return f"No one pipe bounds it; the busiest is {pipe}, which works {share:.0%} of the time."
-    return f"Bound by {metrics['bound']}, which works {metrics['bound_util']:.0%} of the time."
+    roofline = metrics.get("roofline_share")
+    limit = "" if roofline is None else f" The roofline is {roofline:.1%} of this time."
+    return f"Bound by {metrics['bound']}, which works {metrics['bound_util']:.0%} of the time.{limit}"
 
 
 def _bubbles(metrics: Row) -> str:
@@ -92,6 +107,10 @@ def _time(finding: Row, run: Row) -> str:
     return f" ({finding['gain_ticks'] / run['clock_mhz']:,.2f} µs)"
 
 
+def _rounded_up(share: float) -> str:
+    return f"{math.ceil(round(100 * share, 6))}%"
+
+
 def _further(finding: Row) -> str:
-    gain = "" if finding["gain_share"] is None else f" (at most {finding['gain_share']:.0%})"
+    gain = "" if finding["gain_share"] is None else f" (at most {_rounded_up(finding['gain_share'])})"
     return f"{finding['title']}{gain}. {finding['advice']}"
