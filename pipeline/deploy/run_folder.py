@@ -20,6 +20,7 @@ from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.deploy.kernel.emit import emit_kernel
 from pipeline.deploy.kernel.refusals import TARGETS, NoKernel, refuse_if, require_plain_bmm
 from pipeline.errors import InputError
+from pipeline.file_guard import will_write
 from pipeline.hardware.dtypes import DTYPES
 from pipeline.hardware.machine import Machine
 from pipeline.readers.cases.read import has_plan
@@ -90,15 +91,19 @@ class RunFolder:
         self._runs[name] = run | {"row": {"run": name} | row}
         return name, run["kernel"]
 
-    def write(self, folder: Path) -> None:
-        """Never replaces a file that has other content: people add their times to plans.csv."""
+    def contents(self) -> dict[str, bytes]:
         table = pa.concat_tables(self._tables).combine_chunks()
-        contents = {
+        return {
             SCRIPT: (files(__package__) / "run_script.py").read_bytes(),
             **{f"kernels/{name}.py": source.encode() for name, source in self._kernels.items()},
             "plans.csv": b"".join(csv_chunks(table.column_names, table.to_batches())),
             "runs.json": json.dumps(self._runs).encode(),
         }
+
+    def write(self, folder: Path) -> None:
+        """Never replaces a file that has other content: people add their times to plans.csv."""
+        contents = self.contents()
+        will_write(*(folder / name for name in contents))
         for name, content in contents.items():
             if (folder / name).exists() and (folder / name).read_bytes() != content:
                 raise InputError(f"{folder / name} exists and would change; choose another folder")

@@ -81,7 +81,12 @@ def emit_kernel(cases: Records, plans: Records, machine: Machine) -> Kernel:
     return Kernel(name, source.replace(_UNNAMED, name))
 
 
+def template_text() -> str:
+    return (files(__package__) / "kernel.py.jinja").read_text(encoding="utf-8")
+
+
 @cache
 def _template() -> jinja2.Template:
-    text = (files(__package__) / "kernel.py.jinja").read_text(encoding="utf-8")
-    return jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
+    return jinja2.Template(
+        template_text(), trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    )

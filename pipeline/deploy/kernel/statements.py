@@ -114,7 +114,7 @@ class Statements:
         )
         refuse_if(
             self.target == "a3" and role == A and self.case.trans_a and self.case.dtype_a == FP32 and np.any(-k & 8),
-            "on the 910B, a transposed fp32 A needs K steps that end in the second half of a block of 16",
+            "on the 910B, a transposed fp32 A needs each K step, rounded up to 8, to be a multiple of 16",
         )
         row_text, address = loops.offset(at, row), _sum(layout.l1_starts[role], f"source * {l1.slot_bytes}")
         if not self.merged and (l1.tiles > 1 or l1.stacked_rows):

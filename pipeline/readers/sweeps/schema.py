@@ -47,7 +47,7 @@ class ProgramSettings(_Table):
     """The [backend] table: the user's program, and how a vendor's simulator runs it."""
 
     name: Annotated[Literal["embedded", "npusim", "msprof"] | None, Keyword] = None
-    program: Path
+    program: Path | None = None  # Without one, each plan runs as its emitted kernel.
     args: list[str] | str = ""
     files: list[Path] = []
     tool: str | None = None

@@ -107,10 +107,10 @@ def _device(name: str, folder: Path, path: Path) -> str:
 def _located(settings: ProgramSettings, folder: Path) -> ProgramSettings:
     """A path in a sweep file is relative to that file."""
     paths: dict[str, Any] = {
-        "program": folder / settings.program.expanduser(),
+        "program": settings.program and folder / settings.program.expanduser(),
         "files": [folder / file.expanduser() for file in settings.files],
     }
-    reads(paths["program"], *paths["files"])
+    reads(*filter(None, (paths["program"], *paths["files"])))
     if settings.tool and "/" in settings.tool:
         paths["tool"] = str(folder / Path(settings.tool).expanduser())
     return settings.model_copy(update=paths)

@@ -2,8 +2,10 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 from pipeline.deploy.run_folder import write_run_folder
 from pipeline.hardware.machine import load_machine
@@ -79,3 +81,16 @@ def test_a_kernel_with_wrong_numbers_gives_no_time(tmp_path):
 def test_a_kernel_is_not_launched_on_the_other_architecture(tmp_path):
     written(tmp_path, CASE | PLAN)
     assert "this kernel is for Ascend910B3" in run_script(tmp_path, chip="Ascend950PR_9589,32").stdout
+
+
+def test_a_sweep_with_no_program_builds_and_checks_the_kernel_under_the_simulator(npupipe, tmp_path, monkeypatch):
+    tool = Path(__file__).parents[2] / "jobs/external/stand_in_tool.py"
+    (tmp_path / "npusim").write_text(f'#!/bin/sh\nexec "{sys.executable}" "{tool}" "$@"\n')
+    (tmp_path / "npusim").chmod(0o755)
+    path = os.pathsep.join((str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]))
+    for name, value in (ENVIRONMENT | {"PATH": path, "ASCEND_TOOLKIT_HOME": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / "cases.csv").write_text("batch,m,n,k\n64,20,48,70\n")
+    assert npupipe("sweep", "cases.csv", "--backend", "npusim", "--top", 1, "--workers", 1).code == 0
+    verdicts = npupipe("sql", "SELECT DISTINCT accuracy FROM runs WHERE status = 'ok'", "--format", "csv")
+    assert verdicts.out.split() == ["accuracy", "[PASS]"]

@@ -1,7 +1,8 @@
 """Imitates `npusim record` and `msprof op simulator`: their command lines, folders, process groups and exit codes.
 
 The program launches the KERNELS of the environment. Launch number i loads for 165 x (M + i) ticks and then computes
-for 330, where M is the program's first argument. One whose name has "empty" runs nothing, and "early" only loads.
+for 330, where M is the program's first argument, or else 1. One whose name has "empty" runs nothing, and
+"early" only loads.
 """
 
 import argparse
@@ -21,7 +22,8 @@ PIPES = {"MTE2": (60, 4), "CUBE": (40, 2)}  # msprof's pid, and npusim's instruc
 OUTCOME = os.environ.get("REPORT")
 
 
-def launches(m):
+def launches(argument):
+    m = int(argument) if argument.isdigit() else 1
     for number, kernel in enumerate(os.environ.get("KERNELS", "bmm").split()):
         ticks = 165 * (m + number)
         instructions = [("MTE2", "MOV_OUT_TO_L1_MULTI_ND2NZ", 0, ticks), ("CUBE", "MMAD", ticks, 330)]
@@ -76,7 +78,7 @@ def npusim(words):
     run.mkdir()
     with (run / "npusim.log").open("w") as log:
         code = run_program(["bash", "-c", f"{options.user_app} {options.user_option}"], log)
-    ran = list(launches(int(shlex.split(options.user_option)[0])))
+    ran = list(launches(shlex.split(options.user_option)[0]))
     for number, (kernel, instructions) in enumerate(ran if OUTCOME not in ("nothing", "no record") else ()):
         write_record(run / f"record/{number:04}_{kernel}.db", instructions)
     if code:
@@ -106,7 +108,7 @@ def msprof(words):
     code = run_program(options.program, None)  # It goes on, parses what ran, and exits with 0.
     if code:
         print(f"[WARN] Child process {f'exited with return value {code}' if code > 0 else f'killed by signal {-code}'}")
-    ran = list(launches(int(options.program[1])))
+    ran = list(launches(options.program[1]))
     prefixes = options.kernel_name.split("|") if options.kernel_name else None
     matching = [item for item in ran if any(fnmatch.fnmatchcase(item[0], f"{prefix}*") for prefix in prefixes or ())]
     collected = matching[: options.launch_count] if prefixes else ran[:1]
