@@ -10,6 +10,8 @@ from pipeline.errors import InputError
 _ARCHIVE = r"\.(zip|tar|tgz|tar\.(gz|bz2|xz|zst)|7z|rar)"
 _NPUSIM_RUN = "give `diagnose` or `ingest` the run's folder, which holds record/ and report/"
 _MSPROF_RUN = "give `diagnose` or `ingest` the OPPROF folder that it is in"
+_NO_SHAPES = "which holds no shapes; `diagnose` and `ingest` read it"
+_RESULT_MARKS = ("OpBasicInfo*.csv", "OPPROF_*", "simulator", "record", "report", "core*.*core?")
 _KERNEL_TABLE = "give the profile's kernel_details.csv or op_summary table"
 
 # By the whole of a file's name, in lower case.
@@ -30,12 +32,10 @@ _NEVER_READ = {
 }
 # What some commands read, but which holds no table of cases or timings.
 _WITHOUT_CASES = {
-    r"\d{4}_.*\.db": "npusim's record of one launch, which holds no shapes; `diagnose` and `ingest` read it",
+    r"\d{4}_.*\.db": f"npusim's record of one launch, {_NO_SHAPES}",
     r"(trace_view|msprof_\d+.*)\.json(\.gz)?": f"a whole model's timeline; {_KERNEL_TABLE}",
-    r"(dump2)?trace(_core\d+.*|_chip\d+.*|_allchips)?\.json(\.gz)?|summary\.json": (
-        "simulator output, which holds no shapes; `diagnose` and `ingest` read it"
-    ),
-    r"(opbasicinfo|pipeutilization|arithmeticutilization|resourceconflictratio|l2cache|memory(l0|ub))(_\d+)?\.csv": (
+    r"(dump2)?trace(_core\d+.*|_chip\d+.*|_allchips)?\.json(\.gz)?|summary\.json": (f"simulator output, {_NO_SHAPES}"),
+    r"(opbasicinfo|pipeutilization|arithmeticutilization|resourceconflictratio|l2cache|memory(l0|ub)?)(_\d+)?\.csv": (
         f"a table of `msprof op`, which holds no shapes; {_MSPROF_RUN}"
     ),
 }
@@ -55,6 +55,8 @@ def naming_mistaken(path: object, holds_cases: bool = False) -> Iterator[None]:
         kinds = _NEVER_READ | _WITHOUT_CASES if holds_cases else _NEVER_READ
         if isinstance(path, Path) and (kind := _lookup(kinds, path)) and path.is_file():
             raise InputError(f"{path}: this is {kind}") from None
+        if holds_cases and isinstance(path, Path) and any(any(path.glob(mark)) for mark in _RESULT_MARKS):
+            raise InputError(f"{path}: this is a folder of results, {_NO_SHAPES}") from None
         raise
 
 

@@ -6,6 +6,11 @@ import pytest
     [
         "diagnose {}",
         "ingest {}",
+        "recommend {}",
+        "evaluate {}",
+        "verify {}",
+        "sweep {}",
+        "recommend --shape 1,8,8,8 --params {}",
         "compare {0} {0}",
         "sql {}",
     ],
@@ -21,6 +26,12 @@ def test_a_vendors_binary_file_is_named(npupipe, tmp_path, command, name, what):
     assert "give `diagnose` or `ingest`" in outcome.err
 
 
+@pytest.mark.parametrize(("name", "what"), [("PipeUtilization.csv", "`msprof op`"), ("trace.json", "simulator output")])
+def test_a_result_is_no_list_of_cases(npupipe, tmp_path, name, what):
+    (tmp_path / name).write_text("block_id,aic_time(us)\n0,1\n")
+    assert what in npupipe("recommend", name).err
+
+
 def test_a_name_alone_does_not_refuse_cases(npupipe, tmp_path):
     (tmp_path / "l2cache.csv").write_text("m,n,k\n16,16,16\n")
     assert npupipe("recommend", "l2cache.csv").code == 0
@@ -30,3 +41,8 @@ def test_a_folder_of_unread_files_names_one(npupipe, tmp_path):
     (tmp_path / "run").mkdir()
     (tmp_path / "run/visualize_data.bin").touch()
     assert "visualize_data.bin is msprof's data" in npupipe("diagnose", "run").err
+
+
+def test_a_folder_of_results_is_no_list_of_cases(npupipe, tmp_path):
+    (tmp_path / "run/simulator").mkdir(parents=True)
+    assert "a folder of results" in npupipe("recommend", "run").err

@@ -15,9 +15,9 @@ from pipeline.lake.connection import connect, new_connection
 from pipeline.lake.find_run import find_run
 from pipeline.lake.layout import FORMAT_FILE
 from pipeline.readers.board.profile_kernels import ProfiledKernel, profile_tables, profiled_kernels
+from pipeline.readers.cases.read import read_table
 from pipeline.readers.discovery import find_inputs
-from pipeline.readers.sheets.table_file import read_sheet
-from pipeline.readers.timings.profiles import PROFILE_NAMES, is_profile_sheet
+from pipeline.readers.timings.profiles import is_profile_sheet
 from pipeline.readers.traces.launch import NothingToReadError, read_launch
 from pipeline.readers.traces.msprof.lost_subcores import untraced_note
 from pipeline.readers.traces.options import ReadOptions
@@ -90,7 +90,7 @@ def _diagnose_profiles(
 
 
 def _chosen_kernels(path: Path, op: str | None) -> list[ProfiledKernel]:
-    sheet = read_sheet(path, PROFILE_NAMES)
+    sheet = read_table(path)
     if not is_profile_sheet(sheet):
         raise InputError(
             f"{path}: not a trace, summary.json, `msprof op` folder or profile, so it shows no pipe's work"

@@ -65,6 +65,13 @@ def test_the_real_gemv_uses_16_of_40_vector_cores(shared_data, npupipe):
     assert "only 16 of the 40" in out.partition("Finding")[2].splitlines()[0]
 
 
+def test_a_profiler_database_gives_the_findings_of_its_table(shared_data):
+    paths = ("board/ascend_pytorch_profiler_0.db", "profiles/kernel_details_24core.csv")
+    from_database, from_table = (pipeline.diagnose(shared_data / path, top=9).findings for path in paths)
+    assert len(from_database["kernel"].unique()) == 9
+    assert sorted(from_database["kernel"].unique().to_pylist()) == sorted(from_table["kernel"].unique().to_pylist())
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
