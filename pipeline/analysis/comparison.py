@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.errors import InputError
-from pipeline.lake.connection import connect, naming_damage
+from pipeline.lake.connection import connect
 from pipeline.lake.steps import Steps
 from pipeline.lake.sweeps import RELATIVE_NAMES, SweepRow, list_sweeps, resolve_name
 
 DEFAULT_NOISE_PCT = 5.0
 TIMING_STEPS = ("compare/run_paths", "compare/timings")
 TIMING_TABLES = ("sweeps", "runs", "recommendations", "run_plans", "measurements")
-_TABLES = (*TIMING_TABLES, "sweep_parameters", "run_metrics", "bubble_summary")
+COMPARED_TABLES = (*TIMING_TABLES, "sweep_parameters", "run_metrics", "bubble_summary")
 _REGRESSIONS = {"slower": "slower", "failed": "newly failed"}
 _LOSSES = {"missing": "missing", "skipped": "no longer simulated"}
 CHANGE_LABELS = _REGRESSIONS | _LOSSES | {"still_failed": "still failing"}
@@ -71,7 +71,6 @@ class Comparison:
         return [f"{self.counts[change]:,} {label}" for change, label in labels.items() if self.counts[change]]
 
 
-@naming_damage()
 def compare_sweeps(
     lake: Path,
     old: str,
@@ -85,7 +84,7 @@ def compare_sweeps(
     # Read before the views are made: a sweep that ends in between must not pass with a part of its rows.
     rows = {row["sweep"]: row for row in list_sweeps(lake)}
     old, new = _resolve_pair(lake, rows, old, new)
-    with connect(lake, {old, new}, _TABLES) as connection:
+    with connect(lake, {old, new}, ("sweeps", *COMPARED_TABLES), may_be_incomplete=True) as connection:
         steps = Steps(connection, old=old, new=new, threshold=threshold, noise=noise, stock=stock)
         steps.build(*TIMING_STEPS, "compare/pairs", "compare/plan_changes", "compare/bubble_changes")
         inputs = list(dict.fromkeys(steps.rows("compare/input_changes")["text"].to_pylist()))
@@ -102,9 +101,14 @@ def shortfall(steps: Steps, row: SweepRow) -> str | None:
     query = "SELECT count(DISTINCT case_key) FROM runs WHERE sweep = $name"
     [(present,)] = steps.connection.sql(query, params={"name": row["sweep"]}).fetchall()
     expected = row["case_count"] or 0
-    if row["complete"] and present >= expected:
+    query = "FROM sweeps WHERE sweep = $name AND complete"  # The connection knows of missing files.
+    if (
+        row["complete"]
+        and present >= expected
+        and steps.connection.sql(query, params={"name": row["sweep"]}).fetchall()
+    ):
         return None
-    state = "has lost files" if row["complete"] else "is still running or was stopped"
+    state = "has lost files" if row["complete"] or row["damage"] else "is still running or was stopped"
     return f"{row['sweep']!r} {state}" + f", with {present:,} of {expected:,} cases" * bool(expected)
 
 

@@ -66,9 +66,9 @@ def calibrate(
     results = []
     for dataset, machine in zip(datasets, machines, strict=True):
         results.append(fitting.calibrate(lake, dataset, machine, folds, fixed, method if dataset == written else None))
-        fitting.store(lake, results[-1])
-        if output and dataset == written:
-            write_calibration(results[-1], output, method)
+    fitting.store(lake, results)
+    if output and written:
+        write_calibration(results[datasets.index(written)], output, method)
     tables = {}
     for table in results[0].tables:
         rows = tables[table.removeprefix("calibration_")] = pa.concat_tables(result.tables[table] for result in results)

@@ -5,6 +5,7 @@ import logging
 import os
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, wraps
 from numbers import Integral, Real
 from pathlib import Path
@@ -48,18 +49,30 @@ def command(function: Callable[..., Result]) -> Callable[..., Result]:
                 given.arguments[name] = _converted(name, value, *declared)
         environment = os.environ.copy()
         try:
-            with guarded(given.arguments):
+            with running(dict.fromkeys(signature.parameters) | given.arguments):
                 result = function(*given.args, **given.kwargs)
+                for name, member in vars(type(result)).items():
+                    if isinstance(member, cached_property):  # Read on use, and the lake may change before that.
+                        getattr(result, name)
         finally:  # A job limits the threads of numeric libraries, which must not slow the caller's own work.
             for name in os.environ.keys() - environment.keys():
                 del os.environ[name]
             os.environ.update(environment)
-        for name, member in vars(type(result)).items():
-            if isinstance(member, cached_property):  # A table that is read on use: the lake may change before that.
-                getattr(result, name)
         return result
 
     return checked
+
+
+@contextmanager
+def running(arguments: Mapping[str, object]) -> Iterator[None]:
+    """Around every command: its output stays off its input, and an error from a damaged lake names the file."""
+    with ExitStack() as stack:
+        stack.enter_context(guarded(arguments))
+        if "lake" in arguments:
+            from pipeline.lake.damage import naming_damage
+
+            stack.enter_context(naming_damage())
+        yield
 
 
 def alternatives(declared: Any) -> tuple[Any, ...]:

@@ -25,7 +25,7 @@ def ingest(
     clock_mhz: options.Clock = None,
     elf: Annotated[Path | None, Option("The kernel built with -g, for source lines.", "FILE")] = None,
     elf_base: Annotated[str | None, Option("Where it was loaded, as 0x9000d0d000.", "ADDR")] = None,
-    replace: Annotated[bool, Option("Overwrite inputs that have changed since.")] = False,
+    replace: Annotated[bool, Option("Replace inputs that have changed since, or were pruned.")] = False,
     params: options.Params = "default",
     overrides: options.Overrides = None,
     lake: options.Lake = options.DEFAULT_LAKE,

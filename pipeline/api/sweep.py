@@ -19,7 +19,7 @@ def sweep(
     max_events: Annotated[int | None, Option("Skip a run with more events. Default: 2000000.", "N", min=1)] = None,
     backend: Annotated[Literal["embedded", "npusim", "msprof"] | None, Option("Default: embedded.")] = None,
     dry_run: Annotated[bool, Option("Only count the cases, events and disk space.")] = False,
-    replace: Annotated[bool, Option("Delete the sweep of this name and run it anew.")] = False,
+    replace: Annotated[bool, Option("Run it anew, and then delete the sweep of this name.")] = False,
     device: options.Device = None,
     params: Annotated[str | None, Option("default, datasheet, theory or a parameter file.", "SET")] = None,
     overrides: options.Overrides = None,
@@ -37,6 +37,7 @@ def sweep(
 
     from pipeline.jobs.sweep.run import forecast, run_sweep
     from pipeline.jobs.sweep.setup import SweepRequest, prepare_sweep
+    from pipeline.lake.layout import create_lake
     from pipeline.report.text.sweep_summary import SweepSummary, results_folder
 
     values = options.parameter_values(overrides)
@@ -44,9 +45,11 @@ def sweep(
     folder = results_folder(out, job.name)
     if dry_run:
         return forecast(job, lake)
+    create_lake(lake)  # First, since the folder may be inside it.
     folder.mkdir(parents=True, exist_ok=True)  # Better to fail now than after the night's work.
-    cases_run = run_sweep(job, lake, workers, scheduler)
-    summary = SweepSummary(lake, job.name, job.listing)
-    summary.write_files(folder)
-    summary.account = summary.describe(cases_run, time.monotonic() - started, folder)
+    cases_run, place = run_sweep(job, lake, workers, scheduler)
+    summary = SweepSummary(place, job.name, job.listing)
+    if place == lake:  # Otherwise the old sweep stays, and so do its files.
+        summary.write_files(folder)
+    summary.account = summary.describe(cases_run, time.monotonic() - started, folder if place == lake else None)
     return summary

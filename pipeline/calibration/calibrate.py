@@ -22,7 +22,7 @@ from pipeline.hardware.machine import Machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS, load_parameters
 from pipeline.lake.connection import connect
 from pipeline.lake.steps import Steps
-from pipeline.lake.store import write_sweep_tables
+from pipeline.lake.store import replace_sweep_tables
 from pipeline.lake.tables.registry import TABLES
 
 _READS = ("runs", "events", "run_plans", "pipe_metrics", "measurements")
@@ -91,10 +91,10 @@ def calibrate(
     return result
 
 
-def store(lake: Path, result: Calibration) -> None:
-    """Replaces what an earlier calibration of this data set stored."""
-    part = hashlib.sha256(result.dataset.title.encode()).hexdigest()[:16]
-    write_sweep_tables(lake, result.dataset.sweeps[-1], result.tables, part)
+def store(lake: Path, results: list[Calibration]) -> None:
+    """Replaces what earlier calibrations of these data sets stored, all at once."""
+    parts = {hashlib.sha256(result.dataset.title.encode()).hexdigest()[:16]: result.tables for result in results}
+    replace_sweep_tables(lake, results[0].dataset.sweeps[-1], parts)
 
 
 def _warn_of_poor_fits(dataset: Dataset, errors: pa.Table) -> None:

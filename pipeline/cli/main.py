@@ -13,9 +13,9 @@ from typing import Annotated, Any
 import typer
 
 import pipeline
+from pipeline.api.command import running
 from pipeline.cli.options import EXIT_BAD_INPUT, command_of, log
 from pipeline.errors import InputError
-from pipeline.file_guard import guarded
 
 COMMANDS = {
     "Model": ("recommend", "evaluate", "verify", "devices"),
@@ -54,7 +54,7 @@ def make_app(words: Collection[str]) -> typer.Typer:
 def _guarding(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**values: Any) -> None:
-        with guarded(values):
+        with running(values):
             command(**values)
 
     return run

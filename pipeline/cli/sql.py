@@ -50,7 +50,7 @@ def sql(
         print(found.text.rstrip())
         return
 
-    from pipeline.lake.query import parse_assignments, run_query
+    from pipeline.lake.query import may_lack_rows, parse_assignments, run_query
 
     own_tables = {}
     for name, path in parse_assignments("--table", table or []).items():
@@ -66,3 +66,4 @@ def sql(
                 raise InputError(f"-o {output}: the last statement gives no rows to write")
     except BrokenPipeError:  # The reader has all that it wants, and Python's last flush must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    options.exit_if_failed(may_lack_rows(lake, found))

@@ -13,11 +13,15 @@ from pipeline.errors import InputError
 from pipeline.hardware.devices import DEFAULT_DEVICE, Device, load_device
 from pipeline.jobs.cluster import TaskFailure, map_isolating, open_cluster
 from pipeline.lake import layout
+from pipeline.lake.changes import commit, committing
 from pipeline.lake.connection import connect, new_connection
+from pipeline.lake.damage import find_damage, refuse
+from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.store import commit_batch, read_batch, writing
 from pipeline.lake.sweeps import read_sweep
 
 _INPUTS = ("runs", "events", "vendor_summaries", "run_plans")
+_DRAFT = "draft"  # In the staging folder, until every batch is done.
 
 log = logging.getLogger("npupipe")
 
@@ -27,12 +31,16 @@ def analyze_sweep(
 ) -> pa.Table:
     """A row for each batch. One that fails keeps its earlier tables."""
     lake = lake.absolute()
-    if (read_sweep(lake, sweep) or {}).get("pruned_at"):
-        raise InputError(f"the events of {sweep!r} were pruned; sweep or ingest it again under another name")
     rows = []
     with writing(lake, sweep) as staging:
-        stored = {batch for table in ("events", "vendor_summaries") for batch in layout.file_stems(lake, table, sweep)}
+        refuse(find_damage(Snapshot(lake), sweep, ("sweeps", *_INPUTS)))
+        # Without its events, a pruned batch would lose its metrics.
+        is_pruned = bool((read_sweep(lake, sweep) or {}).get("pruned_at"))
+        sources = ("events",) if is_pruned else ("events", "vendor_summaries")
+        stored = {batch for table in sources for batch in layout.file_stems(lake, table, sweep)}
         batches = [batch for batch in layout.committed_batches(lake, sweep) if batch in stored]
+        if not batches and is_pruned:
+            raise InputError(f"the events of {sweep!r} were pruned; sweep or ingest it again with --replace")
         if not batches:
             raise InputError(f"{sweep!r} has no stored events or summaries to analyse")
         task = partial(_analyze_batch, lake, sweep, staging, thresholds, _recorded_devices(lake, sweep))
@@ -42,6 +50,8 @@ def analyze_sweep(
                     log.error("batch %s keeps its earlier tables: %s", batch, result.error)
                     result = {"runs": 0, "events": 0, "error": result.error}
                 rows.append({"sweep": sweep, "batch": batch} | result)
+        with committing(lake, sweep):
+            commit(lake, sweep, staging / _DRAFT)
     return pa.Table.from_pylist(rows).sort_by("batch")
 
 
@@ -61,6 +71,6 @@ def _analyze_batch(
     tables = {name: read_batch(lake, sweep, batch, name) for name in _INPUTS}
     with new_connection(1, "1GB") as connection:
         derived = analyze_runs(connection, tables, thresholds, devices)
-    commit_batch(lake, sweep, batch, derived, staging)
+    commit_batch(staging / _DRAFT, sweep, batch, derived, staging)
     analysed = {run for name in ("run_metrics", "diagnoses") for run in derived[name]["run_id"].to_pylist()}
     return {"runs": len(analysed), "events": tables["events"].num_rows, "error": ""}

@@ -2,8 +2,7 @@
 
 import glob
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from multiprocessing.util import get_temp_dir
 from pathlib import Path
 
@@ -12,8 +11,11 @@ import pyarrow as pa
 
 from pipeline.errors import InputError
 from pipeline.lake import layout
+from pipeline.lake.damage import MISSING, Damage, despite_other_sweeps, find_damage, note_opened, refuse, warn
+from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.tables.registry import TABLES
 
+_ATTEMPTS = 20  # To list the lake while no change is under way.
 _SQL_TYPES = {
     pa.bool_(): "BOOLEAN",
     pa.int8(): "TINYINT",
@@ -43,55 +45,100 @@ def new_connection(threads: int | None = None, memory: str | None = None) -> duc
     return connection
 
 
-@contextmanager
-def naming_damage() -> Iterator[None]:
-    """A file that was copied only in part, or removed during the query, is not a fault of the query."""
-    try:
-        yield
-    except (duckdb.InvalidInputException, duckdb.IOException) as error:
-        if ".parquet" not in str(error):
-            raise
-        raise InputError(f"a file of the lake is damaged or gone: {str(error).splitlines()[0]}") from None
-
-
-@naming_damage()
+@despite_other_sweeps
 def connect(
     lake: Path | str,
-    sweeps: Iterable[str] | None = None,
-    tables: Iterable[str] | None = None,
+    sweeps: Collection[str] | None = None,
+    tables: Collection[str] | None = None,
     threads: int | None = None,
     memory: str | None = None,
+    needed: Collection[str] | None = None,
+    may_be_incomplete: bool = False,
 ) -> duckdb.DuckDBPyConnection:
-    """A view for every table, over the batches committed by now. `sweeps` and `tables` narrow it."""
+    """A view for every table, over the batches committed by now. `sweeps` and `tables` narrow it.
+
+    Damage in the `needed` sweeps, by default those named, is an error, unless they `may_be_incomplete` and the file is
+    only missing. Any other damaged file is left out with a warning, and its sweep is not `complete`.
+    """
     lake = Path(lake).absolute()
     layout.require_lake(lake)
     wanted = None if sweeps is None else list(sweeps)
     names = set(TABLES if tables is None else tables)
-    connection = new_connection(threads, memory)
-    if "sweeps" in names:
-        # Copied before the batches are listed: a sweep that ends later must not look complete with a part of its rows.
-        connection.execute(f"CREATE TABLE sweeps AS {_select('sweeps', _files(lake, 'sweeps', wanted, {}))}")
-    batches = {
-        sweep: set(layout.committed_batches(lake, sweep))
-        for sweep in (layout.sweeps_in(lake, "runs") if wanted is None else wanted)
-    }
-    for table in names - {"sweeps"}:
-        connection.execute(f'CREATE VIEW "{table}" AS {_select(table, _files(lake, table, wanted, batches))}')
+    needed = (wanted or ()) if needed is None else needed
+    for _ in range(_ATTEMPTS):
+        connection, snapshot = new_connection(threads, memory), Snapshot(lake)
+        try:
+            damages = _create_views(connection, snapshot, wanted, names, needed)
+        except duckdb.IOException:
+            if not snapshot.is_outdated():
+                raise
+        if not snapshot.is_outdated():
+            break
+    else:
+        raise InputError(f"{lake} keeps changing while it is read; try again")
+    for sweep, found in damages.items():
+        if sweep in needed:
+            refuse([damage for damage in found if not (may_be_incomplete and damage.state == MISSING)])
+        warn(found)
     return connection
+
+
+def connect_to_batches(
+    lake: Path, sweep: str, tables: Collection[str], left_out: Collection[str]
+) -> duckdb.DuckDBPyConnection:
+    """For the sweep's writer, which knows what is damaged."""
+    connection, snapshot = new_connection(), Snapshot(lake.absolute())
+    for table in tables:
+        files = [path for batch, path in snapshot.counted(table, sweep).items() if batch not in left_out]
+        connection.execute(f'CREATE VIEW "{table}" AS {_select(table, files)}')
+    return connection
+
+
+def _create_views(
+    connection: duckdb.DuckDBPyConnection,
+    snapshot: Snapshot,
+    wanted: list[str] | None,
+    tables: set[str],
+    needed: Collection[str],
+) -> dict[str, list[Damage]]:
+    sweeps = snapshot.sweeps(*tables) if wanted is None else wanted
+    damages: dict[str, list[Damage]] = {sweep: [] for sweep in sweeps}
+    pruning = {sweep: time for sweep in sweeps if (time := snapshot.pruned_at(sweep))}
+
+    def whole_files(table: str) -> list[str]:
+        files = []
+        for sweep in sweeps:
+            note_opened(snapshot.lake, sweep, [table])
+            damages[sweep] += find_damage(snapshot, sweep, [table], hurried=sweep not in needed)
+            left_out = {damage.batch for damage in damages[sweep] if damage.table in (table, "runs")}
+            files += [path for batch, path in snapshot.counted(table, sweep).items() if batch not in left_out]
+        return files
+
+    # Copied before the batches are listed: a sweep that ends later must not look complete with a part of its rows.
+    rows = whole_files("sweeps")
+    if "sweeps" in tables:
+        connection.execute(f"CREATE TABLE sweeps AS {_select('sweeps', rows)}")
+    snapshot.forget_listings()
+    for table in sorted(tables - {"sweeps"} | {"runs"}, key="runs".__ne__):
+        select = _select(table, whole_files(table))
+        if table == "runs" and pruning:
+            stored = f"events_stored AND sweep NOT IN ({', '.join(map(sql_text, pruning))})"
+            select = f"SELECT * REPLACE ({stored} AS events_stored) FROM ({select})"
+        if table in tables:
+            connection.execute(f'CREATE VIEW "{table}" AS {select}')
+    if "sweeps" in tables:
+        for sweep, time in pruning.items():
+            connection.execute("UPDATE sweeps SET pruned_at = ? WHERE sweep = ?", [time, sweep])
+        for sweep in filter(damages.get, sweeps):
+            if any(damage.table == "sweeps" for damage in damages[sweep]):
+                connection.execute("INSERT INTO sweeps (sweep) VALUES (?)", [sweep])
+            connection.execute("UPDATE sweeps SET complete = false WHERE sweep = ?", [sweep])
+    return damages
 
 
 def sql_text(text: str) -> str:
     """A string literal, for the places where DuckDB takes no parameter."""
     return "'" + text.replace("'", "''") + "'"
-
-
-def _files(lake: Path, table: str, sweeps: list[str] | None, batches: dict[str, set[str]]) -> list[str]:
-    files = []
-    for sweep in layout.sweeps_in(lake, table) if sweeps is None else sweeps:
-        folder, committed = glob.escape(str(layout.sweep_folder(lake, table, sweep))), batches.get(sweep, set())
-        stems = layout.file_stems(lake, table, sweep)
-        files += [f"{folder}/{stem}.parquet" for stem in stems if layout.counts(stem, committed)]
-    return files
 
 
 def _select(table: str, files: list[str]) -> str:
@@ -104,10 +151,11 @@ def _select(table: str, files: list[str]) -> str:
         f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}" for name, kind in types.items()
     )
     columns = ", ".join(f'"{name}"' for name in types)
+    paths = ", ".join(sql_text(glob.escape(file)) for file in files)
     # Hive partitioning would also let a folder such as k=64 above the lake overwrite that column.
     sweep = "url_decode(regexp_extract(_file, 'sweep=([^=]*)/[^/]*$', 1))"
     return (
-        f"SELECT {sweep} AS sweep, {columns} FROM read_parquet([{', '.join(map(sql_text, files))}], "
+        f"SELECT {sweep} AS sweep, {columns} FROM read_parquet([{paths}], "
         f"schema = MAP {{{schema}}}, hive_partitioning = false, filename = '_file')"
     )
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pipeline.errors import InputError
 from pipeline.hardware.devices import load_device
 from pipeline.lake.connection import connect
+from pipeline.lake.damage import despite_other_sweeps
 from pipeline.lake.sweeps import resolve_name
 
 RunRow = dict[str, Any]  # The columns of RUNS, and `sweep`.
@@ -22,6 +23,7 @@ ORDER BY run_id = $text DESC, by_id, events_stored DESC, started_at DESC, total_
 """
 
 
+@despite_other_sweeps
 def find_run(lake: Path, text: str, sweep: str | None = None, device: str | None = None) -> RunRow:
     """The run with this id, or an id that starts so, or else the fastest one of the case with this name."""
     sweeps = None if sweep is None else [resolve_name(lake, sweep)]

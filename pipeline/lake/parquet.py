@@ -1,5 +1,7 @@
-"""How a table is laid out in a Parquet file."""
+"""How a table is laid out in a Parquet file, and read from one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -21,4 +23,30 @@ def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
         # Ids are hashes, so their minimum and maximum rule out few row groups.
         bloom_filter_options={"run_id": {"ndv": 1000, "fpp": 0.001}} if "run_id" in schema.names else None,
         store_schema=False,
+        write_page_checksum=True,
     )
+
+
+def read_file(path: Path) -> pa.Table:
+    """Raises ValueError if the file is damaged."""
+    with _opened(path) as file:
+        return file.read()
+
+
+def is_readable(path: Path) -> bool:
+    try:
+        with _opened(path) as file:
+            return sum(batch.num_rows for batch in file.iter_batches()) == int(file.metadata.num_rows)
+    except ValueError:
+        return False
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            yield file
+    except (OSError, pa.ArrowException) as error:
+        if getattr(error, "errno", None) or isinstance(error, MemoryError):  # Not the file's fault.
+            raise
+        raise ValueError(error) from None

@@ -1,56 +1,74 @@
 """Frees disk space: drops the events and bubbles of old sweeps, or whole sweeps."""
 
-from collections.abc import Sequence
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
-import pyarrow as pa
-
 from pipeline.errors import InputError
 from pipeline.lake import layout
-from pipeline.lake.store import commit_batch, delete_sweep, read_batch, writing
-from pipeline.lake.sweeps import list_sweeps, resolve_name, update_sweep, utc_now
+from pipeline.lake.changes import delete_sweep, drop_events, own_files
+from pipeline.lake.damage import find_damage
+from pipeline.lake.locks import driver_lock
+from pipeline.lake.snapshot import Snapshot
+from pipeline.lake.sweeps import RELATIVE_NAMES, SweepRow, expand_name, list_sweeps, resolve_name, utc_now
 from pipeline.lake.tables.registry import TABLES
 
-LARGE_TABLES = ("events", "bubbles")
+_DATE = re.compile(r"20\d\d[-_.]?[01]\d[-_.]?[0-3]\d([-_T]\d\d[:-]?\d\d([:-]?\d\d)?)?")
+
+log = logging.getLogger("npupipe")
 
 
-def choose_sweeps(lake: Path, names: Sequence[str], keep: int | None, older_than_days: float | None) -> list[str]:
+def choose_sweeps(
+    lake: Path, names: Sequence[str], keep: int | None, older_than_days: float | None, whole: bool
+) -> list[str]:
     """The named sweeps, or those that neither `keep` nor `older_than_days` protects."""
     by_age = keep is not None or older_than_days is not None
     if bool(names) == by_age:
         raise InputError("say what to prune: either --name NAME, or --keep N and/or --older-than DAYS")
+    rows, snapshot = list_sweeps(lake), Snapshot(lake)
+    half_deleted = snapshot.sweeps_under("delete") if whole else []
+    if half_deleted and set(names) & set(RELATIVE_NAMES):  # `latest` has moved on to a sweep that was not meant.
+        log.info("Only finishing the deletion that was stopped.")
+        return half_deleted
     if names:
-        return list(dict.fromkeys(resolve_name(lake, name) for name in names))
+        leftovers = {*half_deleted, *snapshot.sweeps(*TABLES)}
+        given = (name if name in RELATIVE_NAMES else expand_name(name) for name in names)
+        return list(dict.fromkeys(name if name in leftovers else resolve_name(lake, name) for name in given))
     # Real traces cannot be made again, and an unfinished sweep may yet be resumed, so those go only by name.
-    rows = [row for row in list_sweeps(lake) if row["backend"] == "embedded" and row["complete"]]
-    old, now = rows[: max(len(rows) - (keep or 0), 0)], utc_now()
-    return [row["sweep"] for row in old if (now - row["started_at"]) / timedelta(days=1) >= (older_than_days or 0)]
+    rows = [row for row in rows if row["backend"] == "embedded" and row["complete"]]
+    spared, now = {name for series in _series(rows) for name in series[::-1][: keep or 0]}, utc_now()
+    old = (row for row in rows if (now - row["started_at"]) / timedelta(days=1) >= (older_than_days or 0))
+    return half_deleted + [row["sweep"] for row in old if row["sweep"] not in spared]
 
 
-def prune_sweeps(lake: Path, names: Sequence[str], whole: bool, dry_run: bool) -> dict[str, int]:
-    """The bytes freed in each sweep that had any to free."""
-    freed = {}
+def _series(rows: list[SweepRow]) -> list[list[str]]:
+    """Names that differ only in their date; or, of one source, only in their last number; or the rest of one source.
+
+    Each is counted on its own, so that trials do not push out nights.
+    """
+    stems = {row["sweep"]: (row["origin"], re.sub(r"[-_]?\d+$", "", row["sweep"])) for row in rows}
+    sizes, series = Counter(stems.values()), defaultdict(list)
+    for name, (origin, stem) in stems.items():
+        series[_DATE.sub("{date}", name) if _DATE.search(name) else (origin, stem * (sizes[origin, stem] > 1))].append(
+            name
+        )
+    return list(series.values())
+
+
+def prune_sweeps(lake: Path, names: Sequence[str], whole: bool, dry_run: bool) -> Iterator[tuple[str, int]]:
+    """Yields each sweep that had anything to prune, with the bytes freed."""
     for name in names:
-        folders = (layout.sweep_folder(lake, table, name) for table in (TABLES if whole else LARGE_TABLES))
-        size = sum(path.stat().st_size for folder in folders for path in folder.glob("*.parquet"))
-        if size:
-            freed[name] = size
-        if size and not dry_run:
-            with writing(lake, name) as staging:
-                if whole:
-                    delete_sweep(lake, name)
-                else:
-                    _drop_events(lake, name, staging)
-    return freed
-
-
-def _drop_events(lake: Path, name: str, staging: Path) -> None:
-    update_sweep(lake, name, pruned_at=utc_now())
-    for batch in layout.committed_batches(lake, name):
-        # The runs say so first, so that no run ever claims events that are gone.
-        runs = read_batch(lake, name, batch, "runs")
-        runs = runs.drop_columns("events_stored").append_column("events_stored", pa.repeat(False, runs.num_rows))
-        commit_batch(lake, name, batch, {"runs": runs}, staging)
-        for table in LARGE_TABLES:
-            layout.batch_file(lake, table, name, batch).unlink(missing_ok=True)
+        files, snapshot = own_files(lake, name, TABLES if whole else layout.LARGE_TABLES), Snapshot(lake)
+        jobs = layout.job_folders(lake, name) if whole else []
+        if not (whole or files or snapshot.has("prune", name) or find_damage(snapshot, name, layout.LARGE_TABLES)):
+            continue
+        size = sum(path.lstat().st_size for path in (*files, *(file for job in jobs for file in job.rglob("*"))))
+        if not dry_run:
+            with driver_lock(lake, name):
+                what = "all" if whole else "the events and bubbles"
+                log.info("Deleting %s of %r%s.", what, name, f", and the output of its {len(jobs):,} jobs" * bool(jobs))
+                (delete_sweep if whole else drop_events)(lake, name)
+        yield name, size

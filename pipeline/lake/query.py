@@ -14,9 +14,11 @@ import pyarrow as pa
 
 from pipeline.errors import InputError, did_you_mean
 from pipeline.file_guard import reads
-from pipeline.lake.connection import connect, new_connection
+from pipeline.lake.connection import connect, new_connection, sql_text
+from pipeline.lake.damage import find_damage, has_left_out_rows, refuse
 from pipeline.lake.layout import FORMAT_FILE, require_lake
 from pipeline.lake.saved_queries import Query
+from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.tables.registry import TABLES
 
 _BATCH_ROWS = 65_536
@@ -25,6 +27,7 @@ _SWEEP_PARAMETERS = {"sweep": "latest", "latest": "latest", "previous": "previou
 _CATALOG = re.compile(r"show|describe|pragma\w*|export|query(_table)?|information_schema|(duckdb|pg|sqlite)_\w+")
 # A text is sought from each quote, since one in a comment would turn the rest inside out.
 _NAMES = (r"(?<!')'(?=((?:[^'\n]|''){1,4096})')", r'"(?=([^"\n]{1,4096})")', r"[\w.]+")
+_ONE_SWEEP = re.compile(r"\bsweep\s*=\s*'([^']+)'", re.IGNORECASE)
 _INTEGER = r"-?(0|[1-9]\d{0,17})"
 
 log = logging.getLogger("npupipe")
@@ -66,12 +69,23 @@ def run_query(
         wanted = {name.lower() for statement in statements for name in statement.named_parameters}
         values = _values(lake, query, parameters, wanted, "sweep" if "recommendations" in words else None)
         if uses_lake:
-            _warn_of_incomplete(connection, [str(values[name]) for name in _SWEEP_PARAMETERS if name in values])
+            chosen = [str(values[name]) for name in _SWEEP_PARAMETERS if name in values]
+            for sweep in {*chosen, *_ONE_SWEEP.findall(query.text)} & set(Snapshot(lake).sweeps()):
+                refuse(find_damage(Snapshot(lake.absolute()), sweep, {"sweeps", "runs", *tables}))
+            _warn_of_incomplete(connection, chosen)
         for statement in statements:
             bound = {name: values[name.lower()] for name in statement.named_parameters}
             rows = connection.sql(statement, params=bound or None)
         has_rows = rows is not None and duckdb.ExpectedResultType.QUERY_RESULT in statement.expected_result_type
         yield rows.to_arrow_reader(_BATCH_ROWS) if has_rows else None
+
+
+def may_lack_rows(lake: Path, query: Query) -> bool:
+    """After `run_query`: damaged files were left out, and the query does not choose its sweeps."""
+    if not has_left_out_rows():
+        return False
+    choices = [*(f"${name}" for name in _SWEEP_PARAMETERS), *map(sql_text, Snapshot(lake).sweeps())]
+    return not any(choice in query.text for choice in choices)
 
 
 def _named_files(query: Query, parameters: Mapping[str, str]) -> Iterator[str]:
@@ -120,7 +134,10 @@ def _typed(name: str, text: str) -> object:
 
 
 def _warn_of_incomplete(connection: duckdb.DuckDBPyConnection, chosen: list[str]) -> None:
-    rows = connection.sql("SELECT sweep FROM sweeps WHERE NOT complete ORDER BY started_at").to_arrow_table()
+    query = (
+        "SELECT sweep FROM sweeps WHERE NOT complete AND finished_at IS NULL AND kind IS NOT NULL ORDER BY started_at"
+    )
+    rows = connection.sql(query).to_arrow_table()  # Not the damaged ones, which have had their own warning.
     if names := [repr(name) for name in rows["sweep"].to_pylist() if name in chosen or not chosen]:
         log.warning("warning: still running or stopped early, so rows are missing: %s", ", ".join(names))
 

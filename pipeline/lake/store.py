@@ -7,13 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import locket
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.errors import InputError
 from pipeline.lake import layout
-from pipeline.lake.parquet import ROW_GROUP_ROWS, open_writer
+from pipeline.lake.changes import commit, committing, unindex
+from pipeline.lake.damage import Damage, find_damage
+from pipeline.lake.locks import driver_lock
+from pipeline.lake.parquet import ROW_GROUP_ROWS, open_writer, read_file
+from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.tables.registry import TABLES
 
 Tables = Mapping[str, pa.Table]
@@ -25,36 +28,28 @@ def writing(lake: Path, sweep: str) -> Iterator[Path]:
 
     Tasks that stage their files there can commit only while this lasts, so a late one cannot store a run twice.
     """
-    root = _staging_root(lake, sweep)
     layout.create_lake(lake)
-    root.parent.mkdir(exist_ok=True)
-    lock = locket.lock_file(str(root.parent / f"{root.name.replace('=', '-', 1)}.lock"), timeout=0)
-    try:
-        lock.acquire()
-    except locket.LockError:
-        raise InputError(
-            f"another npupipe is writing {sweep!r} in {lake}; wait for it, or give another --name"
-        ) from None
-    try:
-        _discard_uncommitted(lake, sweep)
-        staging = root / uuid.uuid4().hex
-        staging.mkdir(parents=True)
-        yield staging.absolute()
-    finally:
-        _discard_uncommitted(lake, sweep)
-        lock.release()
+    with driver_lock(lake, sweep):
+        with committing(lake, sweep):
+            _discard_uncommitted(lake, sweep)
+        try:
+            staging = layout.staging_root(lake, sweep) / uuid.uuid4().hex
+            staging.mkdir(parents=True)
+            yield staging.absolute()
+        finally:
+            _discard_uncommitted(lake, sweep)
 
 
 class BatchWriter:
     """Collects a batch piece by piece, and puts it in place when the `with` block ends without an error.
 
-    Without a runs table among the pieces, it replaces those tables of a batch that is already committed.
+    To replace committed files, write to a draft, and give that to `changes.commit`.
     """
 
     def __init__(self, lake: Path, sweep: str, batch: str, staging: Path | None = None) -> None:
         if staging is None:
             layout.create_lake(lake)
-            staging = _staging_root(lake, sweep)
+            staging = layout.staging_root(lake, sweep)
             staging.mkdir(parents=True, exist_ok=True)
         self._lake, self._sweep, self._batch = lake, sweep, batch
         self._prefix = staging / uuid.uuid4().hex
@@ -92,12 +87,13 @@ class BatchWriter:
             self._pending[name] = []
 
     def _commit(self) -> None:
-        names = sorted(self._pending, key="runs".__eq__)
+        names = sorted(self._pending, key=("runs", "measurements").__contains__)
         for name in names:
             self._flush(name)
             self._writers[name].close()
             with self._draft(name).open("rb+") as file:
                 os.fsync(file.fileno())
+        unindex(self._lake, self._sweep, self._batch, names)
         for name in names:
             target = layout.batch_file(self._lake, name, self._sweep, self._batch)
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -126,40 +122,39 @@ def write_sweep_tables(lake: Path, sweep: str, tables: Tables, part: str = "all"
     commit_batch(lake, sweep, layout.SWEEP_FILE_PREFIX + part, tables)
 
 
+def replace_sweep_tables(lake: Path, sweep: str, parts: Mapping[str, Tables]) -> None:
+    """Writes several parts as one change, even while the sweep runs."""
+    with committing(lake, sweep) as scratch:
+        for part, tables in parts.items():
+            write_sweep_tables(scratch, sweep, tables, part)
+        commit(lake, sweep, scratch)
+
+
 def read_batch(lake: Path, sweep: str, batch: str, table: str) -> pa.Table:
-    """One table of a batch in today's schema; empty if the batch has none."""
+    """For the sweep's writer: one table of a batch in today's schema; empty if the batch has none."""
     path, schema = layout.batch_file(lake, table, sweep, batch), TABLES[table]
     if not path.exists():
         return schema.arrow.empty_table()
     try:
-        stored = pq.ParquetFile(path).read()
-    except pa.ArrowInvalid as error:
-        raise InputError(f"a file of the lake is damaged: {path}: {error}") from None
-    return schema.conform(stored)
+        return schema.conform(read_file(path))
+    except ValueError:
+        raise InputError(str(Damage(lake, sweep, table, batch, str(path), "damaged"))) from None
 
 
 def delete_batches(lake: Path, sweep: str, batches: Iterable[str]) -> None:
+    """Only for batches that hold nothing of worth. `changes.commit` replaces the others."""
     for batch in batches:
+        unindex(lake, sweep, batch, TABLES)
         for table in sorted(TABLES, key="runs".__ne__):
             layout.batch_file(lake, table, sweep, batch).unlink(missing_ok=True)
 
 
-def delete_sweep(lake: Path, sweep: str) -> None:
-    """The sweeps row goes first and the runs next, so a delete that is cut short leaves nothing that looks whole."""
-    for table in dict.fromkeys(("sweeps", "runs", *TABLES)):
-        with suppress(FileNotFoundError):
-            shutil.rmtree(layout.sweep_folder(lake, table, sweep))
-    shutil.rmtree(layout.jobs_folder(lake, sweep), ignore_errors=True)
-
-
-def _staging_root(lake: Path, sweep: str) -> Path:
-    return lake / "_staging" / layout.folder_name(sweep)
-
-
 def _discard_uncommitted(lake: Path, sweep: str) -> None:
-    shutil.rmtree(_staging_root(lake, sweep), ignore_errors=True)
-    committed = set(layout.committed_batches(lake, sweep))
+    shutil.rmtree(layout.staging_root(lake, sweep), ignore_errors=True)
+    # A batch that has lost its runs file is whole again if that is restored.
+    lost = (damage.batch for damage in find_damage(Snapshot(lake), sweep, ["runs"]))
+    committed = {*layout.committed_batches(lake, sweep), *lost}
     for table in TABLES:
         for stem in layout.file_stems(lake, table, sweep):
-            if not layout.counts(stem, committed):
+            if layout.is_our_name(stem) and not layout.counts(stem, committed):
                 layout.batch_file(lake, table, sweep, stem).unlink(missing_ok=True)

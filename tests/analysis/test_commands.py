@@ -15,7 +15,7 @@ from pipeline.events import EVENTS
 from pipeline.jobs import analyze, cluster
 from pipeline.lake.connection import connect, new_connection
 from pipeline.lake.store import commit_batch
-from pipeline.lake.sweeps import begin_sweep, update_sweep, utc_now
+from pipeline.lake.sweeps import begin_sweep
 from pipeline.readers.discovery import find_inputs
 from pipeline.readers.traces.launch import read_launch
 from tests.analysis.kernels import work
@@ -117,7 +117,7 @@ def test_analyze_replaces_the_derived_tables_and_diagnose_reads_them(npupipe, la
     ],
 )
 def test_bad_usage_gets_one_line(npupipe, lake, arguments, message):
-    update_sweep(lake, "night", pruned_at=utc_now())
+    npupipe("prune", "--name", "night")
     outcome = npupipe(*arguments)
     assert (outcome.code, outcome.err.count("\n")) == (2, 1)
     assert message in outcome.err

@@ -156,9 +156,9 @@ def test_a_file_that_was_cut_short_is_named(npupipe, table):
         write_night(LAKE, name, [run("a", 1.0)])
     [path] = (LAKE / table / "sweep=new").iterdir()
     path.write_bytes(path.read_bytes()[:100])
-    for command in (["compare"], ["report"], ["sql", "FROM runs"]):
+    for command, code in ((["compare"], 2), (["report"], 2), (["sql", "FROM runs"], 1)):
         outcome = npupipe(*command)
-        assert (outcome.code, str(path) in outcome.err, outcome.err.count("\n")) == (2, True, 1)
+        assert (outcome.code, str(path) in outcome.err, outcome.err.count("\n")) == (code, True, 1)
 
 
 def test_measurements_have_a_noise_threshold(compare):

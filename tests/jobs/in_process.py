@@ -2,7 +2,8 @@
 
 from contextlib import nullcontext
 
-from pipeline.jobs import cluster
+from pipeline.jobs import analyze, cluster
+from pipeline.jobs.ingest import run as ingest
 from pipeline.jobs.sweep import run as sweep
 
 
@@ -12,5 +13,7 @@ class InProcess:
 
 
 def sweep_in_process(monkeypatch):
-    monkeypatch.setattr(sweep, "open_cluster", lambda *_, **__: nullcontext(InProcess()))
+    """Ingests and analyses too."""
+    for job in (sweep, ingest, analyze):
+        monkeypatch.setattr(job, "open_cluster", lambda *_, **__: nullcontext(InProcess()))
     monkeypatch.setattr(cluster, "start_early", lambda *_: None)

@@ -42,6 +42,24 @@ def test_events_go_and_runs_stay(npupipe, sweeps_with, options, left):
     assert sweeps_with("runs") == "cut n1 n2 n3 real"
 
 
+@pytest.mark.parametrize(
+    ("nights", "trials"),
+    [
+        ("nightly-2027-01-01 nightly-2027-01-02 nightly-2027-01-03", "nightly-2027-01-03-2 mine other"),
+        ("night night-2 night-3", "try1 try2"),
+        ("mon tue wed", "cases.csv:cases cases.csv:cases-2"),
+    ],
+)
+def test_trials_do_not_push_out_nights(npupipe, tmp_path, nights, trials):
+    for origin, _, name in (text.rpartition(":") for text in f"{nights} {trials}".split()):
+        begin_sweep(tmp_path / "lake", name, "sweep", backend="embedded", origin=origin or "nightly")
+        commit_batch(tmp_path / "lake", name, "b", dict.fromkeys(("runs", "events"), pa.table({"run_id": ["r"]})))
+        finish_sweep(tmp_path / "lake", name)
+    outcome = npupipe("prune", "--keep", 2)
+    assert [line.partition(":")[0] for line in outcome.out.splitlines()] == nights.split()[:1]
+    assert repr(nights.split()[0]) in outcome.err
+
+
 def test_whole_removes_the_sweep(npupipe, sweeps_with):
     assert npupipe("prune", "--name", "n2", "--whole").out.startswith("n2: deleted the whole sweep")
     assert sweeps_with("sweeps") == sweeps_with("runs") == "cut n1 n3 real"

@@ -34,8 +34,8 @@ def test_every_table_has_a_view_with_its_columns_whether_or_not_it_has_files(tmp
 
 def test_a_batch_without_its_runs_file_is_unseen_and_the_next_writer_deletes_it(tmp_path):
     commit_batch(tmp_path, "s", "whole", batch("a"))
-    commit_batch(tmp_path, "s", "cut", batch("b"))
-    layout.batch_file(tmp_path, "runs", "s", "cut").unlink()
+    commit_batch(tmp_path, "s", "c" * 16, batch("b"))
+    layout.batch_file(tmp_path, "runs", "s", "c" * 16).unlink()
     assert rows(tmp_path, "SELECT DISTINCT run_id FROM events") == [("a",)]
     with writing(tmp_path, "s"):
         assert layout.file_stems(tmp_path, "events", "s") == ["whole"]
@@ -102,7 +102,8 @@ def test_files_of_other_releases_may_lack_or_add_columns(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["007", "2027-01-02", "-1", "../x", "..", "a'b", "<script>", "=1+1", "a/k=1", "夜 %41*"]
+    "name",
+    ["007", "2027-01-02", "-1", "../x", "..", "a'b", "<script>", "=1+1", "a/k=1", "夜 %41*", "夜" * 60, "夜/%41=" * 12],
 )
 def test_any_name_stays_text_and_inside_the_lake(tmp_path, name):
     lake = tmp_path / "lake"

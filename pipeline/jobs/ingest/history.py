@@ -1,14 +1,18 @@
 """What an earlier ingest left under the same name: which inputs are done, and which have changed since."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.errors import InputError
 from pipeline.lake import layout
-from pipeline.lake.store import commit_batch, delete_batches, read_batch
+from pipeline.lake.changes import own_files
+from pipeline.lake.damage import Damage
+from pipeline.lake.store import commit_batch, read_batch
 from pipeline.lake.tables.registry import TABLES
 from pipeline.readers.discovery import Launch
 
@@ -17,36 +21,63 @@ class StoredRun(NamedTuple):
     batch: str
     run_id: str
     origin: str
-    status: str
+    status: str = "ok"
+    error: str | None = None
+    is_pruned: bool = False
 
 
 class History:
-    def __init__(self, lake: Path, sweep: str) -> None:
+    def __init__(self, lake: Path, sweep: str, damages: Collection[Damage] = ()) -> None:
         self._lake, self._sweep = lake, sweep
+        self._unreadable = {(damage.batch, damage.table) for damage in damages}
+        self.damaged = {damage.batch: damage for damage in damages if not layout.counts(damage.batch, set())}
+        self.by_batch: dict[str, set[StoredRun]] = {}
         self._by_place: defaultdict[str, set[StoredRun]] = defaultdict(set)
-        for batch in layout.committed_batches(lake, sweep):
-            rows = read_batch(lake, sweep, batch, "runs").select(StoredRun._fields[1:]).to_pylist()
-            runs = {row["run_id"]: StoredRun(batch, **row) for row in rows}
-            for run in runs.values():
+        for batch in {*layout.committed_batches(lake, sweep), *self.damaged}:
+            runs = {}
+            for row in self._rows(batch, "runs"):
+                is_pruned = row["status"] == "ok" and bool(row["event_count"]) and not row["events_stored"]
+                run = StoredRun(batch, row["run_id"], row["origin"], row["status"], row["error"], is_pruned)
+                runs[run.run_id] = run
                 self._by_place[run.origin].add(run)
-            for row in read_batch(lake, sweep, batch, "ingest_accounting").select(["run_id", "file"]).to_pylist():
-                self._by_place[row["file"]].add(runs[row["run_id"]])
+            for row in self._rows(batch, "ingest_accounting"):  # It also tells of runs whose own file is lost.
+                self._by_place[row["file"]].add(
+                    runs.setdefault(row["run_id"], StoredRun(batch, row["run_id"], row["file"]))
+                )
+            self.by_batch[batch] = set(runs.values())
 
     def runs_of(self, launch: Launch) -> set[StoredRun]:
         """Those from the same place or with any of its files, however they were named then."""
         places = (launch.origin, *launch.files, *launch.copies)
         return {run for place in places for run in self._by_place.get(str(place), ())}
 
-    def forget(self, runs: set[StoredRun], staging: Path) -> None:
+    def require_removable(self, runs: set[StoredRun]) -> None:
+        """A damaged batch cannot be written again without some of its runs, so they go together or not at all."""
+        for batch in self.damaged.keys() & {run.batch for run in runs}:
+            if others := self.by_batch[batch] - runs:
+                raise InputError(f"{min(others).origin} must be read again too, since {self.damaged[batch]}")
+
+    def remove(self, runs: set[StoredRun], draft: Path, staging: Path) -> list[Path]:
+        """Copies the other runs of their batches to `draft`, and returns the files of those batches."""
+        self.require_removable(runs)
         run_ids = pa.array([run.run_id for run in runs], pa.string())
-        for batch in {run.batch for run in runs}:
-            tables = {"runs": self._without(batch, "runs", run_ids)}
-            if not tables["runs"].num_rows:
-                delete_batches(self._lake, self._sweep, [batch])
-                continue
-            names = [name for name in TABLES if layout.batch_file(self._lake, name, self._sweep, batch).exists()]
-            tables |= {name: self._without(batch, name, run_ids) for name in names}
-            commit_batch(self._lake, self._sweep, batch, tables, staging)
+        batches = {run.batch for run in runs}
+        for batch in batches:
+            if self.by_batch[batch] - runs:
+                names = [name for name in TABLES if layout.batch_file(self._lake, name, self._sweep, batch).exists()]
+                tables = {name: self._without(batch, name, run_ids) for name in names}
+                commit_batch(draft, self._sweep, batch, tables, staging)
+        return self.files_of(batches)
+
+    def files_of(self, batches: Collection[str]) -> list[Path]:
+        """With those that are missing, which the index lists."""
+        lost = [layout.batch_file(self._lake, table, self._sweep, batch) for batch, table in self._unreadable]
+        return [path for path in (*own_files(self._lake, self._sweep), *lost) if path.stem in batches]
+
+    def _rows(self, batch: str, table: str) -> list[dict[str, Any]]:
+        return (
+            [] if (batch, table) in self._unreadable else read_batch(self._lake, self._sweep, batch, table).to_pylist()
+        )
 
     def _without(self, batch: str, name: str, run_ids: pa.Array) -> pa.Table:
         table = read_batch(self._lake, self._sweep, batch, name)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pipeline.analysis.derive import analyze_runs
 from pipeline.lake.connection import new_connection
-from pipeline.lake.store import Tables, commit_batch, delete_batches, read_batch
+from pipeline.lake.store import Tables, commit_batch
 from pipeline.readers.board.profile_kernels import profile_tables, profiled_kernels
 from pipeline.readers.sheets.sheet import Sheet
 from pipeline.readers.timings.profiles import is_profile_sheet
@@ -17,17 +17,16 @@ def profiled_runs(sheet: Sheet, origin: Path, options: ReadOptions) -> Tables:
     return profile_tables(profiled_kernels(sheet) if is_profile_sheet(sheet) else [], str(origin), options)
 
 
+def profile_batch(origin: Path) -> str:
+    return f"profile-{short_hash(origin)}"
+
+
 def store_profiled_runs(
     lake: Path, sweep: str, origin: Path, tables: Tables, options: ReadOptions, staging: Path
 ) -> None:
-    """They replace the file's earlier runs."""
-    batch = f"profile-{short_hash(origin)}"
-    if read_batch(lake, sweep, batch, "runs")["run_id"].to_pylist() == tables["runs"]["run_id"].to_pylist():
-        return
     if not tables["runs"].num_rows:
-        delete_batches(lake, sweep, [batch])
         return
     with new_connection() as connection:
         findings = analyze_runs(connection, tables, devices=[options.device] if options.device else [])["diagnoses"]
     kept = {name: tables[name] for name in ("runs", "vendor_summaries")}
-    commit_batch(lake, sweep, batch, kept | {"diagnoses": findings}, staging)
+    commit_batch(lake, sweep, profile_batch(origin), kept | {"diagnoses": findings}, staging)

@@ -2,24 +2,31 @@
 
 import os
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from pipeline import __version__
 from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
 from pipeline.jobs.cluster import Cluster, TaskFailure, describe, map_isolating, open_cluster, worker_count
-from pipeline.jobs.ingest.history import History, StoredRun
-from pipeline.jobs.ingest.profiles import profiled_runs, store_profiled_runs
+from pipeline.jobs.ingest.history import History
+from pipeline.jobs.ingest.profiles import profile_batch, profiled_runs, store_profiled_runs
+from pipeline.jobs.ingest.replacing import judge_draft, name_deleted, resume_draft
 from pipeline.jobs.ingest.task import Destination, Item, LaunchBatch, ingest_batch, stage_trace, text_bytes
 from pipeline.lake import layout
+from pipeline.lake.changes import commit, committing, discard_draft, index_new_files
+from pipeline.lake.damage import CALIBRATED, find_damage, refuse
+from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.store import Tables, commit_batch, delete_batches, read_batch, write_sweep_tables, writing
-from pipeline.lake.sweeps import begin_sweep, expand_name, finish_sweep, read_sweep
+from pipeline.lake.sweeps import SweepRow, begin_sweep, expand_name, finish_sweep, read_sweep, update_sweep, utc_now
+from pipeline.lake.tables.registry import TABLES
 from pipeline.lake.tables.runs import RUNS
 from pipeline.readers.cases.read import read_table
 from pipeline.readers.discovery import find_inputs
@@ -44,6 +51,7 @@ class Ingest:
     replace: bool
     options: ReadOptions
     profiled: dict[Path, Tables]  # The runs that the timings' pipe times give.
+    refused: dict[Path, str] = field(default_factory=dict)  # Why a launch could not replace its stored run.
 
 
 def prepare_ingest(
@@ -78,40 +86,91 @@ def prepare_ingest(
     return Ingest(expand_name(name), origins, items, timings, errors, replace, options, profiled)
 
 
+class _Work(NamedTuple):
+    """What the lake lacks of an ingest, or holds in another form."""
+
+    items: list[Item]
+    timings: list[Path]
+    profiled: list[Path]
+
+
 def run_ingest(job: Ingest, lake: Path, workers: int | None, scheduler: str | None) -> int:
     """Returns how many inputs were in the lake already."""
     with writing(lake, job.name) as staging:
         stored = read_sweep(lake, job.name)
         if stored and stored["kind"] != "ingest":
             raise InputError(f"{job.name!r} in {lake} is a sweep; give another --name")
-        history = History(lake, job.name)
-        items, outdated, has_changes = _missing_items(job, history)
-        timings = _missing_timings(job, lake)
-        # Trying a file again that failed before leaves the sweep's own row as it was.
-        has_changes = has_changes or bool(timings) or not (stored and stored["complete"])
-
-        def begin() -> None:
-            if has_changes:
-                origins = dict.fromkeys([*(stored["origin"].split(", ") if stored else ()), *job.origin.split(", ")])
-                begin_sweep(lake, job.name, "ingest", origin=", ".join(origins))
-            history.forget(outdated, staging)
-            for path, tables in timings.items():
-                write_sweep_tables(lake, job.name, tables, short_hash(path))
-            for path, tables in job.profiled.items():
-                store_profiled_runs(lake, job.name, path, tables, job.options, staging)
-
-        if items:
-            count = worker_count(workers, scheduler)
-            tasks = sum(text_bytes(item.launch.files) for item in items) // SHARED_BYTES + 1
-            with open_cluster(workers, scheduler, lake, ("pipeline.jobs.ingest.task",), tasks) as cluster:
-                begin()  # Nothing is deleted until the cluster is known to work.
-                destination = Destination(lake.absolute(), job.name, staging)
-                _run_items(cluster, destination, items, min(count, tasks), scheduler is None)
-        else:
-            begin()
-        if has_changes:
+        damages = find_damage(Snapshot(lake), job.name, TABLES.keys() - {*CALIBRATED}, thorough=job.replace)
+        if not job.replace:
+            refuse(damages)
+        history = History(lake, job.name, damages)
+        work = _Work(
+            _missing_items(job, history),
+            _missing_timings(job, lake, {damage.batch for damage in damages}),
+            [path for path, tables in job.profiled.items() if _lacks_profile(history, path, tables)],
+        )
+        unchanged = len(job.items) + len(job.timings) - len(work.items) - len(work.timings)
+        outdated = {run for item in work.items for run in history.runs_of(item.launch)}
+        history.require_removable(outdated)
+        read = partial(_read, job, work, workers=workers, scheduler=scheduler)
+        if stored and (outdated or damages or work.timings or work.profiled):
+            _replace(job, work, lake, stored, history, read)
+        elif any(work) or not (stored and stored["complete"]):
+            begin_sweep(lake, job.name, "ingest", origin=_origins(job, stored))
+            read(work.items, Destination(lake.absolute(), job.name, staging))
             finish_sweep(lake, job.name)
-        return len(job.items) + len(job.timings) - len(items) - len(timings)
+        return unchanged
+
+
+def _read(
+    job: Ingest, work: _Work, items: list[Item], destination: Destination, workers: int | None, scheduler: str | None
+) -> None:
+    lake, sweep, staging = destination
+    for path in work.timings:
+        write_sweep_tables(lake, sweep, job.timings[path], short_hash(path))
+    for path in work.profiled:
+        store_profiled_runs(lake, sweep, path, job.profiled[path], job.options, staging)
+    if items:
+        count = worker_count(workers, scheduler)
+        tasks = sum(text_bytes(item.launch.files) for item in items) // SHARED_BYTES + 1
+        with open_cluster(workers, scheduler, lake, ("pipeline.jobs.ingest.task",), tasks) as cluster:
+            _run_items(cluster, destination, items, min(count, tasks), scheduler is None)
+
+
+def _replace(
+    job: Ingest,
+    work: _Work,
+    lake: Path,
+    stored: SweepRow,
+    history: History,
+    read: Callable[[list[Item], Destination], None],
+) -> None:
+    """Queries see nothing of it until one commit."""
+    name, draft = job.name, layout.change_path(lake, "draft", job.name)
+    with writing(draft, name) as staging:
+        read(resume_draft(draft, name, work.items, history), Destination(draft.absolute(), name, staging))
+        replaced, job.refused = judge_draft(draft, name, work.items, history)
+        # A damaged batch with no other file than that of its runs recorded a failure.
+        files = Counter(path.stem for path in set(history.files_of(history.damaged)))
+        dropped = {*map(profile_batch, work.profiled), *(batch for batch in files if files[batch] == 1)}
+        removed = history.remove(replaced, draft, staging) + history.files_of(dropped)
+        has_changes = bool(removed or work.timings or layout.committed_batches(draft, name) or not stored["complete"])
+        is_pruned = any(run.is_pruned for runs in history.by_batch.values() for run in runs - replaced)
+        row = {"kind": "ingest", "origin": _origins(job, stored), "npupipe_version": __version__, "complete": True}
+        row |= {"finished_at": utc_now(), "pruned_at": stored["pruned_at"] if is_pruned else None}
+        update_sweep(draft, name, started_at=stored["started_at"], **row)
+    if not has_changes:
+        discard_draft(lake, name)
+        return
+    name_deleted(name, replaced, [path for path in work.timings if _timings_file(lake, name, path).exists()])
+    with committing(lake, name):
+        commit(lake, name, draft, removed)
+    index_new_files(lake, name)
+
+
+def _origins(job: Ingest, stored: SweepRow | None) -> str:
+    earlier = stored["origin"].split(", ") if stored and stored["origin"] else ()
+    return ", ".join(dict.fromkeys([*earlier, *job.origin.split(", ")]))
 
 
 def _refuse_change(job: Ingest, origin: Path) -> None:
@@ -122,35 +181,44 @@ def _refuse_change(job: Ingest, origin: Path) -> None:
         )
 
 
-def _missing_items(job: Ingest, history: History) -> tuple[list[Item], set[StoredRun], bool]:
-    """What to read, the stored runs that it replaces, and whether any of it is more than a retry."""
-    items, outdated, has_changes = [], set(), False
+def _missing_items(job: Ingest, history: History) -> list[Item]:
+    items = []
     for item in job.items:
         earlier = history.runs_of(item.launch)
         stored_ids = {run.run_id.partition("-")[0] for run in earlier}
         is_same = bool(earlier) and stored_ids == {item.run_id()}
-        if is_same and all(run.status != "failed" for run in earlier):
+        is_partly_lost = any(run.is_pruned or run.batch in history.damaged for run in earlier)
+        if is_same and all(run.status != "failed" for run in earlier) and not (is_partly_lost and job.replace):
             continue
         read_by_older = ({item.run_id(version)} == stored_ids for version in range(1, READER_VERSION))
         if any(run.status == "ok" for run in earlier) and not any(read_by_older):
             _refuse_change(job, item.launch.origin)
         items.append(item)
-        outdated |= earlier
-        has_changes |= not is_same
-    return items, outdated, has_changes
+    return items
 
 
-def _missing_timings(job: Ingest, lake: Path) -> dict[Path, Tables]:
-    missing = {}
+def _missing_timings(job: Ingest, lake: Path, damaged: set[str]) -> list[Path]:
+    missing = []
     for path, tables in job.timings.items():
-        earlier = read_batch(lake, job.name, layout.SWEEP_FILE_PREFIX + short_hash(path), "measurements")
-        shared = [name for name in earlier.column_names if name in tables["measurements"].column_names]
-        # An earlier release stored fewer columns.
-        if not earlier.num_rows or not earlier.select(shared).equals(tables["measurements"].select(shared)):
+        if (part := _timings_file(lake, job.name, path).stem) not in damaged:
+            earlier = read_batch(lake, job.name, part, "measurements")
+            # An earlier release stored fewer columns.
+            shared = [name for name in earlier.column_names if name in tables["measurements"].column_names]
+            if earlier.num_rows and earlier.select(shared).equals(tables["measurements"].select(shared)):
+                continue
             if earlier.num_rows:
                 _refuse_change(job, path)
-            missing[path] = tables
+        missing.append(path)
     return missing
+
+
+def _timings_file(lake: Path, sweep: str, path: Path) -> Path:
+    return layout.batch_file(lake, "measurements", sweep, layout.SWEEP_FILE_PREFIX + short_hash(path))
+
+
+def _lacks_profile(history: History, path: Path, tables: Tables) -> bool:
+    stored = {run.run_id for run in history.by_batch.get(profile_batch(path), ())}
+    return profile_batch(path) in history.damaged or stored != set(tables["runs"]["run_id"].to_pylist())
 
 
 def _run_items(cluster: Cluster, destination: Destination, items: list[Item], workers: int, is_local: bool) -> None:

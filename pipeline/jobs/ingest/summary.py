@@ -31,17 +31,22 @@ _LOSSES = """
     WHERE outcome IN $losses GROUP BY ALL ORDER BY ALL
 """
 _UNTRACED = "SELECT file FROM ingest_accounting SEMI JOIN shown USING (run_id) WHERE outcome = $outcome ORDER BY ALL"
+_PRUNED = (
+    "SELECT origin FROM runs SEMI JOIN shown USING (run_id) WHERE event_count > 0 AND NOT events_stored ORDER BY ALL"
+)
 _WITHOUT_LINES = "SELECT origin FROM shown ANTI JOIN source_lines USING (run_id) WHERE events > 0 ORDER BY ALL"
 
 
 class IngestSummary:
     def __init__(self, job: Ingest, lake: Path, unchanged: int) -> None:
         self.name, self._job = job.name, job
-        self._connection = connect(lake, [job.name], _TABLES)
-        self._options = {str(item.launch.origin): item.options for item in job.items}
+        self._connection = connect(lake, [job.name], _TABLES, needed=())
+        self._options = {
+            str(item.launch.origin): item.options for item in job.items if item.launch.origin not in job.refused
+        }
         self.runs = self._connection.sql(_RUNS, params={"origins": list(self._options)}).to_arrow_table()
         self._connection.register("shown", self.runs)
-        self.failures = self.runs["status"].to_pylist().count("failed") + len(job.table_errors)
+        self.failures = self.runs["status"].to_pylist().count("failed") + len(job.table_errors) + len(job.refused)
         self.inputs, self.notes, self.account = self._inputs(), list(self._notes()), self._account(lake, unchanged)
 
     def _inputs(self) -> pa.Table:
@@ -51,8 +56,9 @@ class IngestSummary:
             | {"device": ", ".join(pc.unique(tables["measurements"]["device"]).to_pylist())}
             for path, tables in self._job.timings.items()
         ]
+        refused = [{"origin": str(path), "status": "failed", "error": why} for path, why in self._job.refused.items()]
         schema = self.runs.schema.insert(5, pa.field("measurements", pa.int64()))
-        return pa.Table.from_pylist(self.runs.to_pylist() + timings, schema)
+        return pa.Table.from_pylist(self.runs.to_pylist() + refused + timings, schema)
 
     def short_table(self) -> pa.Table:
         """For a terminal: paths without the part that they share, and no empty columns."""
@@ -69,8 +75,11 @@ class IngestSummary:
     def _notes(self) -> Iterator[str]:
         runs = self.runs.to_pylist()
         losses = self._connection.sql(_LOSSES, params={"losses": [loss.value for loss in LOSSES]}).to_arrow_table()
+        pruned = self._connection.sql(_PRUNED).fetchall()
         kinds = [
+            [f"{origin}: its events were pruned; --replace stores them again" for (origin,) in pruned],
             [f"failed: {error}" for error in self._job.table_errors],
+            [f"failed, so its stored run stays: {error}" for error in self._job.refused.values()],
             *(
                 [f"{status}: {run['error']}" for run in runs if run["status"] == status]
                 for status in ("failed", "skipped")

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from pipeline.jit import source_digest
 from pipeline.jobs.external.run import ExternalBackend, prepare_backend
 from pipeline.jobs.sweep.candidates import CaseGroup, group_cases, short_hash
 from pipeline.lake import layout
+from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.sweeps import SweepRow, expand_name, read_sweep
 from pipeline.lake.tables.sweeps import SWEEP_PARAMETERS
 from pipeline.readers.cases.read import has_plan, is_profile, no_chip_error
@@ -126,25 +128,35 @@ def _table_digest(table: pa.Table) -> str:
 def changed_inputs(stored: SweepRow, row: SweepRow) -> str:
     if stored["kind"] != "sweep":
         return "ingested data"
+    if stored["damage"]:
+        return f"unknown inputs, since {stored['damage']}"
     return "other " + ", ".join(label for name, label in _INPUTS.items() if stored[name] != row[name])
 
 
 def _choose_name(lake: Path, request: SweepRequest, spec: SweepSpec, row: SweepRow) -> str:
     """A name that the user typed is used as it is. Any other gives way to a sweep of other inputs that holds it."""
     base = expand_name(spec.name if request.name is None else request.name)
-    if (lake / layout.FORMAT_FILE).exists():
-        layout.require_lake(lake)
+    layout.require_lake_or_nothing(lake)
     if request.name is not None:
         return base
-    holders = {name: read_sweep(lake, name) for name in layout.sweeps_in(lake, "sweeps") if name.startswith(base)}
+    numbered = (name for name in Snapshot(lake).sweeps() if re.fullmatch(rf"{re.escape(base)}(-\d+)?", name))
+    holders = {name: held for name in numbered if (held := read_sweep(lake, name))}
     names = [base, *(f"{base}-{number}" for number in range(2, len(holders) + 2))]
-    same = [name for name, held in holders.items() if held and held["fingerprint"] == row["fingerprint"]]
-    same = [name for name in same if name == base or name.removeprefix(f"{base}-").isdigit()]
-    # --replace goes to the sweep that this command made, if there is one, and not to another that holds the base name.
-    name = same[0] if same else next(name for name in names if request.replace or not holders.get(name))
+    ours = [name for name, held in holders.items() if held["fingerprint"] == row["fingerprint"]]
+    if request.replace:
+        ours += [name for name, held in holders.items() if _is_of_same_source(held, row)]
+        if (held := holders.get(base)) and held["damage"] and held["kind"] == "sweep":
+            ours += [] if layout.job_folders(lake, base) else [base]
+    name = ours[0] if ours else next(name for name in names if name not in holders)
     if name != base and (held := holders.get(base)):
         log.info("%r holds a sweep of %s, so this one is %r.", base, changed_inputs(held, row), name)
     return name
+
+
+def _is_of_same_source(held: SweepRow, row: SweepRow) -> bool:
+    """Without --name, --replace takes only what this command could have made."""
+    is_same_file = held["kind"] == "sweep" and Path(held["origin"] or "").resolve() == Path(row["origin"]).resolve()
+    return held["backend"] == row["backend"] and (is_same_file or held["cases_digest"] == row["cases_digest"])
 
 
 def _case_groups(spec: SweepSpec, request: SweepRequest) -> tuple[list[CaseGroup], pa.Table]:

@@ -6,8 +6,17 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.analysis.comparison import TIMING_STEPS, TIMING_TABLES, Comparison, compare_sweeps, shortfall
-from pipeline.lake.connection import connect, naming_damage
+from pipeline.analysis.comparison import (
+    COMPARED_TABLES,
+    TIMING_STEPS,
+    TIMING_TABLES,
+    Comparison,
+    compare_sweeps,
+    shortfall,
+)
+from pipeline.lake.connection import connect
+from pipeline.lake.damage import despite_other_sweeps, find_damage, warn
+from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.steps import Steps
 from pipeline.lake.sweeps import SweepRow, list_sweeps, resolve_name
 
@@ -28,13 +37,13 @@ class PageData:
     tables: dict[str, pa.Table]  # By the name of their file in sql/report/.
 
 
-@naming_damage()
+@despite_other_sweeps
 def read_page_data(lake: Path, name: str, baseline: str | None = None) -> PageData:
     name = resolve_name(lake, name)
     rows = list_sweeps(lake)
     place = [row["sweep"] for row in rows].index(name)
     sweep = rows[place]
-    trend = _trend(lake, sweep, _forerunners(sweep, rows[:place]))
+    trend = _trend(lake, sweep, _undamaged(lake, _forerunners(sweep, rows[:place])))
     comparison = compare_sweeps(lake, baseline, name) if baseline else _since_last(lake, name, trend)
     slower = comparison.cases.filter(pc.field("change") == "slower")["new_run_id"].to_pylist() if comparison else []
     with connect(lake, [name]) as connection:
@@ -58,6 +67,14 @@ def _forerunners(sweep: SweepRow, earlier: list[SweepRow]) -> list[str]:
     alike = [row for row in earlier if (row["kind"], row["device"]) == (sweep["kind"], sweep["device"])]
     nights = [row for row in alike if row["origin"] == sweep["origin"]] or alike
     return [row["sweep"] for row in nights[1 - TREND_SWEEPS :]]
+
+
+def _undamaged(lake: Path, names: list[str]) -> list[str]:
+    snapshot = Snapshot(lake.absolute())
+    damages = {name: find_damage(snapshot, name, ("sweeps", *COMPARED_TABLES)) for name in names}
+    for found in damages.values():
+        warn(found)
+    return [name for name in names if not damages[name]]
 
 
 def _trend(lake: Path, sweep: SweepRow, earlier: list[str]) -> pa.Table:

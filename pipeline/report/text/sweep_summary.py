@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pipeline.errors import InputError
 from pipeline.file_guard import will_write
 from pipeline.lake.connection import connect
+from pipeline.lake.layout import folder_name
 from pipeline.report.output import emit, write_table
 from pipeline.report.text.plans import plan_outline
 from pipeline.resources import read_sql
@@ -22,11 +23,14 @@ RUN_TABLES = ("run_metrics", "bubble_summary", "periodicity")
 RESULT_FILES = (PICKS_FILE, *(f"{table}.csv" for table in RUN_TABLES))
 SHOWN_ROWS = 15
 _BATCH_ROWS = 16_384
+_MAX_NAME_BYTES = 255
 
 
 def results_folder(given: Path | None, sweep: str, files: Iterable[str] = RESULT_FILES) -> Path:
     """Refuses, before any work, a folder that cannot be made, or where one of `files` is an input."""
     safe_name = re.sub(r"^\.|[^\w.-]", lambda match: quote(match[0], "").replace(".", "%2E"), sweep)
+    if len(safe_name.encode()) > _MAX_NAME_BYTES:
+        safe_name = folder_name(sweep).removeprefix("sweep=")
     folder = given or Path("results") / safe_name
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
@@ -75,7 +79,7 @@ class SweepSummary:
             view |= _columns(own, "sim_us", "pick_branch", "pick_us", "slowdown", "violations")
             _show("Your plans, furthest from the pick first", pa.table(view), format)
 
-    def describe(self, cases_run: int, seconds: float, folder: Path) -> str:
+    def describe(self, cases_run: int, seconds: float, folder: Path | None) -> str:
         cases = self._cases
         earlier = f", {cases - cases_run:,} of them already in the lake" if cases_run < cases else ""
         lines = [f"Sweep {self.name!r}: {_counted(cases, 'case')}{earlier}, in {seconds:.1f} s."]
@@ -93,6 +97,12 @@ class SweepSummary:
             lines.append(f"  {status:<9}  {text}")
         if self.has_failures:
             lines.append("             The runs table has every error. The same command tries these cases again.")
+        if folder is None:
+            lines.append(
+                f"The old {self.name!r} stays, because cases that did not fail there fail now. The new runs wait in "
+                f"{self._lake}; to store them as they are, sweep under another --name."
+            )
+            return "\n".join(lines)
         lines += [f"  tables     {folder}: {', '.join(RESULT_FILES)}", f"  lake       {self._lake}"]
         if ok:
             lines.append(
