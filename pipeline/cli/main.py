@@ -20,6 +20,7 @@ from pipeline.errors import InputError
 COMMANDS = {
     "Model": ("recommend", "evaluate", "verify", "devices"),
     "Run and analyse": ("sweep", "ingest", "diagnose", "analyze", "calibrate"),
+    "Ship": ("export",),
     "Read the lake": ("compare", "report", "trace", "sql", "tables", "prune"),
 }
 

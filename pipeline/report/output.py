@@ -75,7 +75,7 @@ def write_table(table: Rows, path: Path) -> int:
     try:
         with replacing(path) as temporary, temporary.open("w+b") as file:
             if path.suffix.lower() == ".csv":
-                _write_csv(table.schema.names, counted(), file)
+                write_csv(table.schema.names, counted(), file)
             elif path.suffix.lower() == ".xlsx":
                 write_workbook(table.schema.names, counted(), file)
             else:
@@ -89,7 +89,7 @@ def write_table(table: Rows, path: Path) -> int:
     return sum(sizes)
 
 
-def _write_csv(names: Sequence[str], batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
+def write_csv(names: Sequence[str], batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
     """Excel needs a byte order mark to read Chinese. Other files get none, since it would trip plain CSV readers."""
     is_marked = False
     for chunk in csv_chunks(names, batches):

@@ -97,7 +97,8 @@ def merge_batch(chip: Chip, case: Case, problem: Problem, plan: Plan) -> bool:
     # Capping K steps by a count of rounds looks accidental, but it is what the operator does.
     steps = min(ceil_div(per_core, group), quarter // (max(rows, group * n) * tile_k), ceil_div(k, tile_k))
     _whole_batches(chip, case, plan, MERGE_BATCH, group, group, padded(m), n, tile_k)
-    plan.merge_b0, plan.k_l1, plan.spread_tail = group, tile_k * max(steps, 1), True
+    plan.merge_b0, plan.k_l1 = group, tile_k * max(steps, 1)
+    plan.spread_tail, plan.used_core_num = True, chip.cube_cores
     return True
 
 

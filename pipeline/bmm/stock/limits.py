@@ -137,7 +137,10 @@ def _stage_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
         l0c_suits = plan.l0c_stages == 2 or (one_tile and 2 * used.l0c <= plan.l0c_stages * chip.l0c)
     else:
         l0c_suits = plan.l0c_stages <= (1 if plan.tail_k_cnt > 1 else 2)
-    return L1_STAGES * (not l1_suits) | L0_STAGES * (plan.l0_stages != 2 or not l0c_suits)
+    # The broadcast IterBatch takes a matrix that needs more than half of L0A or L0B in one stage.
+    fills_l0 = whole_batches and plan.base_k >= case.k and (2 * used.l0a > chip.l0a or 2 * used.l0b > chip.l0b)
+    l0_suits = plan.l0_stages == 2 or (plan.l0_stages == 1 and fills_l0 and broadcast_of(case).axes == 1)
+    return L1_STAGES * (not l1_suits) | L0_STAGES * (not l0_suits or not l0c_suits)
 
 
 @jitable

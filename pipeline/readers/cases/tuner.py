@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -58,7 +59,9 @@ def with_tuner_columns(sheet: Sheet) -> Sheet:
             if "plan_branch" in row and _BYPASSES.match(row["kernel"]) and all(sizes):
                 row["plan_l2_policy_in"] = _l2_policy(row, *sizes)
     fields = dict.fromkeys(field for row in rows for field in row)
-    columns = {field: pa.array([row.get(field) for row in rows]) for field in fields}
+    # An export adds columns for what a description cannot say.
+    stated = [field for field in BASIC_KERNEL if sheet.find(field, field.removeprefix("plan_"))]
+    columns = {field: pa.array([row.get(field) for row in rows]) for field in fields if field not in stated}
     if times := list(duration_columns(sheet)):
         time = durations(sheet)
         columns["measured_us"] = pc.if_else(pc.equal(time, 0), None, time)  # A tiling that did not run.
@@ -90,6 +93,15 @@ def kernel_fields(description: str) -> dict[str, Any]:
     plan = {f"plan_{name}": int(size) for name, size in zip(names, tiles, strict=True)}
     # Direction 1 walks bands of columns with N fastest. Row-major order is the nearest that a plan can say.
     return fields | BASIC_KERNEL | plan | {"plan_swizzle_w": int(width) if direction == "0" else 0}
+
+
+def basic_description(
+    on_950: bool, operands: Sequence[tuple[str, str]], tiles: Sequence[Sequence[int]], swizzle: tuple[int, int]
+) -> str:
+    """What `kernel_fields` reads, from the type and layout of A, B and C, and the L1 and L0 tiles."""
+    kernel = "43_ascend950_basic_matmul" if on_950 else "00_basic_matmul"
+    parts = ("x".join(map(str, part)) for part in (*operands, *tiles))
+    return f"catlass_gemm_{kernel}_{'_'.join(parts)}_swizzle{swizzle[0]}x{swizzle[1]}"
 
 
 def _is_transposed(layout: str) -> bool:
