@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
-MEASUREMENTS ?= ../shared/data/measurements
+DATA ?= ../shared/data
 PRECOMPILE := from pipeline.jobs.sweep.run import precompile_all; precompile_all()
 
 .PHONY: install demo test lint bench check-bounds check-wheel docs parameters clean
@@ -47,7 +47,7 @@ docs: $(READY)
 	$(BIN)/python -m pipeline.report.text.catalog > docs/tables.md
 
 parameters: $(READY)
-	$(BIN)/python -m pipeline.calibration.shipped $(MEASUREMENTS)
+	$(BIN)/python -m pipeline.calibration.shipped $(DATA)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis

@@ -8,6 +8,7 @@ from pipeline.hardware.arithmetic import ceil_div, round_down, round_up
 from pipeline.hardware.costs import stored_k
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Chip
+from pipeline.hardware.rows import LINE_BYTES, SECTOR_BYTES
 from pipeline.jit import jitable
 
 LONG_ROW_BYTES = 512  # At this length the cost of a row no longer shows.
@@ -25,6 +26,19 @@ def k_unit(case: Case) -> int:
 def even_cut(length: int, longest: int, unit: int) -> int:
     """The piece that cuts `length` as evenly as whole units allow, into as few pieces as `longest` does."""
     return round_up(ceil_div(length, ceil_div(length, longest)), unit)
+
+
+@jitable
+def aligned_cut(chip: Chip, dtype: int, length: int, piece: int, longest: int) -> int:
+    """A piece of a contiguous side, moved to whole lines or whole sectors on a chip where split rows are dear."""
+    line, sector = int(LINE_BYTES / DTYPE_BYTES[dtype]), int(SECTOR_BYTES / DTYPE_BYTES[dtype])
+    if chip.split_row + chip.unaligned_row == 0 or piece >= length or 2 * piece <= sector:
+        return piece
+    if round_up(piece, line) <= min(longest, piece + sector):
+        return round_up(piece, line)
+    return (
+        round_up(piece, sector) if round_up(piece, sector) <= longest else max(round_down(piece, sector), sector // 2)
+    )
 
 
 @jitable
@@ -52,12 +66,15 @@ def fit_buffers(chip: Chip, case: Case, plan: Plan) -> Nest:
             wanted = max(wanted, int(LONG_ROW_BYTES / DTYPE_BYTES[case.dtype_a]))
         fitting = unit * max(1, int(room / (max(l1_stages, 2) * chunk_unit)))
         k_l1 = even_cut(k, min(wanted, fitting), unit)
+        if k_is_contiguous(case):
+            k_l1 = round_up(aligned_cut(chip, case.dtype_a, k, k_l1, fitting), unit)
         if base_k and base_k < k_l1 < k:
             k_l1 = round_down(k_l1, base_k)
     elif k_l1 == 0:
         k_l1 = round_up(k, unit)
     elif k_l1 == LONGEST_CHUNK:
         k_l1 = min(round_up(k, unit), unit * max(1, int(room / (2 * chunk_unit))))
+        k_l1 = round_up(aligned_cut(chip, case.dtype_a, k, k_l1, k_l1), unit) if k_is_contiguous(case) else k_l1
     plan.k_l1 = k_l1
     plan.base_k = base_k if base_k else even_cut(min(k_l1, k), longest_step, unit)
     if l1_stages == 0:

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from pipeline.calibration import intervals, solver
 from pipeline.calibration.unknowns import Estimate, anchors, rate_names, unknown
 from pipeline.hardware import costs
-from pipeline.hardware.dtypes import BF16, DTYPES
+from pipeline.hardware.dtypes import BF16, DTYPES, INT8
 from pipeline.hardware.machine import Chip, Machine
+from pipeline.hardware.rows import LINE_BYTES, Layout, access_of, plain_access
 from pipeline.jit import compiled, jitable
 from pipeline.lake.steps import Steps
 from pipeline.records import Records, record_dtype, zeros
@@ -24,7 +25,7 @@ SETTINGS = {
 _UNKNOWNS = {
     "load": (
         "t_cmd_ns", "row_cost_ns", "core_bandwidth_gbps", "read_latency_ns", "gm_bandwidth_gbps", "l2_bandwidth_gbps",
-        "saturation_bytes", "gm_row_bytes",
+        "saturation_bytes", "gm_row_bytes", "core_gm_share", "miss_latency_ns",
     ),
     "l0a": ("l0a_bytes_per_tick", "mte1_latency_ticks"),
     "l0b": ("l0b_bytes_per_tick", "mte1_latency_ticks"),
@@ -57,6 +58,7 @@ class Group:
     lead_ticks: float
     clock_mhz: float
     from_l2: bool
+    misses: bool  # Known from the plan. Without one, what a miss adds goes to the rate and the latency of any load.
     into_ub: bool
 
 
@@ -127,6 +129,7 @@ def _records(rows: pa.Table) -> Records:
     groups["unit"] = pc.index_in(rows["unit"], pa.array(list(_UNKNOWNS))).to_numpy()
     groups["element_type"] = pc.index_in(rows["dtype"], pa.array(DTYPES)).fill_null(0).to_numpy()
     groups["from_l2"] = pc.equal(rows["served_by"], "L2").to_numpy()
+    groups["misses"] = pc.equal(rows["served_by"], "GM").to_numpy()
     groups["into_ub"] = rows["into_ub"].to_numpy()
     return groups
 
@@ -144,11 +147,7 @@ def _predict(chips: Records, groups: Records, ticks: np.ndarray) -> None:
 def _instruction_ticks(chip: Chip, group: Group) -> tuple[float, float]:
     """Its pipe's latency, and its cost."""
     if group.unit == LOAD:
-        rate = chip.l2_rate
-        if not group.from_l2:
-            efficiency = 1.0 if group.into_ub else costs.block_efficiency(chip, group.bytes, group.rows)
-            rate = min(rate, chip.gm_rate * efficiency)
-        return chip.read_latency, costs.load_ticks(chip, 1.0, group.rows, group.bytes, rate / group.sharers)
+        return _load_ticks(chip, group)
     if group.unit == CUBE:
         return chip.mmad_latency, costs.mmad_ticks(chip, group.element_type, group.m, group.n, group.k)
     if group.unit == VECTOR:
@@ -158,3 +157,19 @@ def _instruction_ticks(chip: Chip, group: Group) -> tuple[float, float]:
     if group.unit == STORE:
         return chip.fixp_latency, costs.store_ticks(chip, group.bytes, chip.l2_rate / group.sharers)
     return chip.mte1_latency, group.bytes / (chip.l0a_rate if group.unit == L0A else chip.l0b_rate)
+
+
+@jitable
+def _load_ticks(chip: Chip, group: Group) -> tuple[float, float]:
+    """A trace does not show the pitch, so rows are taken to lie along K, in a matrix whose rows start on lines."""
+    rows = max(int(group.rows), 1)
+    run = max(int(group.bytes / rows), 1)
+    access = access_of(chip, Layout(INT8, True, False, run * LINE_BYTES), 1, rows, run)
+    if group.into_ub:
+        access = plain_access()
+    rate, latency = chip.l2_rate / access.l2_bytes / group.sharers, chip.read_latency
+    if not group.from_l2:
+        rate = min(rate, chip.gm_rate * access.gm_efficiency / group.sharers)
+    if group.misses:
+        rate, latency = min(rate, 1 / costs.fetch_ticks(chip, 1.0, 0.0)), latency + chip.miss_latency
+    return latency, costs.load_ticks(chip, 1.0, group.rows, group.bytes, rate, group.bytes * access.split_ticks)

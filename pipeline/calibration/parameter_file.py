@@ -43,7 +43,7 @@ def chip_entries(result: Calibration) -> dict[str, Entry]:
     """What was fitted, and whatever else differs from the datasheet, so that a new default changes no old file."""
     datasheet, dataset = datasheet_parameters(result.assumed.device), result.dataset
     entries: dict[str, Entry] = {
-        name: parameter._asdict() | {"value": _rounded(parameter.value)}
+        name: parameter._asdict() | {"value": rounded(parameter.value)}
         for name, parameter in result.assumed.parameters.items()
         if name in datasheet and not math.isclose(parameter.value, datasheet[name].value)
     }
@@ -52,24 +52,31 @@ def chip_entries(result: Calibration) -> dict[str, Entry]:
     return entries | {estimate.unknown.name: _entry(estimate, origin) for estimate in fitted}
 
 
-def write_entries(path: Path, device: str, entries: Mapping[str, Entry], comment: str) -> None:
-    document = {
+def write_entries(
+    path: Path, device: str, entries: Mapping[str, Entry], comment: str, accuracy: Entry | None = None
+) -> None:
+    document: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "device": device,
         "base": "datasheet",
         "parameters": {name: entry["value"] for name, entry in entries.items()},
-        "provenance": {name: {key: entry[key] for key in entry if key != "value"} for name, entry in entries.items()},
+        "provenance": {
+            name: {key: entry[key] for key in entry if key != "value" and entry[key] is not None}
+            for name, entry in entries.items()
+        },
     }
+    if accuracy:
+        document["accuracy"] = accuracy
     with replacing(path) as temporary:
         temporary.write_text(f"# {comment}\n{tomli_w.dumps(document)}", encoding="utf-8")
 
 
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
     return float(f"{round(value, 6):.5g}")
 
 
 def _entry(estimate: Estimate, origin: str) -> Entry:
-    value, low, high = map(_rounded, (estimate.value, estimate.low or 0.0, estimate.high or 0.0))
+    value, low, high = map(rounded, (estimate.value, estimate.low or 0.0, estimate.high or 0.0))
     return {"value": value, "status": "fitted", "origin": origin, "low": low, "high": high, "samples": estimate.samples}
 
 

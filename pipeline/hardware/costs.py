@@ -56,34 +56,27 @@ def bias_table_ticks(n: int) -> float:
 
 
 @jitable
-def load_rows(dtype: int, extent: int, k: int, k_contiguous: bool, fractal: bool, pitch: int) -> int:
-    """Contiguous runs in a load of `extent` x `k` elements of one matrix, whose stored rows are `pitch` long.
-
-    Whole rows follow each other in memory, and an NZ matrix is stored in long strips.
-    """
-    run, runs = (k, extent) if k_contiguous else (extent, k)
-    if fractal:
-        return int((run * DTYPE_BYTES[dtype] + FRACTAL_ROW_BYTES - 0.5) / FRACTAL_ROW_BYTES)
-    return runs if run < pitch else 1
-
-
-@jitable
-def block_efficiency(chip: Chip, block_bytes: float, block_rows: float) -> float:
-    """The share of GM bandwidth that a load turns into data. A block is one matrix of it, or one merged stack."""
-    least = max(chip.saturation_bytes, block_rows * chip.gm_row_bytes)
-    return 1.0 if block_bytes >= least else block_bytes / least
-
-
-@jitable
 def launch_ticks(chip: Chip, dtype: int, cores: int) -> float:
     """Cores start at even intervals, and a kernel is as late as its last one."""
     return chip.launch[dtype] + chip.core_start * (1 - 1 / cores)
 
 
 @jitable
-def load_ticks(chip: Chip, commands: float, rows: float, size: float, rate: float) -> float:
-    """MTE2 commands whose share of L2 or GM delivers `rate` bytes a tick, efficiency included."""
-    return commands * chip.t_cmd + max(rows * chip.row_cost, size / min(rate, chip.core_read_rate))
+def conversion_ticks(chip: Chip, size: float) -> float:
+    """All vector cores read this many bytes from GM, write them back as NZ, and meet at a barrier."""
+    return chip.read_latency + chip.miss_latency + size / chip.gm_rate + chip.write_latency + chip.barrier
+
+
+@jitable
+def load_ticks(chip: Chip, commands: float, rows: float, size: float, rate: float, split: float) -> float:
+    """MTE2 commands whose share of L2 or GM delivers `rate` bytes a tick. Their split rows add `split` ticks."""
+    return commands * chip.t_cmd + max(rows * chip.row_cost + split, size / min(rate, chip.core_read_rate))
+
+
+@jitable
+def fetch_ticks(chip: Chip, size: float, rivals: float) -> float:
+    """The least time in which a core gets `size` bytes from GM, however idle GM is. Its rivals fetch a part each."""
+    return size * (1 + chip.shared_wait_share * rivals) / ((1 + rivals) * chip.core_gm_share * chip.gm_rate)
 
 
 @jitable

@@ -30,6 +30,7 @@ class Chip:
     ub: int
     bt: int
     l2: int
+    fetch_bytes: int  # What a core draws from GM at least, in one piece.
     ticks_per_us: float
     ini_ddr_rate: float  # These two steer only the stock operator's tile search.
     ini_l2_rate: float
@@ -93,6 +94,7 @@ class Machine:
             "ub": device.ub_size,
             "bt": device.bt_size_bytes or 1024,  # The smallest on any chip.
             "l2": device.l2_size_bytes,
+            "fetch_bytes": device.architecture["fetch_bytes"],
             "ticks_per_us": self.clock_mhz,
             "ini_ddr_rate": device.ini_ddr_rate or values["gm_bandwidth_gbps"] / ghz / device.cube_core_count,
             "ini_l2_rate": device.ini_l2_rate or device.architecture["core_bytes_per_tick"],

@@ -19,6 +19,18 @@ class Parameter(NamedTuple):
     value: float
     status: str  # datasheet, assumed or fitted
     origin: str
+    low: float | None = None  # The 95% interval of a fitted value.
+    high: float | None = None
+
+
+class Accuracy(NamedTuple):
+    """The model's error under a shipped fit, on kernels whose shapes that fit had not seen."""
+
+    mean_error_pct: float
+    p90_error_pct: float  # Nine in ten are below it.
+    p90_speedup_error_pct: float  # The same for the ratio of two tilings of a shape, if below 2, over all chips.
+    kernels: int
+    origin: str
 
 
 Parameters = dict[str, Parameter]
@@ -30,7 +42,7 @@ DEVICE_RATES, _FACTORS, METHOD_PARAMETERS = (
 )
 BY_DTYPE = _FACTORS + METHOD_PARAMETERS
 _NAMES = [name for name in DECLARED if name not in BY_DTYPE] + [f"{g}.{t}" for g in BY_DTYPE for t in RATED_DTYPES]
-_FILE_KEYS = ("format_version", "device", "base", "parameters", "provenance")
+_FILE_KEYS = ("format_version", "device", "base", "parameters", "provenance", "accuracy")
 
 
 def datasheet_parameters(device: Device) -> Parameters:
@@ -77,6 +89,12 @@ def load_parameters(device: Device, source: str = "default") -> Parameters:
     return _read_parameter_file(Path(source), device)
 
 
+def shipped_accuracy(device: Device) -> Accuracy | None:
+    """That of `default`; None for a chip that nothing was fitted on."""
+    fitted = _shipped_fit(device)
+    return Accuracy(**read_toml(fitted)["accuracy"]) if fitted else None
+
+
 def parse_overrides(assignments: Iterable[str]) -> dict[str, float]:
     """Reads `--set name=value` options."""
     overrides = {}
@@ -98,7 +116,7 @@ def checked_values(values: Mapping[str, Any], where: str) -> dict[str, float]:
         name = f"{group}.{rated_as(dtype_name(dtype))}" if dot and group in BY_DTYPE else group + dot + dtype
         if name not in _NAMES:
             raise InputError(f"{where}: unknown parameter {given!r}{did_you_mean(name, _NAMES)}")
-        is_rate = group in DEVICE_RATES or group.endswith(("_factor", "_per_tick"))
+        is_rate = group in DEVICE_RATES or group.endswith(("_factor", "_per_tick", "core_gm_share"))
         low, high = (1e-3 if is_rate else 0), (1 if group.endswith("_share") else 1e7)
         if type(value) is bool or not isinstance(value, int | float) or not low <= value <= high:
             raise InputError(f"{where}: {name} must be a number from {low:g} to {high:g}, not {value!r}")
@@ -106,15 +124,16 @@ def checked_values(values: Mapping[str, Any], where: str) -> dict[str, float]:
     return checked
 
 
-def _shipped_fit(device: Device) -> Path | None:
-    """configs/parameters/fitted_<series>.toml serves the SKUs whose names start with Ascend<series>.
+def fitted_series(device: Device) -> str:
+    """The longest of its architecture's series that the SKU's name starts with, or else the first. Empty if none."""
+    series: list[str] = device.architecture["fitted"]
+    named = [name for name in series if (device.like or device.sku).startswith(f"Ascend{name}")]
+    return max(named, key=len, default=series[0] if series else "")
 
-    The longest such series counts.
-    """
-    for path in sorted(config_path("parameters").glob("fitted_*.toml"), reverse=True):
-        if (device.like or device.sku).startswith("Ascend" + path.stem.removeprefix("fitted_")):
-            return path
-    return None
+
+def _shipped_fit(device: Device) -> Path | None:
+    series = fitted_series(device)
+    return config_path(f"parameters/fitted_{series}.toml") if series else None
 
 
 def _read_parameter_file(path: Path, device: Device) -> Parameters:
@@ -136,7 +155,9 @@ def _read_parameter_file(path: Path, device: Device) -> Parameters:
     for name, value in checked_values(given, str(path)).items():
         status = str(provenance.get(f"{name}.status", "assumed"))
         origin = str(provenance.get(f"{name}.origin", path.stem))
-        parameters[name] = Parameter(value * scales.get(name, 1), status, origin)
+        scale, ends = scales.get(name, 1), (provenance.get(f"{name}.{end}") for end in ("low", "high"))
+        low, high = (end * scale if isinstance(end, int | float) else None for end in ends)
+        parameters[name] = Parameter(value * scale, status, origin, low, high)
     return parameters
 
 

@@ -5,10 +5,12 @@ from typing import Annotated
 import numpy as np
 
 from pipeline.bmm.cases import BATCH_AXES, Case
+from pipeline.bmm.layouts import layout_of, stored_layout
 from pipeline.bmm.plans import PER_CORE, SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div, padded
-from pipeline.hardware.costs import load_rows
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.hardware.machine import Chip
+from pipeline.hardware.rows import Layout, access_of, load_rows, plain_access
 from pipeline.jit import jitable
 from pipeline.sim import places
 from pipeline.sim.places import BIAS, A, B
@@ -40,8 +42,10 @@ class Operand:
     blocks_deep: int
     blocks: int
     pitch: int  # Elements in a stored row.
-    efficiency_bytes: float  # The size and the runs that decide a load's GM efficiency.
-    efficiency_rows: float
+    gm_efficiency: float  # These four are the Access of a whole block, which also prices a ragged one.
+    fetched: float
+    l2_bytes: float
+    split_ticks: float
 
 
 OPERAND = row_dtype(Operand)
@@ -51,12 +55,10 @@ OPERAND = row_dtype(Operand)
 def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> None:
     operand.role = role
     _describe_batches(operand, case, plan)
-    operand.element_type = case.dtype_a if role == A else case.dtype_b if role == B else case.dtype_c
+    layout = Layout(case.dtype_c, False, False, case.n) if role == BIAS else stored_layout(case, role == A)
+    operand.element_type, operand.k_contiguous, operand.fractal, operand.pitch = layout
     operand.extent = case.n if role != A else case.batch * case.m if plan.fold_batch else case.m
     operand.depth = case.k if role != BIAS else 1 if case.has_bias else 0
-    operand.k_contiguous = (role == A and not case.trans_a) or (role == B and case.trans_b)
-    operand.fractal = role == B and case.b_nz
-    operand.pitch = operand.depth if operand.k_contiguous else operand.extent
     operand.into_ub = plan.branch == SPECIAL
     operand.bypass = (role == A and plan.bypass_a) or (role == B and plan.bypass_b)
     operand.apart = (role == A and plan.apart_a) or (role == B and plan.apart_b)
@@ -75,14 +77,17 @@ def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> Non
     operand.blocks_across = ceil_div(operand.extent, operand.block_extent)
     operand.blocks_deep = ceil_div(operand.depth, operand.block_depth)
     operand.blocks = ceil_div(operand.matrices, operand.block_matrices) * operand.blocks_across * operand.blocks_deep
-    stacked = operand.block_matrices if plan.merge_b0 > 1 else 1
-    operand.efficiency_bytes = stacked * operand.block_extent * operand.block_depth * DTYPE_BYTES[operand.element_type]
-    operand.efficiency_rows = stacked * _rows(operand, operand.block_extent, operand.block_depth)
 
 
 @jitable
-def _rows(operand: Operand, extent: int, depth: int) -> int:
-    return load_rows(operand.element_type, extent, depth, operand.k_contiguous, operand.fractal, operand.pitch)
+def price_operand(operand: Operand, chip: Chip, case: Case, plan: Plan) -> None:
+    """Adds to the description what only timing needs."""
+    access = plain_access()
+    if operand.role != BIAS and not operand.into_ub:
+        layout, stacked = layout_of(chip, case, operand.role == A), operand.block_matrices if plan.merge_b0 > 1 else 1
+        access = access_of(chip, layout, stacked, operand.block_extent, operand.block_depth)
+        operand.fractal = layout.fractal
+    operand.gm_efficiency, operand.fetched, operand.l2_bytes, operand.split_ticks = access
 
 
 @jitable
@@ -128,7 +133,8 @@ def load_window(operand: Operand, box: Box, instruction: Instruction) -> tuple[i
 def load_size(operand: Operand, box: Box, instruction: Instruction) -> tuple[float, int]:
     """A load's bytes and contiguous runs."""
     matrices, _, extent, _, depth = load_window(operand, box, instruction)
-    rows = matrices * _rows(operand, extent, depth)
+    layout = Layout(operand.element_type, operand.k_contiguous, operand.fractal, operand.pitch)
+    rows = matrices * load_rows(layout, extent, depth)
     return matrices * extent * depth * DTYPE_BYTES[operand.element_type], 1 if operand.into_ub else rows
 
 

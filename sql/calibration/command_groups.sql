@@ -9,8 +9,12 @@ described AS (
     SELECT
         unit, bytes, "rows", m, n, k, rated_as AS dtype, cost_ticks, clock_mhz, coalesce(sharers, 1) AS sharers,
         track % 3 > 0 AS into_ub,
-        -- Too few cores to fill a shared path read at their own rate, whatever serves them.
-        CASE WHEN unit = 'load' AND sharers > $few_sharers THEN served_by ELSE 'GM' END AS served_by,
+        CASE
+            WHEN unit <> 'load' THEN 'GM'
+            -- Cores that read the same data slow each other, and a trace does not show which do.
+            WHEN served_by = 'L2' AND may_share AND sharers > 1.5 THEN 'unknown'
+            ELSE served_by
+        END AS served_by,
         least(
             CASE WHEN shows_execution AND lead_ticks >= -1 THEN $long_lead ELSE greatest(lead_ticks, 0) END,
             CASE WHEN unit = 'load' THEN $long_lead ELSE $long_lead // 16 END

@@ -28,7 +28,7 @@ moving AS (
 shared AS (
     SELECT
         median(moving_ns - lone_ns) FILTER (lone AND lead_ticks = 0) AS latency,
-        median(sharers * bytes / moving_ns) FILTER (queued AND NOT lone AND bytes >= 16384 AND served_by = 'GM') AS gm,
+        median(sharers * bytes / moving_ns) FILTER (queued AND NOT lone AND bytes >= 16384 AND served_by <> 'L2') AS gm,
         median(sharers * bytes / moving_ns) FILTER (queued AND NOT lone AND bytes >= 16384 AND served_by = 'L2') AS l2
     FROM moving
 ),
@@ -36,7 +36,7 @@ saturation AS (
     -- Below saturation a block takes as long as one of the saturating size.
     SELECT median(moving_ns * gm / sharers) AS bytes
     FROM moving, shared
-    WHERE queued AND NOT lone AND served_by = 'GM' AND moving_ns > 1.2 * greatest(lone_ns, sharers * bytes / gm)
+    WHERE queued AND NOT lone AND served_by <> 'L2' AND moving_ns > 1.2 * greatest(lone_ns, sharers * bytes / gm)
 )
 SELECT
     unnest([

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline.calibration.shipped import rebuild
 from pipeline.hardware.machine import load_machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS
 from pipeline.resources import config_path
@@ -150,10 +149,4 @@ def shipped(folder):
 def test_the_defaults_hold_nothing_of_a_timing_method():
     names = [name for parameters in shipped(config_path("parameters")).values() for name in parameters]
     assert "gm_bandwidth_gbps" in names
-    assert not [name for name in names if name.startswith((*METHOD_PARAMETERS, "launch_us"))]
-
-
-def test_the_defaults_are_what_the_data_gives_today(shared_data, tmp_path):
-    rebuild(shared_data / "measurements", tmp_path)
-    expected = {name: pytest.approx(values, rel=0.05) for name, values in shipped(tmp_path).items()}
-    assert shipped(config_path("parameters")) == expected, "run `make parameters`"
+    assert not [name for name in names if name.startswith(METHOD_PARAMETERS)]

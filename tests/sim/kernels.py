@@ -19,9 +19,8 @@ def round_machine(gm=64, l2=1024, core=128, write=64, launch=0, **others):
         values[f"{name}_ns"] = others.pop(name, 0) / _GHZ
     for name in ("mte1_latency", "mmad_latency", "fixp_latency", "vector_latency", "scalar_issue"):
         values[f"{name}_ticks"] = others.pop(name, 0)
-    return DATASHEET.with_values(
-        {"launch_us": launch / _GHZ / 1000, "saturation_bytes": 0, "gm_row_bytes": 0} | values | others
-    )
+    values |= {"launch_us": launch / _GHZ / 1000, "saturation_bytes": 0, "gm_row_bytes": 0, "l2_clean_share": 0}
+    return DATASHEET.with_values(values | others)
 
 
 def kernel(case, tile, cores=1, **fields):

@@ -115,4 +115,6 @@ def test_the_simulator_takes_only_records_from_the_model():
             modules = {
                 node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
             }
-            assert {name for name in modules if "bmm" in name} <= {"pipeline.bmm.cases", "pipeline.bmm.plans"}, path
+            assert {name for name in modules if "bmm" in name} <= {
+                f"pipeline.bmm.{x}" for x in ("cases", "layouts", "plans")
+            }, path

@@ -53,11 +53,11 @@ def estimate(chip: Chip, case: Case, plan: Plan) -> float:
         (plan.hold_b, columns, case.n, size_b, down, case.trans_b, gm_b),
     ):
         if hold == PER_CORE:
-            preload += max(gm, costs.load_ticks(chip, 1.0, 1.0, whole * size * k, rate))
+            preload += max(gm, costs.load_ticks(chip, 1.0, 1.0, whole * size * k, rate, 0.0))
         else:
             whole_rows = case.k * size <= LONG_ROW_BYTES and slices == 1 if k_contiguous else extent == whole
             runs = float(group * (1 if whole_rows else extent if k_contiguous else k))
-            one = costs.load_ticks(chip, 1.0, runs, group * extent * size * k, rate)
+            one = costs.load_ticks(chip, 1.0, runs, group * extent * size * k, rate, 0.0)
             loads += max(gm, one * (rounds * passes if hold == STREAMED else rounds))
 
     written = float(group) * rows * columns * (ACCUMULATOR_BYTES if slices > 1 else DTYPE_BYTES[case.dtype_c])

@@ -1,6 +1,6 @@
 """Branches that deal output tiles to the cores: ToMatmul, ASW_Basic and its reduced form, and StreamK."""
 
-from pipeline.bmm.buffers import even_cut, k_unit
+from pipeline.bmm.buffers import aligned_cut, even_cut, k_unit
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
 from pipeline.bmm.nest import can_fold
@@ -27,6 +27,7 @@ def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Record
     first = count
     for height in TILE_HEIGHTS:
         tile_m = even_cut(m, min(height, tallest), FRACTAL)
+        tile_m = aligned_cut(chip, case.dtype_a, m, tile_m, tallest) if case.trans_a else tile_m
         widest = widest_tile(chip, case, tile_m, 1)
         if widest == 0 or _already_proposed(seeds, first, count, tile_m, 0):
             continue
@@ -37,7 +38,7 @@ def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Record
         next_filled = _filling(rows, double_filled + 1, cores)
         half_filled = (round_up(rows * single + cores // 2, cores) - cores // 2) // rows  # Its last round cuts well.
         for columns in (single, half_filled, single_filled, double, double_filled, next_filled):
-            tile_n = padded(ceil_div(case.n, columns))
+            tile_n = _tile_width(chip, case, columns, widest)
             if _already_proposed(seeds, first, count, tile_m, tile_n):
                 continue
             items = rows * ceil_div(case.n, tile_n)
@@ -49,6 +50,12 @@ def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Record
                     plan.hold_a, plan.hold_b = PER_CORE * (held == 1), PER_CORE * (held == 2)
                     count += 1
     return count
+
+
+@jitable
+def _tile_width(chip: Chip, case: Case, columns: int, widest: int) -> int:
+    width = padded(ceil_div(case.n, columns))
+    return width if case.trans_b or case.b_nz else aligned_cut(chip, case.dtype_b, case.n, width, widest)
 
 
 @jitable
@@ -87,7 +94,7 @@ def propose_stream_k(chip: Chip, case: Case, seeds: Records, count: int) -> int:
             continue
         previous_m, previous_n = tile_m, 0
         for column_factor in SLICED_TILE_COUNTS:
-            tile_n = padded(ceil_div(case.n, ceil_div(case.n, widest) * column_factor))
+            tile_n = _tile_width(chip, case, ceil_div(case.n, widest) * column_factor, widest)
             tiles = rows * ceil_div(case.n, tile_n)
             if 2 * tiles > chip.cube_cores:
                 break

@@ -1,9 +1,9 @@
 """Small changes to a complete plan. The search keeps each one that makes the plan faster."""
 
-from pipeline.bmm.buffers import LONGEST_CHUNK, even_cut, k_unit
+from pipeline.bmm.buffers import LONGEST_CHUNK, aligned_cut, even_cut, k_unit
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
-from pipeline.bmm.nest import Nest, streams
+from pipeline.bmm.nest import Nest, k_is_contiguous, streams
 from pipeline.bmm.plans import ASW, ITER_BATCH, PER_CORE, SPECIAL, STREAM_K, STREAMED, Plan
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
 from pipeline.hardware.costs import load_ticks, mmad_ticks
@@ -25,7 +25,7 @@ def vary(chip: Chip, case: Case, plan: Plan, nest: Nest, variation: int) -> bool
     if plan.branch == SPECIAL:
         return False
     if variation <= THREE_STAGES:
-        return _vary_chunk(case, plan, nest, variation)
+        return _vary_chunk(chip, case, plan, nest, variation)
     one_tile = nest.tile_m == nest.region_m and nest.tile_n == nest.region_n
     tiled = one_tile and plan.b_l1 == 1 and nest.grid_k == 1
     uneven = nest.rest > 0 and nest.full_rounds > 0 and plan.tail_k_cnt == 1
@@ -63,7 +63,7 @@ def vary(chip: Chip, case: Case, plan: Plan, nest: Nest, variation: int) -> bool
 
 
 @jitable
-def _vary_chunk(case: Case, plan: Plan, nest: Nest, variation: int) -> bool:
+def _vary_chunk(chip: Chip, case: Case, plan: Plan, nest: Nest, variation: int) -> bool:
     if variation == THREE_STAGES:
         if plan.l1_stages != 2 or (streams(plan) and plan.k_l1 >= nest.slice_k and nest.full_rounds < 2):
             return False
@@ -77,6 +77,9 @@ def _vary_chunk(case: Case, plan: Plan, nest: Nest, variation: int) -> bool:
         k_l1 = min(round_up(ceil_div(nest.slice_k, chunks + ceil_div(chunks, 2)), unit), plan.k_l1 - unit)
     else:
         k_l1 = even_cut(nest.slice_k, 2 * plan.k_l1, unit) if variation == LONGER_CHUNK else LONGEST_CHUNK
+    if variation != LONGEST and k_is_contiguous(case):
+        longest = plan.k_l1 - unit if variation == SHORTER_CHUNK else 2 * plan.k_l1
+        k_l1 = round_up(aligned_cut(chip, case.dtype_a, nest.slice_k, k_l1, longest), unit)
     plan.k_l1, plan.base_k, plan.l1_stages = k_l1, 0, 0
     return True
 
@@ -89,7 +92,7 @@ def _cut_tail(chip: Chip, case: Case, plan: Plan, nest: Nest, most: int) -> bool
         rows, columns = padded(ceil_div(nest.region_m, down)), padded(ceil_div(nest.region_n, most // down))
         runs = (case.k if case.trans_a else rows) + (columns if case.trans_b else case.k)
         size = (rows + columns) * DTYPE_BYTES[case.dtype_a] * case.k
-        cost = load_ticks(chip, 0.0, float(runs), size, chip.core_read_rate)
+        cost = load_ticks(chip, 0.0, float(runs), size, chip.core_read_rate, 0.0)
         cost += mmad_ticks(chip, case.dtype_a, rows, columns, case.k)
         if best == 0 or cost < best:
             best, piece_m, piece_n = cost, rows, columns

@@ -49,7 +49,8 @@ def advance(plan: Plan, work: Work, phase: Phase, load: float, pace: Pace, befor
 
     # Writing ends just after computing, at its own pace, or when GM has moved everything.
     first_write = max(before.written, first_compute + pace.first_tile + pace.write_tail - pace.fixp * per_tile)
-    gm_done = begins + rounds * (phase.gm_a + phase.gm_b + phase.gm_writes)
+    gm_done = begins + rounds * (phase.gm_reads + phase.gm_writes + phase.gm_unseen)
+    gm_done = max(gm_done, before.written + rounds * (phase.gm_writes + phase.gm_unseen))
     written = max(computed + pace.write_tail, first_write + rounds * pace.fixp, gm_done)
 
     # Full buffers hold back the clocks before them, which the next phase feels.

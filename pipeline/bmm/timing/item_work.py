@@ -3,22 +3,15 @@
 from typing import NamedTuple
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.layouts import layout_of
 from pipeline.bmm.nest import Nest, group_shares, stacked_rows, streams
 from pipeline.bmm.plans import PER_CORE, PER_ITEM, STREAMED, Plan
 from pipeline.hardware import costs
 from pipeline.hardware.arithmetic import ceil_div, padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
 from pipeline.hardware.machine import Chip
+from pipeline.hardware.rows import Access, Layout, access_of, load_rows, plain_access
 from pipeline.jit import jitable
-
-
-class Layout(NamedTuple):
-    """How an operand lies in GM."""
-
-    element_type: int
-    k_contiguous: bool
-    fractal: bool
-    pitch: int  # Elements in a stored row.
 
 
 class Loads(NamedTuple):
@@ -27,7 +20,7 @@ class Loads(NamedTuple):
     commands: float
     rows: float
     size: float
-    efficiency: float
+    access: Access
 
 
 class Work(NamedTuple):
@@ -63,7 +56,8 @@ def cube_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
     tiles = float(subgroups) * down * across
     chunk_k = min(plan.k_l1, k)
     chunks = ceil_div(k, chunk_k)
-    steps = (chunks - 1) * ceil_div(chunk_k, plan.base_k) + ceil_div(k - (chunks - 1) * chunk_k, plan.base_k)
+    last_chunk_k = k - (chunks - 1) * chunk_k
+    steps = (chunks - 1) * ceil_div(chunk_k, plan.base_k) + ceil_div(last_chunk_k, plan.base_k)
     work_k = k
     if steps > 1 and costs.stored_k(dtype, plan.k_l1) + costs.stored_k(dtype, plan.base_k) > plan.k_l1 + plan.base_k:
         work_k = steps * costs.stored_k(dtype, ceil_div(k, steps))  # Every step is padded, not only the last.
@@ -82,11 +76,11 @@ def cube_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
 
     nominal = nest.group if stacked > 1 else 1
     a = _operand_loads(
-        chip, layout_of(case, nest, True), plan.hold_a, plan.apart_a, copies_a, rows, k, down, across, chunks,
+        chip, layout_of(chip, case, True), plan.hold_a, plan.apart_a, copies_a, rows, k, down, across, chunks,
         nominal, nest.tile_m if plan.hold_a == STREAMED else nest.region_m, chunk_k,
     )  # fmt: skip
     b = _operand_loads(
-        chip, layout_of(case, nest, False), plan.hold_b, plan.apart_b, copies_b, columns, k, across, down, chunks,
+        chip, layout_of(chip, case, False), plan.hold_b, plan.apart_b, copies_b, columns, k, across, down, chunks,
         nominal, nest.tile_n if plan.hold_b == STREAMED else nest.region_n, chunk_k,
     )  # fmt: skip
     mmads = float(products) * down * across * steps
@@ -103,7 +97,7 @@ def cube_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
         first_chunk=chunk_k / k / tiles,
         mte1=mte1,
         cube=cube,
-        last_mmad=cube / mmads,
+        last_mmad=cube / mmads * steps * ((last_chunk_k - 1) % plan.base_k + 1) / k,
         written=float(batches) * rows * columns * (ACCUMULATOR_BYTES if k < case.k else DTYPE_BYTES[case.dtype_c]),
         instructions=3 * mmads + a.commands + b.commands + bias.commands * (1 + tiles) + tiles,
     )
@@ -113,19 +107,7 @@ def cube_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
 def bias_loads(case: Case, batches: int, columns: int) -> Loads:
     """One command: a row of `columns` values, or one row for each batch."""
     rows = (batches if case.bias_batched else 1) if case.has_bias else 0
-    return Loads(1.0 * case.has_bias, float(rows), rows * columns * DTYPE_BYTES[case.dtype_c], 1.0)
-
-
-@jitable
-def layout_of(case: Case, nest: Nest, of_a: bool) -> Layout:
-    if of_a:
-        return Layout(case.dtype_a, not case.trans_a, False, nest.m if case.trans_a else case.k)
-    return Layout(case.dtype_b, case.trans_b, case.b_nz, case.k if case.trans_b else case.n)
-
-
-@jitable
-def _rows(layout: Layout, extent: int, k: int) -> float:
-    return float(costs.load_rows(layout.element_type, extent, k, layout.k_contiguous, layout.fractal, layout.pitch))
+    return Loads(1.0 * case.has_bias, float(rows), rows * columns * DTYPE_BYTES[case.dtype_c], plain_access())
 
 
 @jitable
@@ -135,26 +117,23 @@ def _operand_loads(
 ) -> Loads:  # fmt: skip
     """`extent` is cut into `tiles`; a streamed operand is loaded again in each of `passes`."""
     if hold == PER_CORE:
-        return Loads(0.0, 0.0, 0.0, 1.0)
+        return Loads(0.0, 0.0, 0.0, plain_access())
     block_k, element = chunk_k if hold == STREAMED else k, DTYPE_BYTES[layout.element_type]
-    block_rows = _rows(layout, block_extent, block_k)
-    efficiency = costs.block_efficiency(
-        chip, block_matrices * block_extent * block_k * element, block_matrices * block_rows
-    )
+    access = access_of(chip, layout, block_matrices, block_extent, block_k)
     size, commands = float(copies) * extent * k * element, float(copies if apart else 1)
     if hold == PER_ITEM:
-        return Loads(commands, copies * _rows(layout, extent, k), size, efficiency)
+        return Loads(commands, float(copies) * load_rows(layout, extent, k), size, access)
     if layout.fractal:
-        rows = _rows(layout, extent, k) * (tiles if layout.k_contiguous else chunks)
-    elif block_rows == 1:
+        rows = float(load_rows(layout, extent, k)) * (tiles if layout.k_contiguous else chunks)
+    elif load_rows(layout, block_extent, block_k) == 1:
         rows = float(tiles) * chunks
     else:
         rows = float(extent) * chunks if layout.k_contiguous else float(k) * tiles
-    return Loads(commands * tiles * passes * chunks, copies * rows * passes, size * passes, efficiency)
+    return Loads(commands * tiles * passes * chunks, copies * rows * passes, size * passes, access)
 
 
 @jitable
 def resident_load(chip: Chip, layout: Layout, extent: int, k: int) -> Loads:
     """The one load of an operand that is held per core."""
-    size, rows = float(extent) * k * DTYPE_BYTES[layout.element_type], _rows(layout, extent, k)
-    return Loads(1.0, rows, size, costs.block_efficiency(chip, size, rows))
+    size = float(extent) * k * DTYPE_BYTES[layout.element_type]
+    return Loads(1.0, float(load_rows(layout, extent, k)), size, access_of(chip, layout, 1, extent, k))

@@ -45,6 +45,19 @@ def held_load_stall(held: float, next_chunk: float, latency: float, buffered: fl
     return max(0.0, min(held, held + latency + next_chunk - buffered))
 
 
+@jitable
+def bias_ring(chip: Chip, work: Work, transfers: Transfers, in_use: float) -> tuple[float, float]:
+    """The slots and their time in use where the bias, with one load an item in two slots, holds back the other loads.
+
+    Either its own ring is the slower one, or that of the operands, which get one chunk further ahead than it does.
+    """
+    chunk_load, slots = transfers.load / work.chunks, 2 * work.chunks
+    own = chip.read_latency + chip.t_cmd + chip.mte1_latency + costs.bias_table_ticks(work.columns)
+    if own / slots > (transfers.latency + chunk_load + in_use) / (slots + 1):
+        return slots, own - transfers.latency - chunk_load
+    return slots + 1, in_use
+
+
 @inlined
 def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
     """period = max(steps x step, L0C ring) + held-load stall; step = max(MTE1, MMAD, (start-up + MMAD) / L0 stages)."""
@@ -61,7 +74,7 @@ def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
     first_tile = (work.steps * per_tile - 1) * step + cube_step
     idle = period - (work.tiles - 1) * period * per_tile - first_tile
 
-    chunk_steps, in_l0, latency, tile_stall = work.steps * per_chunk, plan.l0_stages * step, chip.read_latency, 0.0
+    chunk_steps, in_l0, latency, tile_stall = work.steps * per_chunk, plan.l0_stages * step, transfers.latency, 0.0
     if streams(plan):
         streamed, tile_chunks = transfers.load - transfers.held, work.chunks * per_tile
         first_load, chunk_load = transfers.held + streamed * work.first_chunk, streamed * per_chunk
@@ -75,11 +88,13 @@ def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
     else:
         first_load, last_chunk = transfers.load, max(period - idle, (work.tiles - plan.l0c_stages) * fixp * per_tile)
 
-    # An L1 slot is taken until its chunk's last L0 load. The bias has two slots, and takes one an item.
+    # An L1 slot is taken until its chunk's last L0 load.
     in_use = chip.mte1_latency + chunk_steps * mte1_step
     if chunk_steps > plan.l0_stages:
         in_use = max(in_use, 2 * start_up - chip.mmad_latency + last_chunk - in_l0)
-    slots = min(float(plan.l1_stages), 2 * work.chunks) if work.bias.commands else float(plan.l1_stages)
+    slots = float(plan.l1_stages)
+    if work.bias.commands and slots > 2 * work.chunks:
+        slots, in_use = bias_ring(chip, work, transfers, in_use)
     return Pace(
         latency, first_load, start_up, period, idle, first_tile, last_chunk, fixp, write_tail, slots, in_use, tile_stall
     )

@@ -3,15 +3,16 @@
 import math
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.layouts import layout_of
 from pipeline.bmm.nest import LastRound, Nest, band_rows
 from pipeline.bmm.plans import PER_CORE, SPECIAL, Plan
-from pipeline.bmm.timing.bandwidth import MOST_DRIFT, Phase, loads_ticks, transfers_of
+from pipeline.bmm.timing.bandwidth import MOST_DRIFT, Demand, Phase, gm_ticks, loads_ticks, transfers_of
 from pipeline.bmm.timing.clocks import Clocks, advance
-from pipeline.bmm.timing.item_work import cube_work, layout_of, resident_load
+from pipeline.bmm.timing.item_work import cube_work, resident_load
 from pipeline.bmm.timing.pace import Pace, cube_pace
 from pipeline.bmm.timing.special import vector_pace, vector_work
 from pipeline.bmm.timing.terms import Timing
-from pipeline.bmm.timing.traffic import Traffic
+from pipeline.bmm.timing.traffic import Traffic, write_backs
 from pipeline.hardware.arithmetic import ceil_div, padded
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
@@ -33,14 +34,13 @@ def run_rounds(
     round_ticks = work.cube if nest.full_rounds else 0.0
     active = float(cores if nest.full_rounds else min(cores, last.pieces))
 
-    out.mte2 = out.gm_reads = out.dma_cmd_count = out.mte1 = out.mmad = out.fixpipe = out.instructions = 0.0
-    gm_a = traffic.gm_a * (1 + chip.shared_miss_share * traffic.rivals_a) / work.a.efficiency / chip.gm_rate
-    gm_b = traffic.gm_b * (1 + chip.shared_miss_share * traffic.rivals_b) / work.b.efficiency / chip.gm_rate
+    out.mte2 = out.gm = out.gm_reads = out.dma_cmd_count = out.mte1 = out.mmad = out.fixpipe = out.instructions = 0.0
+    gm_a, gm_b = traffic.gm_a, traffic.gm_b
     if plan.hold_a == PER_CORE:
-        _load_resident(chip, case, nest, True, active, gm_a, out)
+        _load_resident(chip, case, nest, True, active, Demand(gm_a, traffic.rivals_a, 0.0), out)
         gm_a = 0.0
     if plan.hold_b == PER_CORE:
-        _load_resident(chip, case, nest, False, active, gm_b, out)
+        _load_resident(chip, case, nest, False, active, Demand(gm_b, traffic.rivals_b, 0.0), out)
         gm_b = 0.0
     clocks = Clocks(loaded=out.mte2, computed=0.0, written=0.0, chunks=0.0, first_compute=0.0, first_write=0.0)
 
@@ -66,20 +66,24 @@ def run_rounds(
         gm_a_now, gm_b_now = gm_a * share_a, gm_b * share_b
         gm_a, gm_b = gm_a - gm_a_now, gm_b - gm_b_now
 
-        # Once L2 is full, a load first waits for dirty data to leave.
-        evicting = max(end - max(done, l2_full), 0.0) / (total - l2_full) / chip.gm_rate
-        slowed = 1 + evicting * traffic.evicted_by_loads / max(gm_a_now + gm_b_now, 1e-9)
-        reads_a, reads_b, writes = gm_a_now * slowed, gm_b_now * slowed, evicting * traffic.evicted_by_writes
+        # Once L2 is full, dirty data has to leave.
+        evicting = max(end - max(done, l2_full), 0.0) / (total - l2_full) / rounds / chip.gm_rate
+        by_loads, by_writes, unseen = write_backs(chip, plan, traffic, total - l2_full)
+        each_byte = evicting * by_loads / max(gm_a_now + gm_b_now, 1e-9)
+        a = Demand(gm_a_now / rounds, traffic.rivals_a, each_byte * gm_a_now)
+        b = Demand(gm_b_now / rounds, traffic.rivals_b, each_byte * gm_b_now)
+        reads = gm_ticks(chip, work.a, a) + gm_ticks(chip, work.b, b)
         # Cores with unequal tiles drift apart, a little with each chunk.
         drift = MOST_DRIFT * min(1.0, max(short_m, short_n) * (clocks.chunks + rounds * work.chunks - 1))
-        phase = Phase(rounds, active, reads_a / rounds, reads_b / rounds, writes / rounds, drift)
+        phase = Phase(rounds, active, a, b, reads, evicting * by_writes, evicting * unseen, drift)
 
         transfers = transfers_of(chip, plan, work, phase)
         pace = vector_pace(chip, plan, work, transfers) if on_vector else cube_pace(chip, plan, work, transfers)
         clocks, done = advance(plan, work, phase, transfers.load, pace, clocks), end
 
         out.mte2 += rounds * transfers.load
-        out.gm_reads = out.gm_reads + reads_a + reads_b
+        out.gm_reads += rounds * reads
+        out.gm += rounds * (reads + phase.gm_writes + phase.gm_unseen)
         out.dma_cmd_count += rounds * (work.a.commands + work.b.commands + work.bias.commands)
         out.mte1 += rounds * work.mte1
         out.mmad += rounds * work.cube
@@ -89,11 +93,11 @@ def run_rounds(
 
 
 @jitable
-def _load_resident(chip: Chip, case: Case, nest: Nest, of_a: bool, active: float, gm: float, out: Timing) -> None:
+def _load_resident(chip: Chip, case: Case, nest: Nest, of_a: bool, active: float, demand: Demand, out: Timing) -> None:
     """An operand that is held per core is loaded before the first round."""
-    loads = resident_load(chip, layout_of(case, nest, of_a), nest.m if of_a else case.n, case.k)
-    out.mte2 += loads_ticks(chip, loads, active, gm / loads.efficiency)
-    out.gm_reads += gm / loads.efficiency
+    loads = resident_load(chip, layout_of(chip, case, of_a), nest.m if of_a else case.n, case.k)
+    out.mte2 += loads_ticks(chip, loads, active, demand, True)
+    out.gm = out.gm_reads = out.gm_reads + gm_ticks(chip, loads, demand)
     out.dma_cmd_count += 1
 
 

@@ -9,6 +9,7 @@ from pipeline.bmm.timing.pace import Pace
 from pipeline.hardware import costs
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Chip
+from pipeline.hardware.rows import plain_access
 from pipeline.jit import jitable
 
 
@@ -17,7 +18,7 @@ def vector_work(chip: Chip, case: Case, plan: Plan, batches: int, rows: int, col
     """K is 0 or 1, and so is an operand's count of commands. A load into UB is one run, and wastes no bandwidth."""
     size_a = (1 if group_shares(case, plan, True) else batches) * rows * k * DTYPE_BYTES[case.dtype_a]
     size_b = (1 if group_shares(case, plan, False) else batches) * columns * k * DTYPE_BYTES[case.dtype_b]
-    a, b = Loads(float(k), float(k), size_a, 1.0), Loads(float(k), float(k), size_b, 1.0)
+    a, b = Loads(float(k), float(k), size_a, plain_access()), Loads(float(k), float(k), size_b, plain_access())
     bias, outputs = bias_loads(case, batches, columns), float(batches) * rows * columns
     vector = costs.vector_ticks(chip, costs.slower_dtype(chip, case.dtype_a, case.dtype_b), outputs)
     return Work(
@@ -34,7 +35,7 @@ def vector_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pac
     in_use = chip.vector_latency + work.cube + write_tail
     period = max(work.cube, in_use / plan.l1_stages)
     return Pace(
-        latency=chip.read_latency if transfers.load > 0 else 0.0, first_load=transfers.load,
+        latency=transfers.latency if transfers.load > 0 else 0.0, first_load=transfers.load,
         start_up=chip.vector_latency, period=period, idle=period - work.cube, first_tile=work.cube,
         last_chunk=work.cube, fixp=store, write_tail=write_tail, slots=float(plan.l1_stages), slot_in_use=in_use,
         tile_stall=0.0,

@@ -2,6 +2,7 @@
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import SIZES, check, footprint, is_well_formed
+from pipeline.bmm.layouts import start_ticks
 from pipeline.bmm.nest import LastRound, Nest, last_round, nest_of
 from pipeline.bmm.plans import Plan
 from pipeline.bmm.timing.clocks import Clocks
@@ -28,7 +29,7 @@ def time_plan(chip: Chip, case: Case, plan: Plan, nest: Nest, out: Timing) -> No
     clocks, pace, round_ticks = run_rounds(chip, case, plan, nest, last, traffic, out)
     _split_busy_times(chip, traffic, out)
 
-    out.launch = costs.launch_ticks(chip, case.dtype_a, plan.used_core_num)
+    out.launch = start_ticks(chip, case, plan.used_core_num)
     out.steady = max(out.mte2, out.mte1, out.mmad, out.fixpipe, out.scalar, out.gm)
     out.bottleneck, out.lead_in, drain = _around_slowest_pipe(chip, clocks, pace, out)
     out.stall = max(clocks.written - out.lead_in - out.steady - drain, 0.0)
@@ -43,15 +44,15 @@ def time_plan(chip: Chip, case: Case, plan: Plan, nest: Nest, out: Timing) -> No
 
 @jitable
 def _split_busy_times(chip: Chip, traffic: Traffic, out: Timing) -> None:
-    """MTE2 = T_cmd x commands + the wait for GM + the rest. GM is also busy with what writes evict."""
+    """MTE2 = T_cmd x commands + the wait for GM + the rest. GM is busy with all that it moves, seen or not."""
     out.dma_cmd = out.dma_cmd_count * chip.t_cmd
     out.mte2_gm = min(out.gm_reads, out.mte2 - out.dma_cmd)
     out.mte2_l2 = out.mte2 - out.dma_cmd - out.mte2_gm
     out.scalar = out.instructions * chip.scalar_issue
-    out.gm = out.gm_reads + traffic.evicted_by_writes / chip.gm_rate
+    out.gm_write_bytes = traffic.evicted_by_loads + traffic.evicted_by_writes
+    out.gm = max(out.gm, (traffic.gm_a + traffic.gm_b + out.gm_write_bytes) / chip.gm_rate)
     out.gm_read_bytes = traffic.gm_a + traffic.gm_b
     out.l2_read_bytes = max(traffic.loaded - out.gm_read_bytes, 0.0)
-    out.gm_write_bytes = traffic.evicted_by_loads + traffic.evicted_by_writes
     out.fixpipe_bytes = traffic.written
 
 
@@ -63,7 +64,7 @@ def _around_slowest_pipe(chip: Chip, clocks: Clocks, pace: Pace, out: Timing) ->
         return MMAD, clocks.first_compute, pace.write_tail
     if out.steady == out.mte2:
         source = MTE2_GM if out.mte2_gm >= out.mte2_l2 + out.dma_cmd else MTE2_L2
-        return source, chip.read_latency, after_loads + pace.write_tail
+        return source, pace.latency, after_loads + pace.write_tail
     if out.steady == out.fixpipe:
         return FIXPIPE, clocks.first_write, 0.0
     if out.steady == out.gm:
@@ -86,7 +87,7 @@ def reduce_ticks(chip: Chip, case: Case, nest: Nest, last: LastRound) -> float:
         chip.write_latency
         + chip.barrier
         + chip.read_latency
-        + costs.load_ticks(chip, 1.0, float(slices), partials, share)
+        + costs.load_ticks(chip, 1.0, float(slices), partials, share, 0.0)
         + chip.vector_latency
         + costs.vector_ticks(chip, FP32, outputs * (slices - 1))
         + chip.fixp_latency

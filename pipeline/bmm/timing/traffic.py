@@ -77,8 +77,12 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
         # Data is still cached if less than L2 went through since its last use.
         one_round = groups_at_once * nest.group * (kept_a * share_a + kept_b * share_b + kept_out * share_a * share_b)
         if one_round > chip.l2:
-            gm_a *= passes_a / across
-            gm_b *= passes_b / down
+            # A large region is walked down one column of tiles after another, so less than a round may have to stay.
+            rows_of_a = groups_at_once * nest.group * kept_a * share_a
+            panels_of_b = groups_at_once * nest.group * kept_b * share_b * nest.tile_n / nest.region_n
+            panels_of_a = rows_of_a * nest.tile_m / nest.region_m
+            gm_a *= (nest.n_cnt if rows_of_a + panels_of_b <= chip.l2 else passes_a) / across
+            gm_b *= (nest.m_cnt if panels_of_a + panels_of_b <= chip.l2 else passes_b) / down
         else:
             gm_b *= band_reloads(chip, plan, (kept_a + kept_out) * share_a + kept_b, share_a)
         one_batch = kept_a + kept_b + kept_out
@@ -111,6 +115,20 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
         evicted_by_writes=evicted * cached_out / cached + (written if plan.direct_out else 0.0),
         before_evictions=chip.l2 / cached if cached > chip.l2 and not plan.direct_out and dirty == 0 else 0.0,
     )
+
+
+@jitable
+def write_backs(chip: Chip, plan: Plan, traffic: Traffic, rounds: float) -> tuple[float, float, float]:
+    """Bytes that go to GM in the last `rounds`: those that loads wait for, that writes wait for, and that neither does.
+
+    L2 keeps a reserve of clean lines, and makes it up while GM is idle. It hides as much as its size in each round.
+    """
+    evicted = traffic.evicted_by_loads + traffic.evicted_by_writes
+    reserve = 0.0 if plan.direct_out else chip.l2_clean_share * chip.l2
+    if evicted <= reserve:
+        return 0.0, 0.0, 0.0
+    seen = max(1 - reserve * max(rounds, 1.0) / evicted, 0.0)
+    return traffic.evicted_by_loads * seen, traffic.evicted_by_writes * seen, evicted * (1 - seen) - reserve
 
 
 @jitable

@@ -4,16 +4,15 @@ import math
 
 import numpy as np
 
-from pipeline.bmm.cases import Case
-from pipeline.bmm.plans import Plan
+from pipeline.bmm.layouts import start_ticks
 from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import compiled, jitable
 from pipeline.sim import places
 from pipeline.sim.engine import l2
-from pipeline.sim.engine.bandwidth import CLOCK, GM, POOLS, leave
+from pipeline.sim.engine.bandwidth import CLOCK, GM, L2_READS, POOLS, leave
 from pipeline.sim.engine.pipes import dispatch_time, run_ahead
-from pipeline.sim.engine.state import FLAG_DEPTH, NOTHING, Lane, State, new_state, record, tick
-from pipeline.sim.engine.transfers import begin_transfer, end_transfer, signal_slice
+from pipeline.sim.engine.state import FLAG_DEPTH, NOTHING, Lane, State, Totals, new_state, record, tick
+from pipeline.sim.engine.transfers import begin_transfer, end_l2_read, end_transfer, signal_slice
 from pipeline.sim.places import LANES, SCALAR_LANE, STORE_LANE
 from pipeline.sim.program import SUBCORES_PER_CORE, Program, subcore_name
 
@@ -54,6 +53,7 @@ def _run(
 ) -> bool:  # fmt: skip
     """Whether the program ran to its end. The arrays come one by one, since a tuple of them is slow to pass on."""
     chip, case, plan, cache, totals = chips[0], cases[0], plans[0], caches[0], all_totals[0]
+    totals.launched = cache.gm_busy_until = start_ticks(chip, case, plan.used_core_num)
     l2.open_cache(cache, blocks, operands, chip)
     for pool in range(POOLS):
         pools[pool].rate, pools[pool].due = chip.gm_rate if pool == GM else chip.l2_rate, math.inf
@@ -82,10 +82,12 @@ def _run(
                 chip, case, plan, operands, instruction, box, lane, number, cache, blocks, pools, heaps, totals
             )
             continue
+        if due == L2_READS:
+            end_l2_read(chip, lane, blocks, now)
         lane.pending -= 1
         if lane.pending == 0:
             subcore = last_woken = number // LANES
-            end_transfer(chip, instruction, box, lane, flags[subcore], now, following, log)
+            end_transfer(chip, instruction, box, lane, flags[subcore], now, blocks, following, log)
             if instruction.sets >> places.SLICE_WRITTEN & 1:
                 signal_slice(chip, flags, subcore, lane.ended, totals)
                 subcore, last_woken = 0, len(flags) - 1
@@ -96,17 +98,17 @@ def _run(
             return False
         count = starts[subcore + 1] - starts[subcore]
         if number % LANES == SCALAR_LANE and count > 0:
-            _close_scalar(chip, case, plan, lane, lanes[subcore * LANES + STORE_LANE], subcore, count, log)
+            _close_scalar(chip, totals, lane, lanes[subcore * LANES + STORE_LANE], subcore, count, log)
         totals.ended = max(totals.ended, lane.ended)
     return True
 
 
 @jitable
 def _close_scalar(
-    chip: Chip, case: Case, plan: Plan, scalar: Lane, store: Lane, subcore: int, count: int, log: np.ndarray
+    chip: Chip, totals: Totals, scalar: Lane, store: Lane, subcore: int, count: int, log: np.ndarray
 ) -> None:
     """Logs the launch, the time to issue `count` instructions, and the wait for the last store to be complete."""
-    launched, issued = dispatch_time(chip, case, plan, 0), dispatch_time(chip, case, plan, count)
+    launched, issued = dispatch_time(chip, totals, 0), dispatch_time(chip, totals, count)
     scalar.ended = store.ended + chip.write_latency if store.done else issued
     stores_done = places.L0C_FREE if subcore % SUBCORES_PER_CORE == 0 else places.UB_FREE
     for start, end, place, flag in (

@@ -66,7 +66,7 @@ def event_table(program: Program, state: State) -> pa.Table:
     counts = (state.lanes["log_end"] - state.lanes["log_start"]).reshape(-1, LANES).sum(axis=1)
     total = int(counts.sum())
     wide, narrow = np.empty((len(_WIDE), total), np.int64), np.empty((_FORM + 1, total), np.int32)
-    compiled(_fill)(*program[:-1], state.chips, state.operands, state.lanes, state.log, wide, narrow)
+    compiled(_fill)(*program[:-1], state.chips, state.totals, state.operands, state.lanes, state.log, wide, narrow)
     form = narrow[_FORM].astype(np.intp)
     core, side = np.divmod(np.arange(len(counts), dtype=np.int16), SUBCORES_PER_CORE)
     values = {
@@ -97,6 +97,7 @@ def _fill(
     boxes: np.ndarray,
     starts: np.ndarray,
     chips: np.ndarray,
+    totals: np.ndarray,
     operands: np.ndarray,
     lanes: np.ndarray,
     log: np.ndarray,
@@ -113,7 +114,7 @@ def _fill(
             if row.flag == NOTHING and row.instruction != NOTHING:
                 instruction = code[row.instruction]
                 box, action = boxes[instruction.box], ACTION_AT[row.place]
-                dispatch = tick(dispatch_time(chip, case, plan, row.instruction - starts[number // LANES] + 1))
+                dispatch = tick(dispatch_time(chip, totals[0], row.instruction - starts[number // LANES] + 1))
                 cube_m, cube_n = cube_shape(case, plan, box)
                 if action == places.READ:
                     size, rows = load_size(operands[OPERAND_AT[row.place]], box, instruction)
@@ -130,7 +131,7 @@ def _fill(
                     m, n, k, dtype = cube_m, cube_n, instruction.k, working_dtype(chip, case, action)
                 elif action != places.NO_WORK:
                     n, dtype = box.batches * box.rows * box.columns, working_dtype(chip, case, action)
-            wide[_START, event], wide[_END, event], wide[_DISPATCH, event] = row.start, row.end, dispatch
+            wide[_START, event], wide[_END, event], wide[_DISPATCH, event] = tick(row.start), tick(row.end), dispatch
             wide[_BYTES, event] = np.ceil(size)
             narrow[_ROWS, event], narrow[_M, event], narrow[_N, event], narrow[_K, event] = rows, m, n, k
             narrow[_DTYPE, event], narrow[_FORM, event] = dtype, widened(row.place) * _FORMS_PER_PLACE + row.flag + 1

@@ -24,18 +24,30 @@ class Block:
     newer: int
     held: float  # It is in the list while this is above 0.
     filled_at: float  # The GM pool's progress when its last fetch ends; 0 until it is first read.
+    arrives: float  # The tick of that fetch's first byte.
+    waiters: int  # Loads that found that fetch under way.
+    read_until: float  # The progress of L2's pool when the first of its present readers ends.
+    rivals: int  # The others.
 
 
 class Cache:
     free: float
     warm_share: float  # Of every operand block, at the launch.
     shared_miss_share: float
+    clean: float  # Dirty bytes that were written back ahead of need, and so cost nothing to evict.
+    gm_busy_until: float
     first_block: Annotated[np.ndarray, int, 3]  # Of each operand.
     first_written: int  # The blocks from here on are dirty. Each store takes a new one.
     next_written: int
     # These describe the transfer that is starting.
     progress: float  # The GM pool's.
+    l2_progress: float
     missed: float
+    drawn: float  # What it missed or found on its way.
+    cold_block: int  # The last block with such data.
+    last_block: int
+    miss_arrives: float  # The tick of its first byte if it misses.
+    arrives: float  # The latest `arrives` of its blocks.
     gm_demand: float  # Misses over their efficiency, and write-backs.
     awaited: float  # The latest `filled_at` of the blocks that it found.
 
@@ -67,15 +79,23 @@ def open_cache(cache: Cache, blocks: np.ndarray, operands: np.ndarray, chip: Chi
 
 
 @jitable
-def begin_access(cache: Cache, progress: float) -> None:
-    cache.progress = progress
-    cache.missed = cache.gm_demand = cache.awaited = 0.0
+def begin_access(cache: Cache, chip: Chip, now: float, issued: float, progress: float, l2_progress: float) -> None:
+    if now > cache.gm_busy_until:
+        cache.clean = min(cache.clean + (now - cache.gm_busy_until) * chip.gm_rate, chip.l2_clean_share * chip.l2)
+        cache.gm_busy_until = now
+    cache.progress, cache.l2_progress = progress, l2_progress
+    cache.cold_block = cache.last_block = _ENDS
+    cache.missed = cache.drawn = cache.gm_demand = cache.awaited = cache.arrives = 0.0
+    cache.miss_arrives = issued + chip.read_latency + chip.miss_latency
 
 
 @jitable
-def read(
-    cache: Cache, blocks: np.ndarray, operand: Operand, box: Box, instruction: Instruction, efficiency: float
-) -> None:
+def end_access(cache: Cache, chip: Chip) -> None:
+    cache.gm_busy_until += cache.gm_demand / chip.gm_rate
+
+
+@jitable
+def read(cache: Cache, blocks: np.ndarray, operand: Operand, box: Box, instruction: Instruction) -> None:
     matrices, start, length, k0, k = load_window(operand, box, instruction)
     element = DTYPE_BYTES[operand.element_type]
     done = 0
@@ -93,7 +113,9 @@ def read(
             while deep * operand.block_depth < k0 + k:
                 depth, in_depth = _overlap(deep, operand.block_depth, operand.depth, k0, k)
                 size, wanted = group_size * extent * depth * element, in_group * in_extent * in_depth * element
-                _read_block(cache, blocks, row + deep, size, wanted, efficiency)
+                cache.last_block = row + deep
+                _count_reader(cache, blocks[row + deep], wanted)
+                _read_block(cache, blocks, row + deep, size, wanted, operand.gm_efficiency)
                 deep += 1
             across += 1
 
@@ -112,13 +134,24 @@ def _overlap(block: int, nominal: int, total: int, start: int, length: int) -> t
 
 
 @jitable
+def _count_reader(cache: Cache, block: Block, wanted: float) -> None:
+    block.rivals = block.rivals + 1 if block.read_until > cache.l2_progress else 0
+    if block.rivals == 0:
+        block.read_until = cache.l2_progress + wanted
+
+
+@jitable
 def _read_block(cache: Cache, blocks: np.ndarray, index: int, size: float, wanted: float, efficiency: float) -> None:
     block = blocks[index]
     held = block.held
     if held > 0:
         cache.awaited = max(cache.awaited, block.filled_at)
         if block.filled_at > cache.progress:
-            cache.gm_demand += cache.shared_miss_share * max(wanted - (size - held), 0.0) / efficiency
+            on_its_way = max(wanted - (size - held), 0.0)
+            cache.gm_demand += cache.shared_miss_share * on_its_way / efficiency
+            cache.drawn += on_its_way
+            cache.cold_block = index
+            block.waiters += 1
         _shrink(blocks, index, held)
     elif block.filled_at == 0 and blocks[_LEFT_WARM].held > 0:
         held = min(blocks[_LEFT_WARM].held, np.ceil(size * cache.warm_share), size)
@@ -127,8 +160,12 @@ def _read_block(cache: Cache, blocks: np.ndarray, index: int, size: float, wante
     if missed > 0:
         held += _make_room(cache, blocks, missed)
         cache.missed += missed
+        cache.drawn += missed
+        cache.cold_block, block.waiters = index, block.waiters if block.filled_at > cache.progress else 0
         cache.gm_demand += missed / efficiency
         block.filled_at = cache.progress + cache.gm_demand
+        block.arrives = cache.miss_arrives
+    cache.arrives = max(cache.arrives, block.arrives)
     _append(blocks, index, held)
 
 
@@ -140,7 +177,8 @@ def _make_room(cache: Cache, blocks: np.ndarray, size: float) -> float:
         evicted = min(blocks[oldest].held, size - cache.free)
         cache.free += evicted
         if oldest == _LEFT_DIRTY or oldest >= cache.first_written:
-            cache.gm_demand += evicted
+            cache.gm_demand += max(evicted - cache.clean, 0.0)
+            cache.clean = max(cache.clean - evicted, 0.0)
         _shrink(blocks, oldest, evicted)
     taken = min(size, cache.free)
     cache.free -= taken

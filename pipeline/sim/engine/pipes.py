@@ -35,7 +35,7 @@ def run_ahead(
             lane = lanes[number]
             while lane.pending == 0 and lane.next != NOTHING and code[lane.next].waits & ~flags.open == 0:
                 instruction = code[lane.next]
-                at_front = max(lane.issued, dispatch_time(chip, case, plan, lane.next - first + 1))
+                at_front = max(lane.issued, dispatch_time(chip, totals, lane.next - first + 1))
                 lane.issued = max(at_front, lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)])
                 if instruction.waits:
                     blocker = _take_flags(flags, lane, widened(instruction.waits), plan.fixpipe_unitflag)
@@ -58,9 +58,9 @@ def run_ahead(
 
 
 @jitable
-def dispatch_time(chip: Chip, case: Case, plan: Plan, position: int) -> float:
+def dispatch_time(chip: Chip, totals: Totals, position: int) -> float:
     """When the scalar unit has queued this many instructions."""
-    return costs.launch_ticks(chip, case.dtype_a, plan.used_core_num) + position * chip.scalar_issue
+    return totals.launched + position * chip.scalar_issue
 
 
 @jitable

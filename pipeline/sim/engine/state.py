@@ -10,7 +10,7 @@ from pipeline.jit import compiled, jitable
 from pipeline.sim.engine.bandwidth import ENTRY, POOL, POOLS
 from pipeline.sim.engine.l2 import BLOCK, CACHE, RESERVED_BLOCKS
 from pipeline.sim.lower.program_size import SCALAR_EVENTS
-from pipeline.sim.operands import OPERAND, describe_operand
+from pipeline.sim.operands import OPERAND, describe_operand, price_operand
 from pipeline.sim.places import BUFFERS, FLAG_COUNT, LANE_AT, LANES, SCALAR_LANE, SLICE_WRITTEN, STORE_LANE
 from pipeline.sim.program import Program, packed_dtype, row_dtype
 
@@ -31,6 +31,12 @@ class Lane:
     byte_count: float  # Of the transfer.
     rows: int
     commands: int
+    split: float  # Ticks that its split rows add.
+    drawn: float  # Bytes that it fetches from GM, alone or with others.
+    l2_ticks: float
+    last_block: int  # Its rivals slow the read from L2.
+    cold_block: int  # Its waiters share the fetch.
+    arrives: float  # Its first byte, if that has to come from GM.
     done: int
     log_start: int
     log_end: int
@@ -56,11 +62,12 @@ class Totals:
     written_bytes: float
     slices_missing: int  # The cube cores that the barrier still waits for.
     slices_written_at: float
+    launched: float
 
 
 class LogRow:
-    start: Annotated[int, np.int64]
-    end: Annotated[int, np.int64]
+    start: Annotated[float, np.float64]
+    end: Annotated[float, np.float64]
     instruction: Annotated[int, np.int32]  # NOTHING on the scalar pipe.
     place: Annotated[int, np.int8]
     flag: Annotated[int, np.int8]  # What a wait waited for; NOTHING for work.
@@ -92,11 +99,12 @@ def new_state(program: Program, machine: Machine, logged: bool) -> State:
         np.zeros(subcores, FLAGS),
         np.zeros(1, TOTALS),
     )
+    chips = np.asarray(machine.chips)
     blocks = compiled(_prepare)(
-        program.cases, program.plans, program.instructions, program.starts, program.slots, *prepared
+        chips, program.cases, program.plans, program.instructions, program.starts, program.slots, *prepared
     )
     return State(
-        np.asarray(machine.chips),
+        chips,
         *prepared,
         np.zeros(POOLS, POOL),
         np.empty((POOLS, 3 * subcores), ENTRY),  # A sub-core's store has one entry in a pool, and its load up to two.
@@ -107,13 +115,14 @@ def new_state(program: Program, machine: Machine, logged: bool) -> State:
 
 
 def _prepare(
-    cases: np.ndarray, plans: np.ndarray, code: np.ndarray, starts: np.ndarray, slots: np.ndarray,
+    chips: np.ndarray, cases: np.ndarray, plans: np.ndarray, code: np.ndarray, starts: np.ndarray, slots: np.ndarray,
     operands: np.ndarray, following: np.ndarray, lanes: np.ndarray, flags: np.ndarray, totals: np.ndarray,
 ) -> int:  # fmt: skip
     """Frees every slot, links each pipe's instructions, divides the log, and counts the blocks that L2 can meet."""
     blocks, log_size = RESERVED_BLOCKS, 0
     for role in range(len(operands)):
         describe_operand(operands[role], role, cases[0], plans[0])
+        price_operand(operands[role], chips[0], cases[0], plans[0])
         blocks += operands[role].blocks
     for number in range(len(lanes)):
         lanes[number].next = NOTHING
@@ -145,5 +154,5 @@ def tick(time: float) -> int:
 def record(log: np.ndarray, lane: Lane, start: float, end: float, place: int, flag: int) -> None:
     if len(log) > 0:
         row = log[lane.log_end]
-        row.start, row.end, row.instruction, row.place, row.flag = tick(start), tick(end), lane.next, place, flag
+        row.start, row.end, row.instruction, row.place, row.flag = start, end, lane.next, place, flag
     lane.log_end += 1

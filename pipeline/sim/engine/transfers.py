@@ -25,18 +25,21 @@ def begin_transfer(
     """Looks the transfer up in L2 and puts lane `number` in its pools."""
     place = widened(instruction.place)
     progress = catch_up(pools[GM], lane.began)
-    l2.begin_access(cache, progress)
+    l2.begin_access(cache, chip, lane.began, lane.issued, progress, catch_up(pools[L2_READS], lane.began))
+    lane.split = lane.drawn = lane.arrives = 0.0
+    l2_bytes = 1.0
     if ACTION_AT[place] == places.READ:
         operand = operands[OPERAND_AT[place]]
         lane.byte_count, lane.rows = load_size(operand, box, instruction)
         lane.commands = load_commands(operand, box)
-        efficiency = 1.0
-        if not operand.into_ub:
-            efficiency = costs.block_efficiency(chip, operand.efficiency_bytes, operand.efficiency_rows)
         if operand.bypass:
-            cache.missed, cache.gm_demand = lane.byte_count, lane.byte_count / efficiency
+            cache.missed = cache.drawn = lane.byte_count
+            cache.gm_demand = lane.byte_count / operand.gm_efficiency
         else:
-            l2.read(cache, blocks, operand, box, instruction, efficiency)
+            l2.read(cache, blocks, operand, box, instruction)
+        lane.split, l2_bytes = lane.byte_count * operand.split_ticks, operand.l2_bytes
+        lane.drawn = cache.drawn * operand.fetched
+        lane.arrives = cache.miss_arrives if operand.bypass else cache.arrives
     else:
         lane.byte_count, lane.rows, lane.commands = result_bytes(case, box, place), box.slices, 1
     if ACTION_AT[place] <= places.READ_SLICES:
@@ -50,7 +53,9 @@ def begin_transfer(
             cache.gm_demand = lane.byte_count
         else:
             l2.write(cache, blocks, lane.byte_count)
-    join(pools[pool], heaps[pool], catch_up(pools[pool], lane.began) + lane.byte_count, number)
+    join(pools[pool], heaps[pool], catch_up(pools[pool], lane.began) + lane.byte_count * l2_bytes, number)
+    l2.end_access(cache, chip)
+    lane.cold_block, lane.last_block, lane.l2_ticks = cache.cold_block, cache.last_block, 0.0
     if cache.gm_demand > 0:
         join(pools[GM], heaps[GM], progress + cache.gm_demand, number)
         lane.pending += 1
@@ -60,19 +65,26 @@ def begin_transfer(
 
 
 @jitable
+def end_l2_read(chip: Chip, lane: Lane, blocks: np.ndarray, now: float) -> None:
+    """Only now is it known how many others read the same block meanwhile."""
+    lane.l2_ticks = (now - lane.began) * (1 + chip.shared_read_share * blocks[lane.last_block].rivals)
+
+
+@jitable
 def end_transfer(
-    chip: Chip, instruction: Instruction, box: Box, lane: Lane, flags: Flags, now: float, following: np.ndarray,
-    log: np.ndarray,
+    chip: Chip, instruction: Instruction, box: Box, lane: Lane, flags: Flags, now: float, blocks: np.ndarray,
+    following: np.ndarray, log: np.ndarray,
 ) -> None:  # fmt: skip
     """Prices a transfer at the rate that its slowest leg got, which has just ended."""
-    action, rate = ACTION_AT[instruction.place], lane.byte_count / max(now - lane.began, 1e-9)
+    fetching = costs.fetch_ticks(chip, lane.drawn, float(blocks[lane.cold_block].waiters))
+    action, rate = ACTION_AT[instruction.place], lane.byte_count / max(now - lane.began, lane.l2_ticks, fetching, 1e-9)
     if action == places.WRITE_TILE:
         duration = costs.fixp_ticks(chip, box.batches, box.rows, box.columns, lane.byte_count, rate)
     elif action == places.WRITE_UB:
         duration = costs.store_ticks(chip, lane.byte_count, rate)
     else:
-        duration = costs.load_ticks(chip, lane.commands, lane.rows, lane.byte_count, rate)
-    lane.ended = max(lane.began + duration, lane.not_before, now)
+        duration = costs.load_ticks(chip, lane.commands, lane.rows, lane.byte_count, rate, lane.split)
+    lane.ended = max(max(lane.began, lane.arrives) + duration, lane.not_before, now)
     retire(flags, lane, instruction, following, log)
 
 

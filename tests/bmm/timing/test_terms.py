@@ -136,9 +136,9 @@ def test_loads_stop_while_the_one_l0c_buffer_is_written():
 
 
 def test_the_cube_waits_for_a_held_operand_beyond_its_buffered_work():
-    # A takes 1,000 ticks and B's first chunk 100. One chunk in L1 and two steps in L0 keep the cube busy meanwhile.
+    # A takes 1,000 ticks; the latency and B's first chunk 100 each. A chunk in L1 and two steps in L0 hide a part.
     chip, plan, work = one_item(round_machine(), k=256, hold_a=PER_ITEM, l0c_stages=2)
-    assert cube_pace(chip, plan, work, Transfers(1400, 1000, 64)).period == approx(4 * 256 + 1100 - 3 * 256)
+    assert cube_pace(chip, plan, work, Transfers(1400, 1000, 64, 100)).period == approx(4 * 256 + 1200 - 3 * 256)
 
 
 def test_the_busiest_core_gets_its_share_of_edge_tiles():

@@ -1,0 +1,49 @@
+"""How the cube cores find a case's operands in GM, and what it costs to put them so."""
+
+from pipeline.bmm.cases import Case
+from pipeline.hardware import costs
+from pipeline.hardware.dtypes import DTYPE_BYTES, FP32
+from pipeline.hardware.machine import Chip
+from pipeline.hardware.rows import Layout, is_packed
+from pipeline.jit import jitable
+
+# The test that sends a case to the converting operator is not public. In profiles, those with no shorter side go there.
+LEAST_CONVERTED_SIDE = 1024
+CONVERTING_ARCH, ALIGNED_BYTES, ALSO_EASY_BYTES = 2201, 256, 384
+
+
+@jitable
+def stored_layout(case: Case, of_a: bool) -> Layout:
+    """The one source of an operand's pitch."""
+    if of_a:
+        return Layout(case.dtype_a, not case.trans_a, False, case.m if case.trans_a else case.k)
+    return Layout(case.dtype_b, case.trans_b, case.b_nz, case.k if case.trans_b else case.n)
+
+
+@jitable
+def is_converted(chip: Chip, case: Case, of_a: bool) -> bool:
+    """On the 910B, a large plain matmul has the vector cores rewrite an operand with an odd pitch as NZ first."""
+    if chip.arch != CONVERTING_ARCH or chip.unaligned_row == 0 or case.batch_b > 1:
+        return False
+    dtype, _, fractal, elements = stored_layout(case, of_a)
+    pitch = int(elements * DTYPE_BYTES[dtype])
+    odd = pitch % ALIGNED_BYTES != 0 and dtype != FP32 and not is_packed(pitch) and pitch != ALSO_EASY_BYTES
+    shortest = min(case.m * (1 if case.trans_a else case.batch), case.n, case.k)
+    return odd and not fractal and shortest >= LEAST_CONVERTED_SIDE
+
+
+@jitable
+def layout_of(chip: Chip, case: Case, of_a: bool) -> Layout:
+    dtype, k_contiguous, fractal, pitch = stored_layout(case, of_a)
+    return Layout(dtype, k_contiguous, fractal or is_converted(chip, case, of_a), pitch)
+
+
+@jitable
+def start_ticks(chip: Chip, case: Case, cores: int) -> float:
+    """The launch, and any conversion that has to end before the first load."""
+    size = 0.0
+    if is_converted(chip, case, True):
+        size += float(case.batch_a) * case.m * case.k * DTYPE_BYTES[case.dtype_a]
+    if is_converted(chip, case, False):
+        size += float(case.n) * case.k * DTYPE_BYTES[case.dtype_b]
+    return costs.launch_ticks(chip, case.dtype_a, cores) + (costs.conversion_ticks(chip, size) if size else 0.0)

@@ -1,0 +1,1 @@
+"""Fits the `default` parameter sets to published timings: `make parameters`."""

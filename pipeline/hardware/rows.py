@@ -1,0 +1,94 @@
+"""What a load costs because of how its rows lie on L2's lines and sectors. Every matrix starts on a line."""
+
+from typing import NamedTuple
+
+from pipeline.hardware.costs import FRACTAL_ROW_BYTES
+from pipeline.hardware.dtypes import DTYPE_BYTES
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+
+LINE_BYTES, SECTOR_BYTES = 512, 128
+LONGEST_PACKED_ROW_BYTES = 256
+
+
+class Layout(NamedTuple):
+    """How an operand lies in GM."""
+
+    element_type: int
+    k_contiguous: bool
+    fractal: bool
+    pitch: int  # Elements from one stored row to the next.
+
+
+class Access(NamedTuple):
+    """The price of each byte of a load."""
+
+    gm_efficiency: float  # The share of GM bandwidth that becomes data.
+    fetched: float  # Bytes that the core itself draws from GM, if it misses.
+    l2_bytes: float  # Bytes of L2 bandwidth.
+    split_ticks: float  # For rows that cross a line or a sector needlessly.
+
+
+@jitable
+def plain_access() -> Access:
+    """One contiguous run that nothing rearranges, such as a load into UB."""
+    return Access(1.0, 1.0, 1.0, 0.0)
+
+
+@jitable
+def load_rows(layout: Layout, extent: int, k: int) -> int:
+    """Contiguous runs in a load of `extent` x `k` elements of one matrix.
+
+    Whole rows follow each other in memory, and an NZ matrix is stored in long strips.
+    """
+    run, runs = (k, extent) if layout.k_contiguous else (extent, k)
+    if layout.fractal:
+        return int((run * DTYPE_BYTES[layout.element_type] + FRACTAL_ROW_BYTES - 0.5) / FRACTAL_ROW_BYTES)
+    return runs if run < layout.pitch else 1
+
+
+@jitable
+def is_packed(row_bytes: int) -> bool:
+    """Whole rows of this length become fractals at full speed, wherever they start."""
+    return row_bytes <= LONGEST_PACKED_ROW_BYTES and row_bytes % FRACTAL_ROW_BYTES == 0
+
+
+@jitable
+def units_touched(row_bytes: int, pitch_bytes: int, unit: int) -> float:
+    """Lines or sectors that a row touches, on average. Rows start at multiples of their own length and of the pitch."""
+    starts = row_bytes | pitch_bytes | unit
+    return 1 + (row_bytes - (starts & -starts)) / unit
+
+
+@jitable
+def unaligned_share(row_bytes: int, pitch_bytes: int) -> float:
+    """The share of rows that start inside a sector and run past its end."""
+    starts = row_bytes | pitch_bytes | SECTOR_BYTES
+    return (min(row_bytes, SECTOR_BYTES) - (starts & -starts)) / SECTOR_BYTES
+
+
+@jitable
+def gm_efficiency(chip: Chip, block_bytes: float, block_rows: float) -> float:
+    """min(1, block / saturation, row / least row). GM gives whole sectors, and L2 keeps the rest for the next load."""
+    row_bytes = max(block_bytes / block_rows, SECTOR_BYTES)
+    return min(block_bytes / max(chip.saturation_bytes, block_bytes), row_bytes / max(chip.gm_row_bytes, row_bytes))
+
+
+@jitable
+def access_of(chip: Chip, layout: Layout, matrices: int, extent: int, k: int) -> Access:
+    """For loads into L1 in blocks of `extent` x `k`. A block is one matrix, or a merged stack of `matrices`."""
+    size, rows = DTYPE_BYTES[layout.element_type], load_rows(layout, extent, k)
+    efficiency = gm_efficiency(chip, float(matrices) * extent * k * size, float(matrices) * rows)
+    run = k if layout.k_contiguous else extent
+    row, pitch = int(run * size + 0.5), int(layout.pitch * size + 0.5)
+    if layout.fractal or extent * k == run or (row == pitch and is_packed(row)):
+        return Access(efficiency, 1.0, 1.0, 0.0)
+    unaligned = unaligned_share(row, pitch) * chip.unaligned_row
+    if row == pitch:
+        return Access(efficiency, 1.0, 1.0, unaligned / row)
+    lines = units_touched(row, pitch, LINE_BYTES)
+    further_lines = lines - max(row / LINE_BYTES, 1.0)
+    # Along K, the core's next chunk uses the rest of what it fetched. Along M or N, the rest is another core's.
+    fetched = 1.0 if layout.k_contiguous else units_touched(row, pitch, chip.fetch_bytes) * chip.fetch_bytes / row
+    l2_bytes = 1 + chip.l2_line_share * (lines * LINE_BYTES / row - 1)
+    return Access(efficiency, fetched, l2_bytes, (further_lines * chip.split_row + unaligned) / row)
