@@ -1,13 +1,13 @@
 -- One row is a shape family under one variant: the branch that wins most often, and the gain over the stock operator.
--- A speed-up is simulated where both plans were, and modelled otherwise. Means are geometric.
+-- A speed-up is measured or simulated where both plans were, and else modelled. Means are geometric.
 WITH picks AS (
     SELECT
         family,
         variant,
         position,
         plan_branch,
-        coalesce(sim_us, t_total) AS pick_us,
-        coalesce(sim_speedup_vs_vendor, speedup_vs_vendor) AS speedup
+        coalesce(timed_us, sim_us, t_total) AS pick_us,
+        coalesce(vendor_timed_us / timed_us, sim_speedup_vs_vendor, speedup_vs_vendor) AS speedup
     FROM recommendations
     JOIN listing USING (case_key)
     WHERE is_pick

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,11 @@ _SHAPE_COLUMNS = [column for column in CASES.columns if column.name != "case_id"
 _OUR_NAMES = {"sweep", "error", *RECOMMENDATIONS.arrow.names}
 
 
+class Timed(NamedTuple):
+    timed_us: float
+    method: str
+
+
 @dataclass(frozen=True)
 class CaseGroup:
     """Cases that run on one machine."""
@@ -36,6 +42,7 @@ class CaseGroup:
     variant: str
     cases: pa.Table  # One row a case: the case columns, case_key, family and user_columns.
     own_plans: pa.Table  # The user's plans: the case and plan columns, and case_key.
+    timed: pa.Table | None = None  # Kernels measured on this chip: the same, has_plan, method and timed_us.
 
     @property
     def machine_digest(self) -> str:
@@ -44,8 +51,11 @@ class CaseGroup:
 
     def take(self, rows: np.ndarray) -> "CaseGroup":
         cases = self.cases.take(rows)
-        own_plans = self.own_plans.filter(pc.is_in(self.own_plans["case_key"], cases["case_key"].combine_chunks()))
-        return replace(self, cases=cases, own_plans=own_plans)
+        own_plans, timed = (
+            table.filter(pc.is_in(table["case_key"], cases["case_key"].combine_chunks())) if table else table
+            for table in (self.own_plans, self.timed)
+        )
+        return replace(self, cases=cases, own_plans=own_plans, timed=timed)
 
 
 @dataclass(frozen=True)
@@ -56,7 +66,8 @@ class Candidates:
     stock: StockChoices  # For each case, as is the next.
     best: Records
     choices: Choices
-    is_user_plan: np.ndarray  # For each choice.
+    is_user_plan: np.ndarray  # For each choice, as is the next.
+    timed: np.ndarray  # Its Timed, or None.
 
     @property
     def starts(self) -> np.ndarray:
@@ -70,13 +81,15 @@ class Candidates:
         case_rows = np.repeat(np.arange(len(rows)), ends - firsts)
         choices = Choices(case_rows, self.choices.plans[kept], self.choices.ranks[kept])
         stock = StockChoices(*(values[rows] for values in self.stock))
-        return Candidates(self.group.take(rows), stock, self.best[rows], choices, self.is_user_plan[kept])
+        return Candidates(
+            self.group.take(rows), stock, self.best[rows], choices, self.is_user_plan[kept], self.timed[kept]
+        )
 
     def as_table(self) -> pa.Table:
         """The result columns, the group's other columns and is_user_plan."""
         machine, rows, cases = self.group.machine, self.choices.case_rows, case_records(self.group.cases)
         table = describe(self.group.cases, cases, self.stock, self.choices, machine).drop_columns("case_row")
-        only_users = self.is_user_plan & (self.choices.ranks == 0) & ~table["is_vendor"].to_numpy()
+        only_users = (self.choices.ranks == 0) & ~table["is_vendor"].to_numpy()
         if only_users.any():
             advice = beside_best(table, cases[rows], self.best[rows], machine)["advice"]
             advice = pc.if_else(only_users, advice, table["advice"])
@@ -112,12 +125,7 @@ def case_keys(cases: pa.Table, variant: str, with_plans: Container[str] = ()) ->
 
     Copies of a shape are numbered. Those `with_plans` are different kernels, so they go by name, in any order.
     """
-    parts = []
-    for column in _SHAPE_COLUMNS:
-        values = cases[column.name]
-        text = pc.binary_join_element_wise(f"{column.name}=", values.cast(pa.string()), ";", "")
-        parts.append(text if column.default is None else pc.if_else(pc.equal(values, column.default), "", text))
-    shapes = pc.binary_join_element_wise(*parts, "").to_pylist()
+    shapes = shape_texts(cases)
     copies, keys = Counter(shapes), []
     seen: Counter[str] = Counter()
     for shape, name in zip(shapes, cases["case_id"].to_pylist(), strict=True):
@@ -128,6 +136,16 @@ def case_keys(cases: pa.Table, variant: str, with_plans: Container[str] = ()) ->
     return pa.array(keys, pa.string())
 
 
+def shape_texts(cases: pa.Table) -> list[str]:
+    """Equal for equal cases. A column that an older lake lacks is null, and so has its default."""
+    parts = []
+    for column in _SHAPE_COLUMNS:
+        values = cases[column.name]
+        text = pc.binary_join_element_wise(f"{column.name}=", values.cast(pa.string()), ";", "")
+        parts.append(text if column.default is None else pc.if_else(pc.equal(values, column.default), "", text))
+    return list(pc.binary_join_element_wise(*parts, "", null_handling="replace").to_pylist())
+
+
 def _as_json(table: pa.Table) -> pa.Array:
     if not table.num_columns:
         return pa.nulls(table.num_rows, pa.string())
@@ -135,28 +153,44 @@ def _as_json(table: pa.Table) -> pa.Array:
 
 
 def list_candidates(group: CaseGroup, top: int) -> Candidates:
-    """The model's best `top` plans, the stock operator's and the user's own."""
+    """The model's best `top` plans, the stock operator's, the user's own and those that were timed."""
     cases, stock = prepare(group.cases, group.machine)
     ranking = best_plans(cases, group.machine, max(top, 1), stock=stock.plans)
     rows, plans, ranks = choices = choose(ranking, stock.plans, with_stock=True)
     if top == 0:
         is_stock = clipped(cases[rows], plans) == clipped(cases, stock.plans)[rows]
         choices = Choices(rows[is_stock], plans[is_stock], ranks[is_stock])
-    return Candidates(group, stock, ranking.plans[:, 0].copy(), *_with_own_plans(choices, group, cases))
+    return Candidates(group, stock, ranking.plans[:, 0].copy(), *_with_given_plans(choices, group, cases, stock.plans))
 
 
-def _with_own_plans(listed: Choices, group: CaseGroup, cases: Records) -> tuple[Choices, np.ndarray]:
-    """Also says which plans are the user's. One that is already listed is not listed again."""
-    if not group.own_plans.num_rows:
-        return listed, np.zeros(len(listed.plans), bool)
-    own_rows = pc.index_in(group.own_plans["case_key"], group.cases["case_key"].combine_chunks()).to_numpy()
-    own = Choices(own_rows, plan_records(group.own_plans, cases[own_rows], group.machine), np.zeros_like(own_rows))
-    rows, plans, ranks = map(np.concatenate, zip(listed, own, strict=True))
+def _with_given_plans(
+    listed: Choices, group: CaseGroup, cases: Records, stock_plans: Records
+) -> tuple[Choices, np.ndarray, np.ndarray]:
+    """Also says which plans are the user's, and which were timed. One that is already listed is not listed again."""
+    if not group.own_plans and not group.timed:
+        return listed, np.zeros(len(listed.plans), bool), np.full(len(listed.plans), None)
+
+    def stated(table: pa.Table) -> Choices:
+        rows = pc.index_in(table["case_key"], group.cases["case_key"].combine_chunks()).to_numpy()
+        plans = plan_records(table, cases[rows], group.machine)
+        if "has_plan" in table.column_names:
+            is_stock = ~table["has_plan"].to_numpy()
+            plans[is_stock] = stock_plans[rows[is_stock]]
+        return Choices(rows, plans, np.zeros_like(rows))
+
+    given = [stated(table) for table in (group.own_plans, group.timed) if table]
+    rows, plans, ranks = map(np.concatenate, zip(listed, *given, strict=True))
     plans = plans.view(np.recarray)
     fields = structured_to_unstructured(np.asarray(_normal_form(cases[rows], plans)), np.int64)
     _, first, same_as = np.unique(np.column_stack([rows, fields]), axis=0, return_index=True, return_inverse=True)
     kept = first[np.lexsort((first, rows[first]))]
-    return Choices(rows[kept], plans[kept], ranks[kept]), np.isin(kept, first[same_as[len(listed.plans) :]])
+    own, measured = np.split(first[same_as[len(listed.plans) :]], [group.own_plans.num_rows])
+    timed = np.full(len(rows), None)
+    for row, kernel in zip(
+        measured, group.timed.select(["timed_us", "method"]).to_pylist() if group.timed else (), strict=True
+    ):
+        timed[row] = timed[row] or Timed(**kernel)  # They come fastest first.
+    return Choices(rows[kept], plans[kept], ranks[kept]), np.isin(kept, own), timed[kept]
 
 
 def _normal_form(cases: Records, plans: Records) -> Records:

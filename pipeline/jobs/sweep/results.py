@@ -43,7 +43,7 @@ class Results:
         self.table, (self.cases, self.plans) = candidates.as_table(), candidates.programs()
         self.rows_by_case = [range(start, stop) for start, stop in pairwise(candidates.starts.tolist())]
         group, machine = candidates.group, candidates.group.machine
-        self.machine, self.is_user_plan = machine, candidates.is_user_plan
+        self.machine, self.is_user_plan, self.timed = machine, candidates.is_user_plan, candidates.timed
         shared = dict.fromkeys(RUNS.arrow.names) | {
             "variant": group.variant,
             "source": "vendor_sim" if job.external else "embedded",
@@ -69,15 +69,27 @@ class Results:
     def has_failed(self, rows: range) -> bool:
         return any(self.runs[row]["status"] == "failed" for row in rows)
 
+    def measured_pick(self, rows: range) -> int | None:
+        """The fastest on the chip. The stock plan takes part if it was timed too, and wins a tie."""
+        timed = [row for row in rows if self.timed[row] and self.runs[row]["feasible"]]
+        if len(timed) < sum(bool(self.timed[row]) for row in rows) and all(
+            self.runs[row]["is_vendor"] for row in timed
+        ):
+            return None  # No timed plan is left to hold the stock operator against.
+        return min(timed, key=lambda row: (self.timed[row].timed_us, not self.runs[row]["is_vendor"]), default=None)
+
     def fastest(self, rows: range) -> int | None:
         """A tie goes to the stock plan, which needs no change, and then to the model's order."""
+        if (measured := self.measured_pick(rows)) is not None:
+            return measured
         timed = [row for row in rows if self.runs[row]["total_us"] is not None]
         return min(timed, key=lambda row: (self.runs[row]["total_us"], not self.runs[row]["is_vendor"]), default=None)
 
     def pick(self, rows: range) -> int:
         """The model's best stays the pick when it has no simulated time for another plan to beat."""
         fastest = self.fastest(rows)
-        return rows[0] if fastest is None or self.runs[rows[0]]["total_us"] is None else fastest
+        is_unopposed = self.runs[rows[0]]["total_us"] is None and self.measured_pick(rows) is None
+        return rows[0] if fastest is None or is_unopposed else fastest
 
     def run_tables(self, rows: Sequence[int]) -> dict[str, pa.Table]:
         runs = pa.Table.from_pylist([self.runs[row] for row in rows], RUNS.arrow)
@@ -100,5 +112,23 @@ class Results:
             "vendor_sim_us": stock,
             "sim_speedup_vs_vendor": pc.divide(stock, runs["total_us"]),
         }
+        added |= self._measured_columns(cases)
         plans = tables["run_plans"]
         return tables | {"recommendations": pa.table(dict(zip(plans.column_names, plans.columns, strict=True)) | added)}
+
+    def _measured_columns(self, cases: Sequence[range]) -> dict[str, pa.Array]:
+        """Two methods may add different overheads, so a plan is held only against the same method's stock time."""
+        times, stock_times, marks = [], [], []
+        for rows in cases:
+            pick = self.measured_pick(rows)
+            stock = next((self.timed[row] for row in rows if self.runs[row]["is_vendor"]), None)
+            for row in rows:
+                own = self.timed[row]
+                marks.append(row == pick)
+                times.append(own and own.timed_us)
+                stock_times.append(stock.timed_us if own and stock and own.method == stock.method else None)
+        return {
+            "is_measured": pa.array(marks, pa.bool_()),
+            "timed_us": pa.array(times, pa.float64()),
+            "vendor_timed_us": pa.array(stock_times, pa.float64()),
+        }

@@ -14,11 +14,14 @@ RECOMMENDATIONS = TableSchema(
     (
         *(_RUN_COLUMNS[name] for name in ("run_id", "case_key", "family", "variant", "device", "status")),
         *RESULT_COLUMNS,
-        Column("is_pick", pa.bool_(), "The case's fastest simulated plan; the model's best if that has no sim_us"),
+        Column("is_pick", pa.bool_(), "The case's fastest timed plan, else simulated one, else the model's best"),
         Column("is_user_plan", pa.bool_(), "The case file gave this plan"),
         Column("sim_us", pa.float64(), "Simulated time, to set beside the modelled t_total", "µs"),
         Column("vendor_sim_us", pa.float64(), "Simulated time of the stock operator's plan", "µs"),
         Column("sim_speedup_vs_vendor", pa.float64(), "vendor_sim_us / sim_us"),
+        Column("is_measured", pa.bool_(), "This is the pick because it was the fastest of the plans timed on the chip"),
+        Column("timed_us", pa.float64(), "This plan's time on the chip, from `measurements`", "µs"),
+        Column("vendor_timed_us", pa.float64(), "The stock operator's, if the same method timed it", "µs"),
         Column("user_columns", pa.string(), "The case file's other columns, as a JSON object"),
     ),
 )

@@ -16,7 +16,8 @@ _WRITTEN = {
     "error_pct",
 }
 # These are of the plan that a sweep ran, which may not be the new row's.
-_SIMULATED = ("sim_us", "vendor_sim_us", "sim_speedup_vs_vendor", "is_pick", "is_user_plan")
+_SIMULATED: tuple[str, ...] = ("sim_us", "vendor_sim_us", "sim_speedup_vs_vendor", "is_pick", "is_user_plan")
+_SIMULATED += ("is_measured", "timed_us", "vendor_timed_us")
 
 
 def is_result(sheet: Sheet) -> bool:

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import pytest
+
+import pipeline
+from tests.jobs.in_process import sweep_in_process
+
+CASES = [{"name": "timed", "m": 256, "n": 256, "k": 512}, {"name": "untimed", "m": 256, "n": 256, "k": 256}]
+FIELDS = ("is_measured", "plan_base_m", "timed_us", "vendor_timed_us")
+
+
+@pytest.fixture
+def picks(npupipe, monkeypatch):
+    """Sweeps both cases on a lake with these times of the first. The model would never pick a tile of 16."""
+    sweep_in_process(monkeypatch)
+
+    def after(*rows, name="times"):
+        text = "m,n,k,base_m,base_n,measured_us,device,method\n" + "".join(f"256,256,512,{row}\n" for row in rows)
+        Path(f"{name}.csv").write_text(text)
+        pipeline.ingest(f"{name}.csv")
+        timed, untimed = pipeline.sweep(CASES, device="910B2", top=1).picks.to_pylist()
+        assert not untimed["is_measured"]
+        return timed
+
+    return after
+
+
+def test_the_fastest_timed_plan_is_the_pick(picks, npupipe):
+    pick = picks("16,16,5,910B2,", "64,64,6,910B2,", ",,10,910B2,", "32,32,1,910B3,", "1024,1024,2,910B2,")
+    assert [pick[name] for name in FIELDS] == [True, 16, 5, 10]
+    stored = "SELECT events_stored FROM runs JOIN recommendations USING (sweep, run_id) WHERE is_measured"
+    assert pipeline.connect().sql(stored).fetchall() == [(True,)]
+    Path("cases.csv").write_text("m,n,k\n256,256,512\n")
+    assert "timed_us" in npupipe("sweep", "cases.csv", "--device", "910B2", "--top", "1").out
+
+
+def test_the_stock_operator_stays_where_it_was_faster(picks):
+    pick = picks("16,16,5,910B2,", ",,4,910B2,")
+    assert (pick["is_measured"], pick["is_vendor"], pick["timed_us"]) == (True, True, 4)
+
+
+def test_new_times_change_the_next_sweep_and_methods_are_not_mixed(picks):
+    assert not picks(",,30,910B2,wall_clock", "16,16,5,910B3,")["is_measured"]
+    pick = picks("16,16,5,910B2,device", name="more")
+    assert [pick[name] for name in FIELDS] == [True, 16, 5, None]
