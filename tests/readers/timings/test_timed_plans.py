@@ -38,6 +38,8 @@ def test_chinese_headers_and_units(measured):
     assert measured(text, "batch_a", "measured_us") == [(64, 55.5), (1, 5.5), (8, 9.5)]
     text = "序号,芯片,M,N,K,平均耗时\uff08毫秒\uff09\n1,910B3,8,8,8,0.25\n2,910B3,8,8,8,0.25毫秒\n3,910B3,8,8,8,/\n"
     assert measured(text, "device", "measured_us", "samples") == [("Ascend910B3", 250, 2)]
+    text = "M,N,K,耗时\n1,8,8,12.5微秒\n2,8,8,3 ms\n3,8,8,N/A\n"
+    assert measured(text, "measured_us") == [(12.5,), (3000,)]
 
 
 def test_plans_are_stored_as_stated(measured):
