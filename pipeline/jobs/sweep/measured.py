@@ -34,7 +34,7 @@ def with_timed_plans(groups: list[CaseGroup], lake: Path) -> list[CaseGroup]:
 def _timed_kernels(lake: Path, devices: list[str]) -> pa.Table:
     values = {"case_columns": CASES.arrow.names[1:], "devices": devices, "most": MAX_TIMED_PLANS}
     with connect(lake, None, ["measurements"]) as connection:
-        return connection.execute(read_sql("recommend/timed_plans.sql"), values).to_arrow_table()
+        return connection.sql(read_sql("recommend/timed_plans.sql"), params=values).to_arrow_table()
 
 
 def _joined(group: CaseGroup, timed: pa.Table) -> CaseGroup:

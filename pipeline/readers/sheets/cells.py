@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 from pipeline.errors import InputError
 
@@ -34,6 +35,7 @@ def plain(text: str) -> str:
     return (text if text.isascii() else text.translate(_TO_ASCII)).strip().lower()
 
 
+@lru_cache(1 << 14)  # Every file is held against the same thousand names.
 def name_key(name: str) -> str:
     """What is left of a column name without letter case, spaces and punctuation."""
     return "".join(filter(str.isalnum, plain(name)))

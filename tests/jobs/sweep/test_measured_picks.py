@@ -6,12 +6,12 @@ import pipeline
 from tests.jobs.in_process import sweep_in_process
 
 CASES = [{"name": "timed", "m": 256, "n": 256, "k": 512}, {"name": "untimed", "m": 256, "n": 256, "k": 256}]
-FIELDS = ("is_measured", "plan_base_m", "timed_us", "vendor_timed_us")
+FIELDS = ("is_measured", "plan_base_m", "plan_base_n", "timed_us", "vendor_timed_us")
 
 
 @pytest.fixture
 def picks(npupipe, monkeypatch):
-    """Sweeps both cases on a lake with these times of the first. The model would never pick a tile of 16."""
+    """Sweeps both cases on a lake with these times of the first. The model would never pick 16 x 16."""
     sweep_in_process(monkeypatch)
 
     def after(*rows, name="times"):
@@ -27,7 +27,7 @@ def picks(npupipe, monkeypatch):
 
 def test_the_fastest_timed_plan_is_the_pick(picks, npupipe):
     pick = picks("16,16,5,910B2,", "64,64,6,910B2,", ",,10,910B2,", "32,32,1,910B3,", "1024,1024,2,910B2,")
-    assert [pick[name] for name in FIELDS] == [True, 16, 5, 10]
+    assert [pick[name] for name in FIELDS] == [True, 16, 16, 5, 10]
     stored = "SELECT events_stored FROM runs JOIN recommendations USING (sweep, run_id) WHERE is_measured"
     assert pipeline.connect().sql(stored).fetchall() == [(True,)]
     Path("cases.csv").write_text("m,n,k\n256,256,512\n")
@@ -42,4 +42,4 @@ def test_the_stock_operator_stays_where_it_was_faster(picks):
 def test_new_times_change_the_next_sweep_and_methods_are_not_mixed(picks):
     assert not picks(",,30,910B2,wall_clock", "16,16,5,910B3,")["is_measured"]
     pick = picks("16,16,5,910B2,device", name="more")
-    assert [pick[name] for name in FIELDS] == [True, 16, 5, None]
+    assert [pick[name] for name in FIELDS] == [True, 16, 16, 5, None]
