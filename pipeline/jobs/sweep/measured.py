@@ -13,7 +13,8 @@ from pipeline.bmm.cases import CASES
 from pipeline.errors import InputError
 from pipeline.jobs.sweep.candidates import CaseGroup, shape_texts
 from pipeline.lake import layout
-from pipeline.lake.connection import connect, naming_damage
+from pipeline.lake.connection import connect
+from pipeline.lake.damage import naming_damage
 from pipeline.resources import read_sql
 
 MAX_TIMED_PLANS = 8  # For a case. A tuner may have timed thousands, and each would be simulated.

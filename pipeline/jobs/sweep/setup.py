@@ -18,6 +18,7 @@ from pipeline.hardware.machine import Machine, load_machine
 from pipeline.jit import source_digest
 from pipeline.jobs.external.run import ExternalBackend, prepare_backend
 from pipeline.jobs.sweep.candidates import CaseGroup, group_cases, short_hash
+from pipeline.jobs.sweep.measured import with_timed_plans
 from pipeline.lake import layout
 from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.sweeps import SweepRow, expand_name, read_sweep
@@ -78,6 +79,8 @@ def prepare_sweep(request: SweepRequest, lake: Path) -> Sweep:
     devices = {group.machine.device.sku: group.machine.device for group in groups}
     backend = request.backend or spec.backend or "embedded"
     external = None if backend == "embedded" else prepare_backend(backend, spec.program, list(devices.values()))
+    if external is None or external.takes_plan:
+        groups = with_timed_plans(groups, lake)
     row = {
         "origin": spec.origin,
         "config": spec.config,
@@ -93,7 +96,8 @@ def prepare_sweep(request: SweepRequest, lake: Path) -> Sweep:
         "max_events": request.max_events or spec.max_events or DEFAULT_MAX_EVENTS,
         "case_count": sum(group.cases.num_rows for group in groups),
     }
-    row["fingerprint"] = short_hash(*(row[name] for name in _INPUTS))
+    timed = (_table_digest(group.timed) for group in groups if group.timed)
+    row["fingerprint"] = short_hash(*(row[name] for name in _INPUTS), *timed)
     name = _choose_name(lake, request, spec, row)
     return Sweep(name, groups, external, row, _parameter_table(groups), listing, request.replace)
 
@@ -130,7 +134,8 @@ def changed_inputs(stored: SweepRow, row: SweepRow) -> str:
         return "ingested data"
     if stored["damage"]:
         return f"unknown inputs, since {stored['damage']}"
-    return "other " + ", ".join(label for name, label in _INPUTS.items() if stored[name] != row[name])
+    changed = ", ".join(label for name, label in _INPUTS.items() if stored[name] != row[name])
+    return f"other {changed or 'timed plans'}"
 
 
 def _choose_name(lake: Path, request: SweepRequest, spec: SweepSpec, row: SweepRow) -> str:

@@ -133,7 +133,8 @@ def _gains_view(gains: pa.Table) -> pa.Table:
     names_and_shapes = zip(gains["case_id"].to_pylist(), gains["shape"].to_pylist(), strict=True)
     if not all(shape.partition("x")[2] in name for name, shape in names_and_shapes):
         view |= {"BxMxNxK": gains["shape"], "dtype": gains["dtype_a"]}
-    view |= _columns(gains, "speedup", "stock_us", "sim_us") | {"model_us": gains["t_total"]}
+    measured = ["timed_us"] if gains["timed_us"].null_count < len(gains) else []
+    view |= _columns(gains, "speedup", "stock_us", *measured, "sim_us") | {"model_us": gains["t_total"]}
     return pa.table(view | plan_outline(gains) | _columns(gains, "bottleneck"))
 
 

@@ -266,7 +266,7 @@ def test_names_stay_text_in_paths_sql_and_csv(run, tmp_path, monkeypatch, name):
     ],
 )
 def test_bad_input_is_one_line_before_any_work(npupipe, tmp_path, options):
-    (tmp_path / "mine.csv").write_text(CASES)
+    (tmp_path / "mine.csv").write_text("m,n,k\n64,64,64\n")  # No column of the user's own, which would get a note.
     outcome = npupipe("sweep", "mine.csv", *options.split())
     assert (outcome.code, len(outcome.err.splitlines())) == (2, 1)
     assert [path.name for path in tmp_path.iterdir()] == ["mine.csv"]
