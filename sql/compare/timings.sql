@@ -14,10 +14,21 @@ own_plans AS (
 recurring AS (
     SELECT *, count(DISTINCT sweep) OVER (PARTITION BY case_key, settings) > 1 AS recurs FROM own_plans
 ),
+-- A measured pick may well be slower in the simulator, which is no regression. Its case is followed by the fastest there.
+picks AS (
+    SELECT
+        sweep,
+        if(bool_or(is_measured), first(run_id ORDER BY sim_us, NOT is_vendor, rank), min(run_id) FILTER (is_pick)) AS run_id
+    FROM recommendations
+    GROUP BY sweep, case_key
+),
 followed AS (
     SELECT sweep, run_id, false AS is_own, if($stock, 'stock', 'pick') AS plan, '' AS slot
-    FROM recommendations
-    WHERE if($stock, is_vendor, is_pick)
+    FROM (
+        FROM picks WHERE NOT $stock
+        UNION ALL
+        SELECT sweep, run_id FROM recommendations WHERE $stock AND is_vendor
+    )
     UNION ALL
     -- A plan is held against itself. Those that were edited are held against each other, the fastest first.
     SELECT

@@ -1,9 +1,9 @@
--- The cases whose pick beats the stock operator's plan by most: as measured where both were timed, else as simulated.
+-- The cases whose pick beats the stock operator's plan by most.
 -- $limit = 20
 SELECT
     case_id, variant, plan_branch AS branch, concat_ws('x', plan_base_m, plan_base_n, plan_base_k) AS tile,
-    vendor_strategy AS stock, sim_us, vendor_sim_us, coalesce(vendor_timed_us / timed_us, sim_speedup_vs_vendor) AS speedup,
-    is_measured
+    vendor_strategy AS stock, sim_us, vendor_sim_us, timed_us, vendor_timed_us,
+    coalesce(vendor_timed_us / timed_us, sim_speedup_vs_vendor) AS speedup
 FROM recommendations
 WHERE sweep = $sweep AND is_pick AND speedup > 1
 ORDER BY speedup DESC, case_id, variant

@@ -39,7 +39,8 @@ def test_the_stock_operator_stays_where_it_was_faster(picks):
     assert (pick["is_measured"], pick["is_vendor"], pick["timed_us"]) == (True, True, 4)
 
 
-def test_new_times_change_the_next_sweep_and_methods_are_not_mixed(picks):
+def test_new_times_change_the_next_sweep_and_methods_are_not_mixed(picks, npupipe):
     assert not picks(",,30,910B2,wall_clock", "16,16,5,910B3,")["is_measured"]
     pick = picks("16,16,5,910B2,device", name="more")
     assert [pick[name] for name in FIELDS] == [True, 16, 16, 5, None]
+    assert npupipe("compare", "table", "table-2").code == 0  # The simulator finds that pick slower.
