@@ -14,6 +14,7 @@ from pipeline.lake.connection import connect
 from pipeline.lake.steps import Steps
 from pipeline.lake.sweeps import RELATIVE_NAMES, SweepRow, list_sweeps, resolve_name
 
+DEFAULT_THRESHOLD_PCT = 1.0
 DEFAULT_NOISE_PCT = 5.0
 TIMING_STEPS = ("compare/run_paths", "compare/timings")
 TIMING_TABLES = ("sweeps", "runs", "recommendations", "run_plans", "measurements")
@@ -75,7 +76,7 @@ def compare_sweeps(
     lake: Path,
     old: str,
     new: str,
-    threshold: float = 0.0,
+    threshold: float = DEFAULT_THRESHOLD_PCT,
     noise: float = DEFAULT_NOISE_PCT,
     stock: bool = False,
     allow_missing: bool = False,

@@ -18,7 +18,9 @@ def compare(
     old: Annotated[str, Option("A sweep's name, latest or previous; or a folder of results.")] = "previous",
     new: Annotated[str, Option("The sweep or folder to judge.")] = "latest",
     *,
-    threshold: Annotated[float, Option("Ignore a change of a simulated time up to this.", "PCT", min=0)] = 0.0,
+    threshold: Annotated[
+        float | None, Option("Ignore a change of a simulated time up to this. Default: 1.", "PCT", min=0)
+    ] = None,
     noise: Annotated[float | None, Option("The same for a measured time. Default: 5.", "PCT", min=0)] = None,
     stock: Annotated[bool, Option("Follow the stock operator's plan, not the pick.")] = False,
     allow_missing: Annotated[bool, Option("Pass although NEW leaves out or skips cases of OLD.")] = False,
@@ -26,8 +28,9 @@ def compare(
     lake: options.Lake = options.DEFAULT_LAKE,
 ) -> "Comparison":
     """What changed between two sweeps or folders: the tables `cases` and `changed`, and the `verdict`."""
-    from pipeline.analysis.comparison import DEFAULT_NOISE_PCT, compare_sweeps
+    from pipeline.analysis.comparison import DEFAULT_NOISE_PCT, DEFAULT_THRESHOLD_PCT, compare_sweeps
 
+    threshold = DEFAULT_THRESHOLD_PCT if threshold is None else threshold
     noise = DEFAULT_NOISE_PCT if noise is None else noise
     if not math.isfinite(threshold + noise):
         raise InputError("--threshold and --noise take a number of percent")

@@ -18,7 +18,7 @@ def compare(
 
     \b
     npupipe compare previous latest
-    npupipe compare baseline "nightly-{date}" --threshold 1
+    npupipe compare baseline "nightly-{date}" --threshold 0
     npupipe compare OPPROF_before OPPROF_after
     npupipe compare -o changes.csv
     """

@@ -74,11 +74,12 @@ def test_only_inputs_that_bear_on_a_case_are_its_cause(compare):
     assert rows["half"]["cause"] == "parameter, version"
 
 
-def test_one_tick_is_a_regression_unless_a_threshold_allows_it(compare):
-    write_night(LAKE, "old", [run("a", 1e9)])
-    write_night(LAKE, "new", [run("a", 1e9 + 0.001)])
-    assert compare()[0] == 3
-    assert compare("--threshold", "0.1") == (0, {})
+def test_a_regression_is_over_one_percent_unless_a_threshold_says_otherwise(compare):
+    write_night(LAKE, "old", [run("a", 1e9), run("b", 100.0), run("c", 100.0)])
+    write_night(LAKE, "new", [run("a", 1e9 + 0.001), run("b", 100.9), run("c", 101.1)])
+    assert (compare()[0], set(compare()[1])) == (3, {"c"})
+    assert set(compare("--threshold", "0")[1]) == {"a", "b", "c"}
+    assert compare("--threshold", "2") == (0, {})
 
 
 def test_cases_match_by_key_not_by_name(compare):
