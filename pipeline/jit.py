@@ -21,6 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Above these sizes, loading the compiled code is quicker than running the plain code.
 MANY_CASES = 6
+MANY_RANGES = 24
 MANY_PLANS = 200
 MANY_INSTRUCTIONS = 10_000
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -10,8 +10,17 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.hardware.devices import DEFAULT_DEVICE, Device, load_device
+from pipeline.hardware.doubts import Doubt, doubts_of
 from pipeline.hardware.dtypes import DTYPES, rated_as
-from pipeline.hardware.parameters import BY_DTYPE, DECLARED, Parameter, Parameters, checked_values, load_parameters
+from pipeline.hardware.parameters import (
+    BY_DTYPE,
+    DECLARED,
+    METHOD_PARAMETERS,
+    Parameter,
+    Parameters,
+    checked_values,
+    load_parameters,
+)
 from pipeline.records import Records, record_dtype
 
 PerDtype = Annotated[np.ndarray, float, len(DTYPES)]
@@ -52,6 +61,8 @@ class Machine:
     device: Device
     parameters: Parameters
     parameter_set: str  # The name or file that the parameters were loaded from.
+    given: frozenset[str] = frozenset()  # The parameters that the user set for this command.
+    with_method: bool = True  # Times include the launch cost and the L2 state of the set's timing method.
 
     def __getitem__(self, name: str) -> float:
         return self.parameters[name].value
@@ -73,7 +84,28 @@ class Machine:
         changed = {name: Parameter(value, "assumed", where) for name, value in checked_values(values, where).items()}
         for name in changed.keys() - self.parameters.keys():
             raise InputError(f"{where}: {self.device.sku} has no {name}")
-        return Machine(self.device, self.parameters | changed, self.parameter_set)
+        return replace(self, parameters=self.parameters | changed, given=self.given | changed.keys())
+
+    def on_device(self) -> "Machine":
+        """Gives times as a profiler reports them, whatever harness the parameters were fitted through."""
+        return replace(self, with_method=False)
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        return doubts_of(self.parameters, self.given)
+
+    @cached_property
+    def doubtful_chips(self) -> Records:
+        """The chip itself, then two for each doubt: at its slow end, unless that is its value, and at the other."""
+        changes: list[dict[str, float]] = [{}]
+        for name, slow, fast in self.doubts:
+            changes += [{name: end} for end in ((fast, slow) if slow == self[name] else (slow, fast))]
+        return np.concatenate([self.chips_with(change) for change in changes]).view(np.recarray)
+
+    @cached_property
+    def slow_chips(self) -> Records:
+        """One Chip with every doubt at its slow end."""
+        return self.chips_with({doubt.parameter: doubt.slow for doubt in self.doubts})
 
     @cached_property
     def chips(self) -> Records:
@@ -117,7 +149,8 @@ class Machine:
 
     @cached_property
     def _values(self) -> dict[str, float]:
-        return {name: parameter.value for name, parameter in self.parameters.items()}
+        ignored = () if self.with_method else METHOD_PARAMETERS
+        return {name: 0.0 if name.startswith(ignored) else given.value for name, given in self.parameters.items()}
 
     @cached_property
     def _rated_by_code(self) -> list[str]:

@@ -116,12 +116,16 @@ def checked_values(values: Mapping[str, Any], where: str) -> dict[str, float]:
         name = f"{group}.{rated_as(dtype_name(dtype))}" if dot and group in BY_DTYPE else group + dot + dtype
         if name not in _NAMES:
             raise InputError(f"{where}: unknown parameter {given!r}{did_you_mean(name, _NAMES)}")
-        is_rate = group in DEVICE_RATES or group.endswith(("_factor", "_per_tick", "core_gm_share"))
-        low, high = (1e-3 if is_rate else 0), (1 if group.endswith("_share") else 1e7)
+        low, high = (1e-3 if is_rate(group) else 0), (1 if group.endswith("_share") else 1e7)
         if type(value) is bool or not isinstance(value, int | float) or not low <= value <= high:
             raise InputError(f"{where}: {name} must be a number from {low:g} to {high:g}, not {value!r}")
         checked[name] = float(value)
     return checked
+
+
+def is_rate(name: str) -> bool:
+    """More of it is faster, and none of it is impossible."""
+    return name in DEVICE_RATES or name.endswith(("_factor", "_per_tick", "core_gm_share"))
 
 
 def fitted_series(device: Device) -> str:
