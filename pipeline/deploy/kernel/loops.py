@@ -40,6 +40,8 @@ class Loops:
         self._shape_of_item = np.unique(shapes, return_inverse=True)[1]
         self._depth = np.array([DEPTHS.get(place, 0) for place in range(len(places.PLACES))])[self.commands.place]
         self._number_passes((self.commands.k0 - self.boxes.k0) // program.plans["k_l1"][0])
+        # The first two passes of each loop and its last are enough to find a formula.
+        self._at_an_end = ((self._counter[_BATCH:] <= 1) | self._last[_BATCH:]).all(axis=0)
 
     def _number_passes(self, chunks: np.ndarray) -> None:
         """For each loop and command: its pass in the whole program, its counter, and whether that is the last."""
@@ -113,16 +115,18 @@ class Loops:
     def _formula(self, at: np.ndarray, values: ArrayLike, terms: dict[str, np.ndarray], modulus: int) -> str:
         """A start and a factor for each term, all of which may differ from item to item."""
         values = np.broadcast_to(values, at.shape).astype(int)
+        if (values == values[0]).all():
+            return str(values[0] % modulus if modulus else values[0])
         matrix = np.array(list(terms.values()), int).reshape(len(terms), len(at)).T
         item, shape = self._item[at], self._shape_of_item[self._item[at]]
-        telling = ((self._counter[_BATCH:, at] <= 1) | self._last[_BATCH:, at]).all(axis=0)
+        telling = self._at_an_end[at]
         factors = np.ma.masked_all((shape.max() + 1, len(terms)), int)
         for number, first in zip(*np.unique(shape, return_index=True), strict=True):
             sample = telling & (item == item[first])
             factors[number] = _solve(matrix[sample], values[sample])
         # Where an item does not vary a term, any factor serves, and that of the others keeps it out of the table.
         chosen = np.where(np.ma.getmaskarray(factors), factors.max(axis=0).filled(0), factors.data)
-        start, opens = values - (matrix * chosen[shape]).sum(axis=1), _changes(item)
+        start, opens = values - np.einsum("ij,ij->i", matrix, chosen[shape]), _changes(item)
         refuse_if((_changes(start) & ~opens).any(), _IRREGULAR)
         columns = start[opens], *chosen[shape[opens]].T
         texts = (self._by_item(item[opens], column, modulus) for column in columns)
