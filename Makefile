@@ -3,9 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 DATA ?= ../shared/data
+KERNEL_TOOLS ?= $(abspath $(VENV))/kernel-tools
 PRECOMPILE := from pipeline.jobs.sweep.run import precompile_all; precompile_all()
 
-.PHONY: install demo test lint bench check-bounds check-wheel docs parameters clean
+.PHONY: install demo test lint bench check-bounds check-kernels check-wheel docs parameters clean
 
 install: $(READY)
 
@@ -35,6 +36,17 @@ bench: $(READY)
 check-bounds: $(READY)
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath $(VENV))/bounds-cache $(BIN)/pytest --quiet \
 		tests/test_jit.py tests/bmm tests/sim tests/calibration/test_event_fit.py
+
+# Emitted kernels through the vendor's front end and CPU model. Its tools stay apart, so that `make test` never has them.
+check-kernels: $(KERNEL_TOOLS)/installed
+	KERNEL_TOOLS=$(KERNEL_TOOLS) PYTHONPATH=$(KERNEL_TOOLS)/python PTOAS_BIN=$(KERNEL_TOOLS)/python/bin/ptoas \
+		$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal tests/deploy/checks $(ARGS)
+
+$(KERNEL_TOOLS)/installed: constraints.txt $(wildcard tests/deploy/toolchain/*.*) | $(READY)
+	$(BIN)/python tests/deploy/toolchain/install.py $(KERNEL_TOOLS)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-compile --upgrade \
+		--target $(KERNEL_TOOLS)/python ptoas torch
+	touch $@
 
 # Installs the built wheel apart from the checkout, and runs the main job from an empty folder.
 check-wheel: $(READY)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from pipeline.hardware.machine import Machine
 
-Targets = Literal["tiling", "catlass", "bank"]  # Each is a module of deploy/export/.
+Targets = Literal["tiling", "catlass", "bank", "kernel"]  # Each is a module of deploy/export/.
 
 
 @command

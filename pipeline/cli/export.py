@@ -12,6 +12,7 @@ def export(plans: options.Table, out: Path, format: options.Format = "table") ->
     \b
     npupipe export plans.csv --to tiling -o out     the 950 operator's key and fields
     npupipe export plans.csv --to catlass -o out    CATLASS's template arguments
+    npupipe export plans.csv --to kernel -o out     PTO kernels, and a script that times them
     npupipe export cases.csv --to bank -o out --device Ascend910B2
     """
     import pyarrow as pa

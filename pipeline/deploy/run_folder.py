@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline.atomic_file import replacing
 from pipeline.bmm.cases import CASES, Case
 from pipeline.bmm.nest import can_fold
 from pipeline.bmm.tables import results
 from pipeline.bmm.tables.plan_columns import PLAN_COLUMNS
 from pipeline.bmm.tables.user_plans import plan_records
+from pipeline.deploy.export.folder import write_files
 from pipeline.deploy.kernel.emit import emit_kernel
 from pipeline.deploy.kernel.refusals import TARGETS, NoKernel, refuse_if, require_plain_bmm
 from pipeline.errors import InputError
-from pipeline.file_guard import will_write
 from pipeline.hardware.dtypes import DTYPES
 from pipeline.hardware.machine import Machine
 from pipeline.readers.cases.read import has_plan
@@ -101,16 +100,7 @@ class RunFolder:
         }
 
     def write(self, folder: Path) -> None:
-        """Never replaces a file that has other content: people add their times to plans.csv."""
-        contents = self.contents()
-        will_write(*(folder / name for name in contents))
-        for name, content in contents.items():
-            if (folder / name).exists() and (folder / name).read_bytes() != content:
-                raise InputError(f"{folder / name} exists and would change; choose another folder")
-        for name, content in contents.items():
-            with replacing(folder / name) as temporary:
-                temporary.write_bytes(content)
-        (folder / SCRIPT).chmod((folder / SCRIPT).stat().st_mode | 0o100)
+        write_files(folder, self.contents())
 
 
 def write_run_folder(

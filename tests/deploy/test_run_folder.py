@@ -55,11 +55,11 @@ def test_rows_that_cannot_run_are_left_out_with_their_reason(tmp_path):
     assert not (tmp_path / "empty").exists()
 
 
-def test_a_file_with_other_content_is_never_replaced(tmp_path):
+def test_a_file_that_the_user_changed_is_never_replaced(tmp_path):
     write(tmp_path, PLANNED)
     write(tmp_path, PLANNED)
     (tmp_path / "plans.csv").write_text("my times")
-    with pytest.raises(InputError, match=r"plans\.csv exists and would change"):
+    with pytest.raises(InputError, match=r"plans\.csv .* has changed since"):
         write(tmp_path, PLANNED | {"m": 21})
     assert (tmp_path / "plans.csv").read_text() == "my times"
     assert len(list((tmp_path / "kernels").iterdir())) == 1

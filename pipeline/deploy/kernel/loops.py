@@ -41,7 +41,7 @@ class Loops:
         self._depth = np.array([DEPTHS.get(place, 0) for place in range(len(places.PLACES))])[self.commands.place]
         self._number_passes((self.commands.k0 - self.boxes.k0) // program.plans["k_l1"][0])
         # The first two passes of each loop and its last are enough to find a formula.
-        self._at_an_end = ((self._counter[_BATCH:] <= 1) | self._last[_BATCH:]).all(axis=0)
+        self._at_an_end = np.logical_and.reduce((self._counter[_BATCH:] <= 1) | self._last[_BATCH:])
 
     def _number_passes(self, chunks: np.ndarray) -> None:
         """For each loop and command: its pass in the whole program, its counter, and whether that is the last."""

@@ -1,6 +1,7 @@
 """What an emitted kernel cannot do, or has not been checked to do."""
 
 from pipeline.bmm.cases import Case, case_records, case_table
+from pipeline.bmm.layouts import is_converted
 from pipeline.bmm.plans import BRANCHES, SPECIAL, STREAM_K, Plan
 from pipeline.hardware.dtypes import DTYPES
 from pipeline.hardware.machine import Machine
@@ -35,6 +36,10 @@ def require_checked(case: Case, plan: Plan, machine: Machine) -> None:
         f"{dtype_a} to {dtype_c} needs a scale, which is unchecked; dtype_c must be {' or '.join(_OUTPUTS[dtype_a])}",
     )
     refuse_if(case.has_bias, "a bias is unchecked")
+    refuse_if(
+        any(is_converted(machine.chips[0], case, of_a) for of_a in (True, False)),
+        "the plan has the vector cores convert an operand with odd rows to NZ first, which is unchecked",
+    )
     refuse_if(plan.bypass_a or plan.bypass_b, "PTO cannot bypass L2, so l2_policy_in must be allocate")
     refuse_if(plan.direct_out, "PTO cannot bypass L2, so l2_policy_out must be resident")
     refuse_if(

@@ -26,7 +26,7 @@ class EmittedProgram:
     def __init__(self, fields: Mapping[str, Any], device: Device) -> None:
         """Raises NoKernel if the plan in `fields` has none."""
         self._folder = RunFolder()
-        machine = Machine(device, load_parameters(device, "datasheet"), "datasheet")  # Only its sizes count.
+        machine = Machine(device, load_parameters(device, "default"), "default")  # No rate changes a kernel.
         (run,) = self._folder.add(pa.Table.from_pylist([dict(fields)]), machine).to_pylist()
         if run["reason"]:
             raise NoKernel(run["reason"])

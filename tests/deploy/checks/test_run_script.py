@@ -31,17 +31,17 @@ def measured(folder):
         return list(csv.DictReader(file))
 
 
-def test_every_kind_of_run_is_timed_on_a_cold_l2_under_the_chips_own_name(tmp_path):
+def test_every_kind_of_run_is_timed_on_a_cold_l2_under_the_chips_own_name(tmp_path, npupipe):
     runs = written(
-        tmp_path,
+        folder := tmp_path / "run",
         CASE | PLAN | {"trans_a": True, "case_id": '=1+1, "x"'},
         CASE | {"trans_b": True, "batch_shape_a": "3x1", "batch_shape_b": "1x3"},
         CASE | {"dtype_a": "int8", "dtype_b": "int8"},
         CASE | {"batch_b": 1, "has_bias": True},
     )
-    done = run_script(tmp_path, times={run["run"]: 11.0 + index for index, run in enumerate(runs)})
+    done = run_script(folder, times={run["run"]: 11.0 + index for index, run in enumerate(runs)})
     assert done.returncode == 0, done.stdout + done.stderr
-    rows = measured(tmp_path)
+    rows = measured(folder)
     assert [row["measured_us"] for row in rows] == [f"{time}.000" for time in (11, 12, 13, 14) for _ in range(3)]
     assert [(row["method"], row["plan_branch"]) for row in rows[::3]] == [
         ("emitted_kernel:bf16", "IterBatch"),
@@ -51,6 +51,9 @@ def test_every_kind_of_run_is_timed_on_a_cold_l2_under_the_chips_own_name(tmp_pa
     ]
     assert {row["device"] for row in rows} == {"Ascend910B4"}
     assert (rows[0]["case_id"], rows[0]["mte2_us"], rows[0]["mac_us"]) == ('\'=1+1, "x"', "5.5", "")
+    assert npupipe("ingest", folder).code == 0
+    timed = npupipe("sql", "SELECT measured_us, calls, has_plan FROM measurements ORDER BY 1", "--format", "csv")
+    assert timed.out.split()[1:] == ["11,3,true", "12,3,false", "13,3,false", "14,3,false"]
 
 
 def test_failed_runs_give_no_time_and_a_second_start_does_only_them(tmp_path):

@@ -71,6 +71,7 @@ def test_the_size_of_a_kernel_does_not_grow_with_its_loops():
         ({"plan_l2_policy_in": "non_allocate_b"}, "cannot bypass L2"),
         ({"plan_l2_policy_out": "direct_gm"}, "cannot bypass L2"),
         ({"k": 70_000}, "a row of A has 70,000 elements"),
+        ({"m": 1024, "n": 1024, "k": 1030}, "convert an operand"),
         (MERGED, "a load for each matrix of B"),
         (MERGED | {"trans_b": True, "n": 20}, "N to be a multiple of 16"),
         (MERGED | {"trans_b": True, "plan_fixpipe_unitflag": True}, "the unit flag"),
