@@ -142,7 +142,10 @@ def _role(path: Path, is_named: bool) -> tuple[Path, str] | None:
     if op_tables(path):
         return path.parent, "board"
     if not name.endswith(_JSON_SUFFIXES):
-        is_table = is_named or (name.endswith(_TABLE_SUFFIXES) and holds_timings(path))
+        # A run folder's summary keeps the times of export's input, which its script did not measure.
+        is_table = is_named or (
+            name.endswith(_TABLE_SUFFIXES) and name != "exported_kernel.csv" and holds_timings(path)
+        )
         return (path, "table") if is_table else None
     if stem in _SIDE_FILES:  # Other programs write a summary.json too. A damaged one may be npusim's, and fails as one.
         return None if stem == "summary" and not is_named and holds_summary(path) is False else (path.parent, "npusim")

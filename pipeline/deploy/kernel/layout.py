@@ -71,14 +71,13 @@ def lay_out(program: Program, loops: Loops, machine: Machine) -> Layout:
     overhang_a, overhang_b = (
         0 if merged or l1.stacked_rows % l1.row_unit == 0 else l1.rows * FRACTAL_ROW_BYTES for l1 in (a, b)
     )
-    overhang_c = m * FRACTAL * ACCUMULATOR_BYTES if merged else 0
     bytes_a, bytes_b = int(program.slots[A]) * a.slot_bytes, int(program.slots[B]) * b.slot_bytes
     starts = (0, bytes_a) if overhang_a >= overhang_b else (bytes_b, 0)
     for memory, needed, capacity in (
         ("L1", max(starts[A] + bytes_a + overhang_a, starts[B] + bytes_b + overhang_b), chip.l1),
         ("L0A", program.slots[L0] * tiles * tile_bytes[A], chip.l0a),
         ("L0B", program.slots[L0] * tiles * tile_bytes[B], chip.l0b),
-        ("L0C", program.slots[L0C] * tiles * tile_bytes[2] + overhang_c, chip.l0c),
+        ("L0C", program.slots[L0C] * tiles * tile_bytes[2], chip.l0c),
     ):
         refuse_if(needed > capacity, f"as PTO lays tiles out, {memory} needs {needed:,} B of {capacity:,}")
     return Layout((a, b), starts, m, n, k, tiles, tile_bytes)

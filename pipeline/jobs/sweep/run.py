@@ -14,6 +14,7 @@ from pipeline.jit import precompiling
 from pipeline.jobs.cluster import Cluster, TaskFailure, map_isolating, open_cluster, worker_count
 from pipeline.jobs.sweep.batches import CaseBatch, cut_batches, estimate
 from pipeline.jobs.sweep.candidates import CaseGroup, list_candidates
+from pipeline.jobs.sweep.kernel_plans import with_kernel_plans
 from pipeline.jobs.sweep.replacing import discard_other_draft, place_for, replace_with_draft, require_same_inputs
 from pipeline.jobs.sweep.results import Job
 from pipeline.jobs.sweep.setup import Sweep
@@ -133,6 +134,8 @@ def _missing_cases(sweep: Sweep, lake: Path, damages: list[Damage]) -> list[Case
 
 def _plan_batches(job: Job, groups: list[CaseGroup], workers: int) -> list[CaseBatch]:
     found = [list_candidates(group, job.top) for group in groups]
+    if job.external and job.external.emits_kernels:
+        found = list(map(with_kernel_plans, found))
     costs = [estimate(candidates, job.max_events).costs for candidates in found]
     batches = [CaseBatch(found[index].take(rows), costs[index][rows]) for index, rows in cut_batches(costs, workers)]
     return [case for batch in batches for case in batch.split(len(batch.costs))] if job.external else batches

@@ -51,6 +51,14 @@ def test_a_recommended_plan_gives_numpys_numbers_with_the_simulators_commands(ch
     pytest.fail("no such plan has a kernel")
 
 
+@pytest.mark.parametrize("trans_b", [False, True])
+def test_merged_batches_that_fill_l0c(trans_b, tmp_path):
+    machine, row = load_machine(CHIPS[1]), {"batch_a": 14, "batch_b": 14, "m": 8, "n": 128, "k": 96, "trans_b": trans_b}
+    cases, plans = planned(row | {"plan_merge_b0": 4, "plan_used_core_num": 2, "plan_l0c_stages": 2}, machine)
+    one = cases, nearest_plans(cases, plans), machine
+    check(emit_kernel(*one).source, *one, tmp_path)
+
+
 SMALL = {"m": 64, "n": 32, "k": 256, "plan_branch": "ASW_Basic", "plan_used_core_num": 1, "plan_base_m": 16}
 SMALL |= {"plan_base_n": 32, "plan_k_l1": 64, "plan_base_k": 32, "plan_l1_stages": 2, "plan_l0c_stages": 2}
 

@@ -2,10 +2,10 @@ import csv
 
 import pytest
 
-CASES = """case_id,batch,m,n,k,bias,plan_branch,plan_merge_b0,plan_l2_policy_in
-merged,128,4,128,512,0,MergeBatch,2,non_allocate
-planless,128,4,128,512,0,,,
-biased,128,4,128,512,1,IterBatch,,
+CASES = """case_id,batch,m,n,k,bias,plan_branch,plan_merge_b0,plan_l2_policy_in,measured_us
+merged,128,4,128,512,0,MergeBatch,2,non_allocate,50
+planless,128,4,128,512,0,,,,60
+biased,128,4,128,512,1,IterBatch,,,70
 """
 
 

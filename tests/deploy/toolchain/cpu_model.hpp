@@ -31,6 +31,14 @@ uint64_t elements(Tile &tile) {
     return uint64_t(tile.GetValidRow()) * tile.GetValidCol();
 }
 
+// PTO bounds a tile by its full height, even a block that starts lower down in a merged result. The watch bounds that
+// one instead: all that is read of it must have been written.
+template <typename Tile>
+void assign(Tile &tile, uint64_t address) {
+    const bool is_block = Tile::Loc == TileType::Acc && Tile::Compact != CompactMode::Normal;
+    TASSIGN(tile, address + (is_block ? reinterpret_cast<uint64_t>(NPUMemoryModel::Instance().GetL0CBase()) : 0));
+}
+
 template <typename Tile, typename Global>
 void load(Tile &tile, Global &global) {
     watch::command(watch::MTE2, elements(tile));
@@ -94,6 +102,7 @@ void end_core() { watch::end_core(); }
 #define set_flag watch::set
 #define wait_flag watch::wait
 #define pipe_barrier watch::barrier
+#define TASSIGN watched::assign
 #define TLOAD watched::load
 #define TEXTRACT watched::extract
 #define TMATMUL watched::matmul
