@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import csv
+import fcntl
 import json
 import math
 import runpy
@@ -60,7 +61,12 @@ def main() -> int:
             rows = time_run(runs[options.one[0]], open_chip(options.npu), options.calls)
             Path(options.one[1]).write_text(json.dumps(rows), encoding="utf-8")
         else:
-            return time_all(runs, options)
+            with (HERE / ".running").open("w") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:  # Each would write measurements.csv without the other's rows.
+                    raise RunFailure("the script is running in this folder already") from None
+                return time_all(runs, options)
     except RunFailure as failure:
         print(f"[FAIL] {failure}")
         return 1

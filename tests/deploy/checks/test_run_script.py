@@ -1,6 +1,7 @@
 """A run folder's script on CPU torch, with stand-ins for torch_npu and the device compiler."""
 
 import csv
+import fcntl
 import json
 import os
 import subprocess
@@ -65,6 +66,13 @@ def test_failed_runs_give_no_time_and_a_second_start_does_only_them(tmp_path):
     assert {row["run"] for row in measured(tmp_path)} == {good}
     assert run_script(tmp_path, times={good: 99}).returncode == 0
     assert [row["measured_us"] for row in measured(tmp_path)[::3]] == ["5.000", "10.000", "10.000"]
+
+
+def test_a_second_script_does_not_start_beside_the_first(tmp_path):
+    written(tmp_path, CASE)
+    with (tmp_path / ".running").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "running in this folder already" in run_script(tmp_path).stdout
 
 
 def test_a_run_that_hangs_is_ended(tmp_path):
