@@ -1,8 +1,8 @@
 """The stand-in for the stock operators of the 910B and the other chips before the 950.
 
-Their API mostly calls MatMulV2 and BatchMatMulV2, whose tiling is closed. The strategies, the default tile and the K
-steps here are those of the public V3 operators. The search for a smaller tile is ours, inferred from timings and from
-the core counts in profiles.
+Their API mostly calls MatMulV2 and BatchMatMulV2, whose tiling is closed. The strategies and the default tile here are
+those of the public V3 operators. The smaller tiles and the K chunk are inferred from timings, and from the core counts
+in profiles.
 """
 
 from pipeline.bmm.cases import Case
@@ -17,9 +17,10 @@ from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
-# With this few rows and this many columns, 24 cores take the time of full-width tiles, however few of them work.
+# With this few rows and this many columns, coarse tiles are full width, however few cores they occupy.
 FEW_ROWS, MANY_COLUMNS = 8, 1024
-LONGEST_CHUNK_BYTES = 2048
+STAGE_BYTES = 192 * 1024  # What 128 x 256 tiles of 16-bit values take with 256 of K.
+LONGEST_CHUNK_BYTES = 768
 SLICED_SIDE, SLICE_UNIT_BYTES = 128, 768
 MANY_ROUNDS = 4  # From here on the default tile stands, however the last round falls.
 WORTHWHILE = 0.97  # A smaller tile must gain this much, since it loads more.
@@ -45,14 +46,14 @@ def older_chip(chip: Chip, case: Case, problem: Problem, plan: Plan, plain: bool
 
 @jitable
 def _streamed_tiles(chip: Chip, case: Case, problem: Problem, plan: Plan, branch: int, tile_m: int, tile_n: int) -> int:
-    """Each operand has half of L1, and the longer side sets the K of a load. Returns the count of tiles."""
+    """Two L1 stages and one L0C buffer. Returns the count of tiles."""
     side, unit = max(tile_m, tile_n), max(elements(problem, 32), FRACTAL)
     deepest = min(elements(problem, chip.l0a // 2) // side, elements(problem, 512))
     aligned = elements(problem, 128)
     tile_k = max(min(round_down(deepest, aligned if deepest >= aligned else unit), round_up(problem.k, unit)), unit)
     tiles = tiled_plan(chip, case, problem, plan, branch, tile_m, tile_n, tile_k)
-    chunk = min(chip.l1 // 4 // side, LONGEST_CHUNK_BYTES)
-    plan.k_l1 = max(round_down(elements(problem, round_down(chunk, 512) if chunk > 512 else chunk), tile_k), tile_k)
+    chunk_k = elements(problem, min(STAGE_BYTES // (tile_m + tile_n), LONGEST_CHUNK_BYTES))
+    plan.k_l1 = max(round_down(chunk_k, tile_k), tile_k)
     plan.l0c_stages = 1
     return tiles
 
@@ -112,7 +113,9 @@ def _stays_in_l1(chip: Chip, matrices: int, size: int, other_matrices: int, othe
 @jitable
 def _tile(chip: Chip, case: Case, problem: Problem) -> tuple[int, int]:
     m, n, cores = problem.m, problem.n, chip.cube_cores
-    if problem.size == 2 and problem.trans_b and cores == 24 and problem.batch * m <= FEW_ROWS and n >= MANY_COLUMNS:
+    # On 24 cores, 16-bit linear layers take the time of tiles whose sides are powers of two.
+    coarse = problem.size == 2 and problem.trans_b and cores == 24
+    if coarse and problem.batch * m <= FEW_ROWS and n >= MANY_COLUMNS:
         return FRACTAL, DEFAULT_SIDE
     short, long = default_rows(chip), DEFAULT_SIDE
     tall = problem.trans_a and problem.trans_b
@@ -122,17 +125,22 @@ def _tile(chip: Chip, case: Case, problem: Problem) -> tuple[int, int]:
     tile_m, tile_n = (long, short) if tall else (short, long)
     if min(m, n) >= DEFAULT_SIDE and problem.batch * ceil_div(m, tile_m) * ceil_div(n, tile_n) >= MANY_ROUNDS * cores:
         return tile_m, tile_n
-    return _quickest_tile(chip, problem, tile_m, tile_n)
+    return _quickest_tile(chip, problem, short if coarse else tile_m, long if coarse else tile_n, coarse)
 
 
 @jitable
-def _quickest_tile(chip: Chip, problem: Problem, most_m: int, most_n: int) -> tuple[int, int]:
+def _quickest_tile(chip: Chip, problem: Problem, most_m: int, most_n: int, coarse: bool) -> tuple[int, int]:
     """The largest tile with the least rounds x time for a step of K. A contiguous side stays aligned."""
     aligned = min(elements(problem, 256), 128, most_m, most_n)
-    unit_m, unit_n = aligned if problem.trans_a else FRACTAL, FRACTAL if problem.trans_b else aligned
+    unit_m = aligned if problem.trans_a else FRACTAL if problem.trans_b else min(2 * FRACTAL, most_m)
+    unit_n = FRACTAL if problem.trans_b else aligned
     best_m, best_n, least = FRACTAL, FRACTAL, 1e300
     for rows in range(min(round_up(problem.m, unit_m), most_m), 0, -unit_m):
         for columns in range(min(round_up(problem.n, unit_n), most_n), 0, -unit_n):
+            if coarse and (
+                (rows & (rows - 1) and rows < problem.m) or (columns & (columns - 1) and columns < problem.n)
+            ):
+                continue
             tile_m, tile_n = min(rows, padded(problem.m)), min(columns, padded(problem.n))
             tiles = problem.batch * ceil_div(problem.m, tile_m) * ceil_div(problem.n, tile_n)
             cube, load = tile_m * tile_n / (2 * FRACTAL**3), (min(tile_m, problem.m) + tile_n) / chip.ini_l2_rate

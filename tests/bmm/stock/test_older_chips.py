@@ -41,11 +41,11 @@ def test_nothing_is_picked_that_the_operator_lacks(sku):
 @pytest.mark.parametrize(
     ("shape", "more", "strategy", "tile"),
     [
-        # Half of L0B holds 256 x 64 values, and a quarter of L1 256 x 256.
+        # Half of L0B holds 256 x 64 values. A stage takes 192 KiB, and at most 768 B of K.
         ((1, 4096, 4096, 4096), {}, "asw_basic", (128, 256, 64, 256)),
         ((1, 4096, 4096, 4096), {"trans_a": True, "trans_b": True}, "asw_basic", (256, 128, 64, 256)),
-        ((1, 128, 128, 16384), {}, "stream_k", (128, 128, 128, 512)),
-        ((4, 128, 128, 16384), {}, "asw_basic", (32, 128, 128, 512)),
+        ((1, 128, 128, 16384), {}, "stream_k", (128, 128, 128, 384)),
+        ((4, 128, 128, 16384), {}, "asw_basic", (32, 128, 128, 384)),
         ((2048, 32, 32, 256), {}, "iter_batch", (32, 32, 256, 256)),
     ],
 )
