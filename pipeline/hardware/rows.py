@@ -83,12 +83,12 @@ def access_of(chip: Chip, layout: Layout, matrices: int, extent: int, k: int) ->
     row, pitch = int(run * size + 0.5), int(layout.pitch * size + 0.5)
     if layout.fractal or extent * k == run or (row == pitch and is_packed(row)):
         return Access(efficiency, 1.0, 1.0, 0.0)
-    unaligned = unaligned_share(row, pitch) * chip.unaligned_row
-    if row == pitch:
-        return Access(efficiency, 1.0, 1.0, unaligned / row)
     lines = units_touched(row, pitch, LINE_BYTES)
     further_lines = lines - max(row / LINE_BYTES, 1.0)
+    split_ticks = (further_lines * chip.split_row + unaligned_share(row, pitch) * chip.unaligned_row) / row
+    if row == pitch:  # No line is left half used.
+        return Access(efficiency, 1.0, 1.0, split_ticks)
     # Along K, the core's next chunk uses the rest of what it fetched. Along M or N, the rest is another core's.
     fetched = 1.0 if layout.k_contiguous else units_touched(row, pitch, chip.fetch_bytes) * chip.fetch_bytes / row
     l2_bytes = 1 + chip.l2_line_share * (lines * LINE_BYTES / row - 1)
-    return Access(efficiency, fetched, l2_bytes, (further_lines * chip.split_row + unaligned) / row)
+    return Access(efficiency * row / (row + further_lines * chip.split_row_bytes), fetched, l2_bytes, split_ticks)

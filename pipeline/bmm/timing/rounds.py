@@ -42,7 +42,9 @@ def run_rounds(
     if plan.hold_b == PER_CORE:
         _load_resident(chip, case, nest, False, active, Demand(gm_b, traffic.rivals_b, 0.0), out)
         gm_b = 0.0
-    clocks = Clocks(loaded=out.mte2, computed=0.0, written=0.0, chunks=0.0, first_compute=0.0, first_write=0.0)
+    # Where nothing else is loaded later, no later load shows the latency of the first miss.
+    missed = chip.miss_latency if out.gm_reads > 0 and gm_a + gm_b == 0 else 0.0
+    clocks = Clocks(out.mte2 + missed, computed=0.0, written=0.0, chunks=0.0, first_compute=0.0, first_write=0.0)
 
     short_m = 1 - (nest.m - (nest.m_cnt - 1) * nest.region_m) / nest.region_m
     short_n = 1 - (case.n - (nest.n_cnt - 1) * nest.region_n) / nest.region_n

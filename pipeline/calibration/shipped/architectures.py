@@ -17,6 +17,7 @@ _BOTH = {
     "l2_line_share": 0.3,
     "shared_read_share": 0.02,
     "gm_row_bytes": ASSUMED,
+    "split_row_bytes": 200,
     "shared_miss_share": 0.4,
     "shared_wait_share": 0.5,
     "read_latency_ns": 100,
