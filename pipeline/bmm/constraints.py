@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.nest import Nest, can_fold, group_shares, is_partly_broadcast, stacked_rows, streams
-from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, PER_ITEM, SPECIAL, STREAM_K, TO_MATMUL, Plan
+from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, PER_ITEM, SPECIAL, STREAM_K, TO_MATMUL, Plan, bias_slots, l1_slots
 from pipeline.hardware.arithmetic import padded, round_up
 from pipeline.hardware.costs import operand_bytes
-from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES, FP32
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
@@ -24,7 +24,8 @@ MESSAGES = (
     "UB needs {ub_bytes:,.0f} B of {ub:,}",
     "used_core_num is {plan_used_core_num}, and the chip has {cube_cores} cube and {vector_cores} vector cores",
     f"every size must be at least 1, and every stage count from 1 to {MAX_STAGES}, where the stages are "
-    "{plan_l1_stages}, {plan_l0_stages} and {plan_l0c_stages}",
+    "{plan_l1_stages}, {plan_l0_stages} and {plan_l0c_stages}, and for A and B alone {plan_l1_stages_a} and "
+    "{plan_l1_stages_b}",
     "base_m, base_n, base_k and k_l1 must be multiples of 16, not {plan_base_m}, {plan_base_n}, {plan_base_k} and "
     "{plan_k_l1}",
     "single_core_m x single_core_n ({plan_single_core_m} x {plan_single_core_n}) must be whole tiles of "
@@ -37,7 +38,7 @@ MESSAGES = (
     "b_l0 ({plan_b_l0}) may be below b_l1 ({plan_b_l1}) only if both operands are resident, and never above it",
     "only StreamK slices K, and it must, and needs K > 1, out_nd, deterministic_level < 2 "
     "and two vector cores a cube core",
-    "K slices must be single tiles of one batch that fit in one round on {plan_used_core_num} cores",
+    "K slices must be single tiles of one batch, and those of a last round must fit on {plan_used_core_num} cores",
     "an operand can stay in L1 for the whole kernel only if it has one matrix",
     "the last round can be cut only if items are single tiles of one batch and a full round comes first, spread only "
     "if they are whole matrices with no partial broadcast, and changed in one way only",
@@ -57,12 +58,6 @@ class Footprint(NamedTuple):
     l0c: float
     bt: float
     ub: float
-
-
-@jitable
-def held_stages(plan: Plan) -> int:
-    """Slots of an operand that is held per item."""
-    return min(plan.l1_stages, 2) if streams(plan) else plan.l1_stages
 
 
 @jitable
@@ -86,18 +81,19 @@ def footprint(case: Case, plan: Plan, nest: Nest) -> Footprint:
         columns = item_columns = nest.group * padded(case.n)
         copies_a = copies_b = in_l0 = 1
     l1 = (
-        _in_l1(plan, nest, plan.hold_a, case.dtype_a, copies_a, rows, item_rows, nest.m, case.k)
-        + _in_l1(plan, nest, plan.hold_b, case.dtype_b, copies_b, columns, item_columns, case.n, case.k)
-        + min(plan.l1_stages, 2) * bias_rows * padded(nest.region_n) * DTYPE_BYTES[case.dtype_c]
+        l1_slots(plan, True) * _l1_slot(plan, nest, plan.hold_a, case.dtype_a, copies_a, rows, item_rows, nest.m, case.k)
+        + l1_slots(plan, False) * _l1_slot(plan, nest, plan.hold_b, case.dtype_b, copies_b, columns, item_columns, case.n, case.k)
+        + bias_slots(plan) * bias_rows * padded(nest.region_n) * DTYPE_BYTES[case.dtype_c]
     )
     step_k = min(plan.base_k, plan.k_l1, nest.slice_k)
+    slices = max(nest.grid_k, plan.tail_k_cnt)
     return Footprint(
         l1,
         plan.l0_stages * in_l0 * operand_bytes(case.dtype_a, rows, step_k),
         plan.l0_stages * in_l0 * operand_bytes(case.dtype_b, columns, step_k),
         float(plan.l0c_stages) * in_l0 * padded(rows) * padded(columns) * ACCUMULATOR_BYTES,
         float(min(bias_rows, in_l0)) * padded(columns) * ACCUMULATOR_BYTES,
-        0.0,
+        float(slices) * _in_ub(FP32, columns) if slices > 1 else 0.0,  # The reduction takes at least a row of each.
     )
 
 
@@ -107,14 +103,14 @@ def _in_ub(dtype: int, elements: int) -> int:
 
 
 @jitable
-def _in_l1(
+def _l1_slot(
     plan: Plan, nest: Nest, hold: int, dtype: int, copies: int, tile: int, region: int, whole: int, k: int
 ) -> float:
     if hold == PER_CORE:
         return operand_bytes(dtype, whole, k)
     if hold == PER_ITEM:
-        return held_stages(plan) * copies * operand_bytes(dtype, region, nest.slice_k)
-    return plan.l1_stages * copies * operand_bytes(dtype, tile, min(plan.k_l1, nest.slice_k))
+        return copies * operand_bytes(dtype, region, nest.slice_k)
+    return copies * operand_bytes(dtype, tile, min(plan.k_l1, nest.slice_k))
 
 
 @jitable
@@ -128,7 +124,7 @@ def is_well_formed(plan: Plan) -> bool:
     sizes = min(plan.used_core_num, plan.b_l1, plan.b_l0, plan.merge_b0, plan.single_core_m, plan.single_core_n)
     sizes = min(sizes, plan.single_core_k, plan.k_l1, plan.base_m, plan.base_n, plan.base_k)
     fewest = min(plan.l1_stages, plan.l0_stages, plan.l0c_stages)
-    most = max(plan.l1_stages, plan.l0_stages, plan.l0c_stages)
+    most = max(plan.l1_stages, plan.l1_stages_a, plan.l1_stages_b, plan.l0_stages, plan.l0c_stages)
     tail = min(plan.tail_m_main, plan.tail_n_main)
     return min(sizes, fewest) >= 1 and most <= MAX_STAGES and tail >= min(plan.tail_m_main, 1) and plan.swizzle_w >= 0
 
@@ -164,8 +160,8 @@ def check(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     sliced = nest.grid_k > 1 or sliced_tail
     mask |= SLICING * (sliced != (plan.branch == STREAM_K) or (sliced and not (can_slice_k(chip, case) and case.k > 1)))
     if sliced:
-        slices = nest.rest * plan.tail_k_cnt if sliced_tail else nest.items
-        mask |= SLICES * (not single_tile or plan.b_l1 > 1 or not 0 < slices <= plan.used_core_num)
+        crowded = sliced_tail and not 0 < nest.rest * plan.tail_k_cnt <= plan.used_core_num
+        mask |= SLICES * (not single_tile or plan.b_l1 > 1 or crowded)
     if (plan.hold_a == PER_CORE and case.batch_a > 1 and not plan.fold_batch) or (
         plan.hold_b == PER_CORE and case.batch_b > 1
     ):

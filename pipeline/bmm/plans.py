@@ -1,5 +1,6 @@
 """A plan is the parameters of the one loop nest that docs/plans.md describes."""
 
+from pipeline.jit import jitable
 from pipeline.records import record_dtype
 
 BRANCHES = ("ToMatmul", "Special", "MergeBatch", "IterBatch", "StreamK", "ASW_Basic", "ASW_Basic_ReducedCores")
@@ -26,6 +27,8 @@ class Plan:
     hold_a: int  # STREAMED, PER_ITEM or PER_CORE.
     hold_b: int
     l1_stages: int  # UB stages for Special.
+    l1_stages_a: int  # Where this is not 0, it replaces l1_stages for that operand.
+    l1_stages_b: int
     l0_stages: int
     l0c_stages: int
     fixpipe_unitflag: bool
@@ -42,3 +45,18 @@ class Plan:
 
 
 PLAN = record_dtype(Plan)
+
+
+@jitable
+def l1_slots(plan: Plan, of_a: bool) -> int:
+    """Buffers of an operand in L1."""
+    hold, other = (plan.hold_a, plan.hold_b) if of_a else (plan.hold_b, plan.hold_a)
+    own = plan.l1_stages_a if of_a else plan.l1_stages_b
+    if hold == PER_CORE:
+        return 1
+    return own if own else min(plan.l1_stages, 2) if hold == PER_ITEM and other == STREAMED else plan.l1_stages
+
+
+@jitable
+def bias_slots(plan: Plan) -> int:
+    return min(plan.l1_stages, 2)

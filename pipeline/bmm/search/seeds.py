@@ -28,6 +28,7 @@ def outline(plan: Plan, case: Case, branch: int, cores: int, tile_m: int, tile_n
     plan.single_core_m, plan.single_core_n, plan.single_core_k = tile_m, tile_n, max(case.k, 1)
     plan.base_m, plan.base_n = padded(tile_m), padded(tile_n)
     plan.k_l1 = plan.base_k = plan.l1_stages = plan.l0_stages = plan.l0c_stages = 0
+    plan.l1_stages_a = plan.l1_stages_b = 0
     plan.hold_a = plan.hold_b = STREAMED
     plan.fixpipe_unitflag = True
     plan.swizzle_w = DEFAULT_SWIZZLE

@@ -47,6 +47,8 @@ PLAN_COLUMNS = tuple(
         ("base_n", _COUNT, "Columns of the L0 tile", "elements"),
         ("base_k", _COUNT, "K of one cube instruction", "elements"),
         ("l1_stages", _COUNT, "Buffers in L1; in UB for Special"),
+        ("l1_stages_a", _COUNT, "Buffers of A in L1; 0 leaves that to l1_stages"),
+        ("l1_stages_b", _COUNT, "The same for B"),
         ("l0_stages", _COUNT, "Buffers in L0A and in L0B"),
         ("l0c_stages", _COUNT, "Buffers in L0C"),
         ("loads_apart", _TEXT, "none, a, b or a+b: operands whose loads take a command for each matrix"),

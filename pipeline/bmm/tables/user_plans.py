@@ -34,7 +34,8 @@ from pipeline.records import Records, record_dtype, zeros
 ABSENT = -1
 _SIZES = (
     "used_core_num", "b_l1", "b_l0", "merge_b0", "single_core_m", "single_core_n", "single_core_k", "k_l1", "base_m",
-    "base_n", "base_k", "l1_stages", "l0_stages", "l0c_stages", "tail_m_main", "tail_n_main", "tail_k_cnt",
+    "base_n", "base_k", "l1_stages", "l1_stages_a", "l1_stages_b", "l0_stages", "l0c_stages", "tail_m_main",
+    "tail_n_main", "tail_k_cnt",
 )  # fmt: skip
 _SPELLINGS = {"方案b": "b", "ab": "a+b", "both": "a+b", "-": ""}
 

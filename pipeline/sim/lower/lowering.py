@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.plans import PER_CORE, PER_ITEM, SPECIAL, STREAMED, Plan
+from pipeline.bmm.plans import SPECIAL, Plan, bias_slots, l1_slots
 from pipeline.hardware.arithmetic import padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES
 from pipeline.hardware.machine import Chip, Machine
@@ -68,18 +68,11 @@ def _lower(
 
 @jitable
 def _count_slots(writer: Writer, chip: Chip, case: Case, plan: Plan) -> None:
-    writer.slots[A] = _l1_slots(plan.l1_stages, plan.hold_a, plan.hold_b)
-    writer.slots[B] = _l1_slots(plan.l1_stages, plan.hold_b, plan.hold_a)
-    writer.slots[BIAS] = min(plan.l1_stages, 2)
+    writer.slots[A] = l1_slots(plan, True)
+    writer.slots[B] = l1_slots(plan, False)
+    writer.slots[BIAS] = bias_slots(plan)
     tile_bias = (plan.b_l0 if case.bias_batched else 1) * padded(min(plan.base_n, case.n)) * ACCUMULATOR_BYTES
     writer.slots[BIAS_TABLE] = 2 if 2 * tile_bias <= chip.bt else 1
     writer.slots[L0] = plan.l0_stages
     writer.slots[L0C] = plan.l0c_stages
     writer.slots[UB] = plan.l1_stages if plan.branch == SPECIAL else 1
-
-
-@jitable
-def _l1_slots(stages: int, hold: int, other_hold: int) -> int:
-    if hold == PER_CORE:
-        return 1
-    return min(stages, 2) if hold == PER_ITEM and other_hold == STREAMED else stages
