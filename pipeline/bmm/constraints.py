@@ -81,8 +81,10 @@ def footprint(case: Case, plan: Plan, nest: Nest) -> Footprint:
         columns = item_columns = nest.group * padded(case.n)
         copies_a = copies_b = in_l0 = 1
     l1 = (
-        l1_slots(plan, True) * _l1_slot(plan, nest, plan.hold_a, case.dtype_a, copies_a, rows, item_rows, nest.m, case.k)
-        + l1_slots(plan, False) * _l1_slot(plan, nest, plan.hold_b, case.dtype_b, copies_b, columns, item_columns, case.n, case.k)
+        l1_slots(plan, True)
+        * _l1_slot(plan, nest, plan.hold_a, case.dtype_a, copies_a, rows, item_rows, nest.m, case.k)
+        + l1_slots(plan, False)
+        * _l1_slot(plan, nest, plan.hold_b, case.dtype_b, copies_b, columns, item_columns, case.n, case.k)
         + bias_slots(plan) * bias_rows * padded(nest.region_n) * DTYPE_BYTES[case.dtype_c]
     )
     step_k = min(plan.base_k, plan.k_l1, nest.slice_k)

@@ -30,7 +30,7 @@ from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import MANY_CASES, compiled_if, jitable
 from pipeline.records import Records, zeros
 
-ANY_BRANCH = -1
+ANY_BRANCH, OWN_OUTLINE = -1, -2  # The second proposes nothing, and only improves the first plan.
 MAX_SEEDS = 1280  # `free_seed` stops a proposer that needs more.
 TIMED_SEEDS = 20
 IMPROVED_SEEDS = 4
@@ -48,6 +48,8 @@ class Ranking(NamedTuple):
 def _propose(chip: Chip, case: Case, only: int, seeds: Records) -> int:
     """On a tie the earlier proposal wins, so the simpler branches come first."""
     every, count = only == ANY_BRANCH, 0
+    if only == OWN_OUTLINE:
+        return count
     if every or only == SPECIAL:
         count = propose_special(chip, case, seeds, count)
     if case.k == 0:
@@ -103,24 +105,33 @@ def _shortlist(values: np.ndarray, order: np.ndarray, length: int, limit: int, i
     return min(length + 1, limit)
 
 
+@jitable
+def _restore(words: np.ndarray, index: int, pins: np.ndarray, row: int) -> None:
+    """Gives a seed the first seed's value in every pinned field."""
+    for word in range(pins.shape[1]):
+        words[index, word] ^= (words[index, word] ^ words[0, word]) & pins[row, word]
+
+
 def _search_all(
-    chips: Records, cases: Records, stock: Records, only: int, ranked: Records, counts: np.ndarray,
-    seeds: Records, timings: Records, ticks: np.ndarray, promising: np.ndarray, order: np.ndarray,
+    chips: Records, cases: Records, first: Records, branches: np.ndarray, pins: np.ndarray, ranked: Records,
+    counts: np.ndarray, seeds: Records, words: np.ndarray, timings: Records, ticks: np.ndarray, promising: np.ndarray,
+    order: np.ndarray,
 ) -> None:  # fmt: skip
     """One function, because numba optimises the timing formula again for every level that it is called through."""
-    chip, timing = chips[0], timings[0]
+    chip, timing, completes = chips[0], timings[0], pins.shape[1] > 0
     for row in range(len(cases)):
-        case = cases[row]
-        seeds[0] = stock[row]
+        case, only = cases[row], branches[row]
+        seeds[0] = first[row]
         trial = _propose(chip, case, only, seeds[1:-1]) + 1  # The first free record, where variations are tried.
         promising[0], shortlisted = 0, 0
         for index in range(1, trial):
             _name_branch(chip, seeds[index])
             if only == ANY_BRANCH or seeds[index].branch == only:
+                _restore(words, index, pins, row)
                 ticks[index] = estimate(chip, case, seeds[index])
                 shortlisted = _shortlist(ticks, promising[1:], shortlisted, TIMED_SEEDS, index)
 
-        # Each turn times one plan: first the stock one and the shortlist, then variations of the fastest few.
+        # Each turn times one plan: the first one and the shortlist, then variations of the fastest few.
         timed = improving = variation = turn = 0
         while True:
             if turn <= shortlisted:
@@ -138,14 +149,16 @@ def _search_all(
                     continue
             turn += 1
             plan = seeds[index]
-            _name_branch(chip, plan)
+            if index > 0:
+                _name_branch(chip, plan)
+                _restore(words, index, pins, row)
             nest = nest_of(case, plan) if index == 0 or plan.branch == SPECIAL else fit_buffers(chip, case, plan)
             ticks[index] = NEVER
-            if (only == ANY_BRANCH or plan.branch == only) and check(chip, case, plan, nest) == 0:
+            if (only < 0 or plan.branch == only) and check(chip, case, plan, nest) == 0:
                 time_plan(chip, case, plan, nest, timing)
                 ticks[index] = timing.total
             if index != trial:
-                if index > 0 and ticks[index] < NEVER:
+                if (index > 0 or completes) and ticks[index] < NEVER:
                     timed = _shortlist(ticks, order, timed, MAX_TOP, index)
             elif ticks[trial] - timing.launch < WORTHWHILE * (ticks[source] - timing.launch):
                 seeds[source], ticks[source] = seeds[trial], ticks[trial]  # And the same variation is tried again.
@@ -172,17 +185,33 @@ def stock_plans(cases: Records, machine: Machine) -> Records:
 
 
 def best_plans(
-    cases: Records, machine: Machine, top: int = 1, branch: int = ANY_BRANCH, stock: Records | None = None
+    cases: Records, machine: Machine, top: int = 1, branch: int | np.ndarray = ANY_BRANCH, stock: Records | None = None
 ) -> Ranking:
     """The first plan does not depend on `top`. The stock plan is always a candidate, and wins a tie."""
+    first = stock_plans(cases, machine) if stock is None else stock
+    return search(cases, machine, top, branch, first, np.zeros((len(cases), 0), np.int64))
+
+
+def as_words(plans: Records) -> np.ndarray:
+    """The same memory, with a row of integers for each plan."""
+    return np.asarray(plans).view(np.int64).reshape(len(plans), PLAN.itemsize // 8)
+
+
+def search(
+    cases: Records, machine: Machine, top: int, branch: int | np.ndarray, first: Records, pins: np.ndarray
+) -> Ranking:
+    """`first` is a candidate too. Every other keeps its values in the bits that `pins` has set, if that has columns."""
+    seeds = zeros(MAX_SEEDS, PLAN)
     ranking = Ranking(zeros((len(cases), min(top, MAX_TOP)), PLAN), np.zeros(len(cases), np.int64))
     compiled_if(len(cases) > MANY_CASES, _search_all)(
         machine.chips,
         cases,
-        stock_plans(cases, machine) if stock is None else stock,
-        branch,
+        first,
+        np.full(len(cases), branch),
+        pins,
         *ranking,
-        zeros(MAX_SEEDS, PLAN),
+        seeds,
+        as_words(seeds),
         zeros(1, TIMING),
         np.zeros(MAX_SEEDS),
         np.zeros(MAX_TOP, np.int64),

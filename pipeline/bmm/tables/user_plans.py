@@ -21,6 +21,7 @@ from pipeline.bmm.plans import (
     TO_MATMUL,
     Plan,
 )
+from pipeline.bmm.search.completion import EVERY_BIT, as_searched
 from pipeline.bmm.search.seeds import DEFAULT_SWIZZLE, longest_side, widest_tile
 from pipeline.bmm.search.special import as_vector_plan, vector_plan
 from pipeline.bmm.search.variations import CUT_TAIL, CUT_TAIL_FINER, vary
@@ -60,6 +61,11 @@ class Hints:
 
 def plan_records(table: pa.Table, cases: Records, machine: Machine) -> Records:
     """An absent column, an empty cell and a size of 0 all mean "not given"."""
+    return as_searched(cases, *stated_plans(table, cases, machine), machine)
+
+
+def stated_plans(table: pa.Table, cases: Records, machine: Machine) -> tuple[Records, Records]:
+    """Each row's plan, with plain values for what it leaves out; and EVERY_BIT in the fields that the row decides."""
     plans, hints = zeros(table.num_rows, PLAN), zeros(table.num_rows, record_dtype(Hints))
     for name in _SIZES:
         plans[name] = _numbers(table, name, 0)
@@ -71,13 +77,55 @@ def plan_records(table: pa.Table, cases: Records, machine: Machine) -> Records:
     hints["resident"] = _codes(table, "resident", plan_columns.RESIDENT)
     hints["tail_strategy"] = _codes(table, "tail_strategy", plan_columns.TAIL_STRATEGIES)
     plans["branch"] = _codes(table, "branch", BRANCHES)
-    policy = _codes(table, "l2_policy_in", plan_columns.L2_POLICIES_IN).clip(0)
-    plans["bypass_a"], plans["bypass_b"] = policy & 1, policy >> 1
+    policy = _codes(table, "l2_policy_in", plan_columns.L2_POLICIES_IN)
+    plans["bypass_a"], plans["bypass_b"] = policy.clip(0) & 1, policy > 1
     apart = _codes(table, "loads_apart", plan_columns.LOADS_APART).clip(0)
     plans["apart_a"], plans["apart_b"] = apart & 1, apart >> 1
     plans["direct_out"] = _codes(table, "l2_policy_out", plan_columns.L2_POLICIES_OUT) == 1
-    compiled_if(len(plans) > MANY_PLANS, _complete_all)(machine.chips, cases, plans, hints)
-    return plans
+    _forget_default_counts(cases, plans, hints, machine.device.cube_core_count)
+    stated = _stated_fields(plans, hints, policy != ABSENT)
+    well_formed = np.ones(len(plans), bool)
+    compiled_if(len(plans) > MANY_PLANS, _complete_all)(machine.chips, cases, plans, hints, well_formed)
+    stated[~well_formed] = np.full(1, EVERY_BIT).astype(PLAN)
+    return plans, stated
+
+
+def _forget_default_counts(cases: Records, plans: Records, hints: Records, cores: int) -> None:
+    """The theory model leaves m_cnt and n_cnt at 1 where it deals out tiles. Taken at their word, they idle cores."""
+    tiled = np.isin(plans.branch, (TO_MATMUL, STREAM_K, ASW, ASW_REDUCED)) & (hints.resident == ABSENT)
+    items = np.where(plans.branch == TO_MATMUL, 1, cases.batch) * hints.grid_k.clip(1)
+    idles = items < np.where(plans.used_core_num > 0, plans.used_core_num, cores)
+    rows = tiled & idles & (hints.m_cnt == 1) & (hints.n_cnt == 1)
+    hints.m_cnt[rows] = hints.n_cnt[rows] = 0
+    whole = rows & (plans.single_core_m >= cases.m) & (plans.single_core_n >= cases.n)
+    plans.single_core_m[whole] = plans.single_core_n[whole] = 0
+
+
+def _stated_fields(plans: Records, hints: Records, states_l2_policy: np.ndarray) -> Records:
+    whole_batches = (plans.branch == ITER_BATCH) | (plans.branch == MERGE_BATCH) | (hints.l1_form > 0)
+    strategy = hints.tail_strategy != ABSENT
+    cut = strategy | (plans.tail_m_main + plans.tail_n_main + hints.tail_m_cnt + hints.tail_n_cnt > 0)
+    implied = {
+        ("branch",): plans.branch != ABSENT,
+        ("used_core_num",): whole_batches & (hints.split_b + hints.b_core > 0),
+        ("single_core_m",): hints.m_cnt > 0,
+        ("single_core_n",): hints.n_cnt > 0,
+        ("single_core_k",): hints.grid_k > 0,
+        ("b_l1", "b_l0"): plans.merge_b0 > 1,
+        ("hold_a", "hold_b"): (hints.resident != ABSENT) | (hints.l1_form > 0),
+        ("l1_stages",): hints.l1_form == 1,
+        ("l1_stages_a", "l1_stages_b"): plans.l1_stages > 0,
+        ("tail_m_main", "tail_n_main", "spread_tail"): cut,
+        ("tail_k_cnt",): strategy,
+        ("bypass_a", "bypass_b"): states_l2_policy,
+        **{(name,): plans[name] > 0 for name in ("apart_a", "apart_b", "direct_out")},
+        **{(name,): hints[name] != ABSENT for name in ("swizzle_w", "fold_batch", "fixpipe_unitflag")},
+    }
+    stated = zeros(len(plans), PLAN)
+    for names, rows in (*implied.items(), *(((name,), plans[name] > 0) for name in _SIZES)):
+        for name in names:
+            stated[name][rows] = EVERY_BIT
+    return stated
 
 
 def _numbers(table: pa.Table, name: str, absent: int) -> np.ndarray | int:
@@ -107,7 +155,7 @@ def _codes(table: pa.Table, name: str, known: tuple[str, ...]) -> np.ndarray:
     return np.array(found, np.int64)[pc.index_in(column, texts).to_numpy()]
 
 
-def _complete_all(chips: Records, cases: Records, plans: Records, all_hints: Records) -> None:
+def _complete_all(chips: Records, cases: Records, plans: Records, all_hints: Records, well_formed: np.ndarray) -> None:
     chip = chips[0]
     for row in range(len(plans)):
         case, plan, hints = cases[row], plans[row], all_hints[row]
@@ -137,7 +185,8 @@ def _complete_all(chips: Records, cases: Records, plans: Records, all_hints: Rec
             wants_cut = hints.tail_strategy == plan_columns.A1A or hints.tail_strategy == plan_columns.A1B
             if wants_cut and not whole_batches and hints.tail_m_cnt + hints.tail_n_cnt + plan.tail_m_main == 0:
                 vary(chip, case, plan, nest, CUT_TAIL if hints.tail_strategy == plan_columns.A1A else CUT_TAIL_FINER)
-        if choose_cores and is_well_formed(plan):
+        well_formed[row] = is_well_formed(plan)
+        if choose_cores and well_formed[row]:
             nest = nest_of(case, plan)
             if nest.full_rounds == 0 and plan.tail_k_cnt == 1 and not plan.spread_tail:
                 plan.used_core_num = min(plan.used_core_num, last_round(case, plan, nest).pieces)
