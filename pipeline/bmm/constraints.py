@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.nest import Nest, can_fold, group_shares, is_partly_broadcast, stacked_rows, streams
+from pipeline.bmm.nest import Nest, can_fold, cube_extents, group_shares, is_partly_broadcast, streams
 from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, PER_ITEM, SPECIAL, STREAM_K, TO_MATMUL, Plan, bias_slots, l1_slots
 from pipeline.hardware.arithmetic import padded, round_up
 from pipeline.hardware.costs import operand_bytes
@@ -62,10 +62,10 @@ class Footprint(NamedTuple):
 
 @jitable
 def footprint(case: Case, plan: Plan, nest: Nest) -> Footprint:
-    copies_a = 1 if group_shares(case, plan, True) else nest.group
-    copies_b = 1 if group_shares(case, plan, False) else nest.group
     bias_rows = (nest.group if case.bias_batched else 1) if case.has_bias else 0
     if plan.branch == SPECIAL:
+        copies_a = 1 if group_shares(case, plan, True) else nest.group
+        copies_b = 1 if group_shares(case, plan, False) else nest.group
         stage = (
             _in_ub(case.dtype_a, copies_a * nest.region_m * case.k)
             + _in_ub(case.dtype_b, copies_b * nest.region_n * case.k)
@@ -74,17 +74,11 @@ def footprint(case: Case, plan: Plan, nest: Nest) -> Footprint:
         )
         return Footprint(0.0, 0.0, 0.0, 0.0, 0.0, float(stage * plan.l1_stages))
 
-    rows, columns, in_l0 = nest.tile_m, nest.tile_n, min(plan.b_l0, nest.group)
-    item_rows, item_columns = nest.region_m, nest.region_n
-    if plan.merge_b0 > 1:
-        rows = item_rows = stacked_rows(case, nest.group)
-        columns = item_columns = nest.group * padded(case.n)
-        copies_a = copies_b = in_l0 = 1
+    rows, columns = cube_extents(case, plan, nest)
+    in_l0 = 1 if plan.merge_b0 > 1 else min(plan.b_l0, nest.group)
     l1 = (
-        l1_slots(plan, True)
-        * _l1_slot(plan, nest, plan.hold_a, case.dtype_a, copies_a, rows, item_rows, nest.m, case.k)
-        + l1_slots(plan, False)
-        * _l1_slot(plan, nest, plan.hold_b, case.dtype_b, copies_b, columns, item_columns, case.n, case.k)
+        l1_slots(plan, True) * l1_slot_bytes(case, plan, nest, True)
+        + l1_slots(plan, False) * l1_slot_bytes(case, plan, nest, False)
         + bias_slots(plan) * bias_rows * padded(nest.region_n) * DTYPE_BYTES[case.dtype_c]
     )
     step_k = min(plan.base_k, plan.k_l1, nest.slice_k)
@@ -105,14 +99,15 @@ def _in_ub(dtype: int, elements: int) -> int:
 
 
 @jitable
-def _l1_slot(
-    plan: Plan, nest: Nest, hold: int, dtype: int, copies: int, tile: int, region: int, whole: int, k: int
-) -> float:
+def l1_slot_bytes(case: Case, plan: Plan, nest: Nest, of_a: bool) -> float:
+    hold, dtype = (plan.hold_a, case.dtype_a) if of_a else (plan.hold_b, case.dtype_b)
     if hold == PER_CORE:
-        return operand_bytes(dtype, whole, k)
-    if hold == PER_ITEM:
-        return copies * operand_bytes(dtype, region, nest.slice_k)
-    return copies * operand_bytes(dtype, tile, min(plan.k_l1, nest.slice_k))
+        return operand_bytes(dtype, nest.m if of_a else case.n, case.k)
+    k = nest.slice_k if hold == PER_ITEM else min(plan.k_l1, nest.slice_k)
+    if plan.merge_b0 > 1:
+        return operand_bytes(dtype, cube_extents(case, plan, nest)[0 if of_a else 1], k)
+    rows, columns = (nest.region_m, nest.region_n) if hold == PER_ITEM else (nest.tile_m, nest.tile_n)
+    return (1 if group_shares(case, plan, of_a) else nest.group) * operand_bytes(dtype, rows if of_a else columns, k)
 
 
 @jitable

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pipeline.bmm.cases import BATCH_AXES, Case
-from pipeline.bmm.plans import STREAMED, Plan
+from pipeline.bmm.plans import PER_ITEM, STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div, padded
 from pipeline.jit import jitable
 
@@ -61,6 +61,12 @@ def streams(plan: Plan) -> bool:
 
 
 @jitable
+def pacing_hold(plan: Plan) -> int:
+    """Operands that are held in this way take a new L1 slot most often."""
+    return STREAMED if streams(plan) else PER_ITEM
+
+
+@jitable
 def stacked_rows(case: Case, batches: int) -> int:
     """Rows of a merged stack of A. A transposed A is padded batch by batch."""
     return batches * (padded(case.m) if case.trans_a else case.m)
@@ -110,6 +116,14 @@ def nest_of(case: Case, plan: Plan) -> Nest:
         batch, m, group, region_m, region_n, slice_k, tile_m, tile_n, groups, m_cnt, n_cnt, grid_k, items,
         full_rounds, rest,
     )  # fmt: skip
+
+
+@jitable
+def cube_extents(case: Case, plan: Plan, nest: Nest) -> tuple[int, int]:
+    """The rows and columns of the largest cube instruction."""
+    if plan.merge_b0 > 1:
+        return stacked_rows(case, nest.group), nest.group * padded(case.n)
+    return nest.tile_m, nest.tile_n
 
 
 @jitable

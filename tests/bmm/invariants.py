@@ -24,7 +24,7 @@ def assert_sound(result, machine):
     all_rows, all_columns = np.where(merged, up16(plan["merge_b0"] * m), rows * plan["b_l0"]), columns * plan["b_l0"]
     step = up16(np.minimum.reduce([plan["base_k"], plan["k_l1"], plan["single_core_k"]]))
     chunk = up16(np.minimum(plan["k_l1"], plan["single_core_k"]))
-    streamed = cube & (plan["resident"] == "none")
+    streamed = cube & (plan["resident"] == "none") & (plan["l1_stages_a"] + plan["l1_stages_b"] == 0)
     accumulators = np.where(merged, all_rows, rows) * all_columns
     assert (plan["l0_stages"] * all_rows * step * size_a <= device.l0a_size)[cube].all()
     assert (plan["l0_stages"] * all_columns * step * size_b <= device.l0b_size)[cube].all()

@@ -36,12 +36,17 @@ def _redrawn(plans: Records, machine: Machine, random: np.random.Generator) -> R
     cube = plans.branch != plan_codes.SPECIAL
     tiled = np.isin(plans.branch, (plan_codes.TO_MATMUL, plan_codes.ASW, plan_codes.ASW_REDUCED))
     for side in "mn":
+        tiles = -(-plans[f"single_core_{side}"] // plans[f"base_{side}"])
         sometimes(f"base_{side}", tiled | (plans.branch == plan_codes.ITER_BATCH), scaled(f"base_{side}"))
-        plans[f"single_core_{side}"] = np.where(tiled, plans[f"base_{side}"], plans[f"single_core_{side}"])
+        plans[f"single_core_{side}"] = np.where(tiled, tiles * plans[f"base_{side}"], plans[f"single_core_{side}"])
     plans["used_core_num"] = np.where(tiled, machine.device.cube_core_count, plans.used_core_num)
     for field in ("k_l1", "base_k"):
         sometimes(field, cube, scaled(field))
     sometimes("l1_stages", cube | ~cube, random.integers(1, 5, len(plans)))
+    for field in ("l1_stages_a", "l1_stages_b"):
+        sometimes(field, cube & (random.random(len(plans)) < 0.3), random.integers(1, 4, len(plans)))
+    sliced = (plans.branch == plan_codes.STREAM_K) & (plans.tail_k_cnt == 1)
+    sometimes("used_core_num", sliced, 1 + plans.used_core_num // random.integers(2, 5, len(plans)))
     for field in ("l0_stages", "l0c_stages"):
         sometimes(field, cube, random.integers(1, 3, len(plans)))
     sometimes("swizzle_w", tiled, random.choice([0, 1, 2, 4, 8], len(plans)))

@@ -89,11 +89,38 @@ def test_one_row_of_a_is_the_same_transposed_or_not(npupipe):
     ],
 )
 def test_a_partial_plan_is_completed_around_what_it_states(npupipe, tmp_path, plan, expected):
-    row = {"batch": 9, "m": 512, "n": 512, "k": 512} | plan
-    (tmp_path / "p.csv").write_text(f"{','.join(row)}\n{','.join(map(str, row.values()))}\n")
-    (scored,) = rows(npupipe("evaluate", "p.csv", "--format", "json"))
-    assert scored["feasible"]
-    assert {name: scored[f"plan_{name}"] for name in expected} == expected
+    row = scored(npupipe, tmp_path, {"batch": 9, "m": 512, "n": 512, "k": 512} | plan)
+    assert row["feasible"]
+    assert {name: row[f"plan_{name}"] for name in expected} == expected
+
+
+def scored(npupipe, tmp_path, plan, *options):
+    (tmp_path / "p.csv").write_text(f"{','.join(plan)}\n{','.join(map(str, plan.values()))}\n")
+    return rows(npupipe("evaluate", "p.csv", "--format", "json", *options))[0]
+
+
+@pytest.mark.parametrize("counts", [{}, {"single_core_m": 8192, "single_core_n": 4096}])
+def test_counts_left_at_one_do_not_put_a_tiled_plan_on_one_core(npupipe, tmp_path, counts):
+    plan = {"batch_a": 8, "m": 1024, "n": 4096, "k": 4096, "branch": "转Matmul", "used_core_num": 32, "base_m": 256}
+    row = scored(npupipe, tmp_path, plan | {"base_n": 256, "m_cnt": 1, "n_cnt": 1, "grid_k": 1} | counts)
+    assert (row["plan_m_cnt"], row["plan_n_cnt"]) == (8192 // 256, 4096 // 256) and row["slowdown_vs_best"] < 1.1
+    assert "m_cnt 1 was scored as 32" in row["not_followed"]
+
+
+def test_b_in_one_slot_beside_two_of_a(npupipe, tmp_path):
+    plan = {"batch": 16, "m": 512, "n": 512, "k": 512, "single_core_m": 512, "base_m": 128, "base_n": 256, "k_l1": 512}
+    plan |= {"resident": "b", "l1_stages": 2}
+    assert "L1 needs 786,432 B" in scored(npupipe, tmp_path, plan, "--device", "910B3")["violations"]
+    row = scored(npupipe, tmp_path, plan | {"l1_stages_b": 1}, "--device", "910B3")
+    assert row["feasible"] and row["l1_bytes"] == (2 * 128 + 256) * 512 * 2
+    assert rows(npupipe("verify", "p.csv", "--device", "910B3", "--format", "json"))[0]["status"] == "passed"
+
+
+def test_k_slices_over_several_rounds(npupipe, tmp_path):
+    plan = {"m": 16, "n": 1024, "k": 1792, "branch": "StreamK", "base_n": 256, "single_core_k": 256}
+    row = scored(npupipe, tmp_path, plan, "--device", "910B3")
+    assert (row["plan_tail_wave_num"], row["plan_workspace_bytes"]) == (2, 7 * 16 * 1024 * 4)
+    assert rows(npupipe("verify", "p.csv", "--device", "910B3", "--format", "json"))[0]["status"] == "passed"
 
 
 def test_a_tiny_kernel_is_advised_to_fuse(npupipe):

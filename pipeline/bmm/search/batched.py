@@ -1,6 +1,6 @@
 """Branches that deal whole batches to the cores: IterBatch and MergeBatch."""
 
-from pipeline.bmm.buffers import even_cut
+from pipeline.bmm.buffers import MOST_HELD, even_cut
 from pipeline.bmm.cases import Case
 from pipeline.bmm.nest import is_partly_broadcast, stacked_rows
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_CORE, PER_ITEM, STREAMED, Plan
@@ -47,8 +47,8 @@ def propose_iter_batch(chip: Chip, case: Case, cores: int, seeds: Records, count
             count += 1
         for hold_a, hold_b, useful in (
             (STREAMED, STREAMED, True),
-            (PER_ITEM, STREAMED, (tile_n < case.n or size_a < size_b) and 2 * size_a < chip.l1),
-            (STREAMED, PER_ITEM, (tile_m < case.m or size_b < size_a) and 2 * size_b < chip.l1),
+            (PER_ITEM, STREAMED, (tile_n < case.n or size_a < size_b) and size_a <= MOST_HELD * chip.l1),
+            (STREAMED, PER_ITEM, (tile_m < case.m or size_b < size_a) and size_b <= MOST_HELD * chip.l1),
         ):
             if useful:
                 plan = free_seed(seeds, count)

@@ -22,7 +22,7 @@ from pipeline.bmm.plans import (
 from pipeline.bmm.search.batched import propose_iter_batch, propose_merge_batch
 from pipeline.bmm.search.estimate import estimate
 from pipeline.bmm.search.special import propose_special
-from pipeline.bmm.search.tiled import propose_stream_k, propose_tiles
+from pipeline.bmm.search.tiled import propose_panels, propose_stream_k, propose_tiles
 from pipeline.bmm.search.variations import VARIATIONS, vary
 from pipeline.bmm.stock.routing import stock_choices
 from pipeline.bmm.timing.total import TIMING, time_plan
@@ -68,6 +68,7 @@ def _propose(chip: Chip, case: Case, only: int, seeds: Records) -> int:
             count = propose_merge_batch(chip, case, cores, seeds, count)
         if (fold and only == TO_MATMUL) or every or only >= STREAM_K:
             count = propose_tiles(chip, case, TO_MATMUL if fold else ASW, cores, seeds, count)
+            count = propose_panels(chip, case, TO_MATMUL if fold else ASW, cores, seeds, count)
     if every or only == STREAM_K:
         count = propose_stream_k(chip, case, seeds, count)
     return count

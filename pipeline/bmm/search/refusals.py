@@ -33,7 +33,7 @@ def why_no_plan(chip: Chip, case: Case, branch: int) -> str:
             return "StreamK needs out_nd, deterministic_level < 2 and two vector cores a cube core"
         if case.k <= k_unit(case):
             return f"StreamK cannot slice a K of {case.k}"
-        return f"StreamK needs all tiles, or those of the last round, to fit on half of the {chip.cube_cores} cores"
+        return f"StreamK needs fewer tiles than the {chip.cube_cores} cores, or a last round that leaves half idle"
     tiles = int(case.batch) * int(ceil_div(case.m, FRACTAL)) * int(ceil_div(case.n, FRACTAL))
     if branch == plans.ASW:
         return f"no useful tile gives work to all {chip.cube_cores} cores ({tiles:,} tiles of 16 x 16); " + (

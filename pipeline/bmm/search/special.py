@@ -58,4 +58,5 @@ def as_vector_plan(plan: Plan, group: int, stages: int) -> None:
     plan.b_l1 = plan.b_l0 = group
     plan.k_l1 = plan.base_k = FRACTAL
     plan.l1_stages, plan.l0_stages, plan.l0c_stages = stages, 1, 1
+    plan.l1_stages_a = plan.l1_stages_b = 0
     plan.fixpipe_unitflag, plan.swizzle_w, plan.hold_a, plan.hold_b = False, 0, STREAMED, STREAMED

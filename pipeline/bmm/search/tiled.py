@@ -1,10 +1,10 @@
 """Branches that deal output tiles to the cores: ToMatmul, ASW_Basic and its reduced form, and StreamK."""
 
-from pipeline.bmm.buffers import aligned_cut, even_cut, k_unit
+from pipeline.bmm.buffers import MOST_HELD, aligned_cut, even_cut, k_unit
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
 from pipeline.bmm.nest import can_fold
-from pipeline.bmm.plans import PER_CORE, STREAM_K, TO_MATMUL
+from pipeline.bmm.plans import PER_CORE, PER_ITEM, STREAM_K, TO_MATMUL
 from pipeline.bmm.search.seeds import free_seed, longest_side, outline, widest_tile
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
 from pipeline.hardware.costs import operand_bytes
@@ -14,6 +14,9 @@ from pipeline.records import Records
 
 TILE_HEIGHTS = (1024, 512, 384, 320, 256, 208, 176, 144, 128, 96, 80, 64, 48, 32, 16)
 SLICED_TILE_COUNTS = (1, 2, 3, 4, 6, 8, 16)  # Multiples of the fewest tiles that cover a side.
+PANEL_TILE_HEIGHTS = (256, 128)
+MOST_PANEL_PARTS = 16
+MOST_SLICE_ROUNDS = 5
 
 
 @jitable
@@ -21,8 +24,8 @@ def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Record
     """For each height: the widest tiles with one and two L0C stages, and those that fill the last round."""
     fold = branch == TO_MATMUL
     batch, m = (1, case.batch * case.m) if fold else (case.batch, case.m)
-    hold_a = (fold or case.batch_a == 1) and 4 * operand_bytes(case.dtype_a, m, case.k) <= 3 * chip.l1
-    hold_b = case.batch_b == 1 and 4 * operand_bytes(case.dtype_b, case.n, case.k) <= 3 * chip.l1
+    hold_a = (fold or case.batch_a == 1) and operand_bytes(case.dtype_a, m, case.k) <= MOST_HELD * chip.l1
+    hold_b = case.batch_b == 1 and operand_bytes(case.dtype_b, case.n, case.k) <= MOST_HELD * chip.l1
     tallest = longest_side(chip.l0a, case.dtype_a)
     first = count
     for height in TILE_HEIGHTS:
@@ -53,6 +56,43 @@ def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Record
 
 
 @jitable
+def propose_panels(chip: Chip, case: Case, branch: int, cores: int, seeds: Records, count: int) -> int:
+    """An item is a run of tiles down M or along N. What they share stays in L1, and the other operand is streamed."""
+    fold = branch == TO_MATMUL
+    batch, m = (1, case.batch * case.m) if fold else (case.batch, case.m)
+    for height in PANEL_TILE_HEIGHTS:
+        tile_m = even_cut(m, min(height, longest_side(chip.l0a, case.dtype_a)), FRACTAL)
+        widest = max(widest_tile(chip, case, tile_m, 1), FRACTAL)
+        tile_n = _tile_width(chip, case, ceil_div(case.n, widest), widest)
+        down, across = ceil_div(m, tile_m), ceil_div(case.n, tile_n)
+        for holds_a, held, panels, tiles in (
+            (True, operand_bytes(case.dtype_a, tile_m, case.k), batch * down, across),
+            (False, operand_bytes(case.dtype_b, tile_n, case.k), batch * across, down),
+        ):
+            if tiles == 1 or panels * tiles <= cores or held > MOST_HELD * chip.l1:
+                continue
+            run = _quickest_run(panels, tiles, cores)
+            plan = free_seed(seeds, count)
+            outline(plan, case, branch, min(cores, panels * ceil_div(tiles, run)), tile_m, tile_n)
+            plan.fold_batch, plan.hold_a, plan.hold_b = fold, PER_ITEM * holds_a, PER_ITEM * (not holds_a)
+            plan.single_core_m, plan.single_core_n = (tile_m, run * tile_n) if holds_a else (run * tile_m, tile_n)
+            count += 1
+    return count
+
+
+@jitable
+def _quickest_run(panels: int, tiles: int, cores: int) -> int:
+    """Two or more tiles an item, in even runs, with the least rounds x (tiles + half a tile for what they share)."""
+    best, least = tiles, 0
+    for parts in range(1, min(tiles - 1, MOST_PANEL_PARTS) + 1):
+        run = ceil_div(tiles, parts)
+        cost = ceil_div(panels * ceil_div(tiles, run), cores) * (2 * run + 1)
+        if parts == 1 or (cost < least and 8 * (-tiles % run) <= run):
+            best, least = run, cost
+    return best
+
+
+@jitable
 def _tile_width(chip: Chip, case: Case, columns: int, widest: int) -> int:
     width = padded(ceil_div(case.n, columns))
     return width if case.trans_b or case.b_nz else aligned_cut(chip, case.dtype_b, case.n, width, widest)
@@ -77,7 +117,7 @@ def _filling(rows: int, columns: int, cores: int) -> int:
 
 @jitable
 def propose_stream_k(chip: Chip, case: Case, seeds: Records, count: int) -> int:
-    """Few enough tiles for two or more K slices each, in one round."""
+    """Few enough tiles for two or more K slices each in one round, or else slices that fill several."""
     unit = k_unit(case)
     if not can_slice_k(chip, case) or case.k <= unit:
         return count
@@ -88,7 +128,7 @@ def propose_stream_k(chip: Chip, case: Case, seeds: Records, count: int) -> int:
     for row_factor in SLICED_TILE_COUNTS:
         tile_m = padded(ceil_div(m, fewest_rows * row_factor))
         rows, widest = batch * ceil_div(m, tile_m), widest_tile(chip, case, tile_m, 1)
-        if 2 * rows > chip.cube_cores:
+        if rows >= chip.cube_cores:
             break
         if tile_m == previous_m or widest == 0:
             continue
@@ -96,13 +136,23 @@ def propose_stream_k(chip: Chip, case: Case, seeds: Records, count: int) -> int:
         for column_factor in SLICED_TILE_COUNTS:
             tile_n = _tile_width(chip, case, ceil_div(case.n, widest) * column_factor, widest)
             tiles = rows * ceil_div(case.n, tile_n)
-            if 2 * tiles > chip.cube_cores:
+            if tiles >= chip.cube_cores or (2 * tiles > chip.cube_cores and row_factor * column_factor > 1):
                 break
             if tile_n != previous_n:
                 previous_n = tile_n
-                slice_k = round_up(ceil_div(case.k, chip.cube_cores // tiles), unit)
+                slice_k = round_up(ceil_div(case.k, _slices(tiles, chip.cube_cores)), unit)
                 plan = free_seed(seeds, count)
-                outline(plan, case, STREAM_K, tiles * ceil_div(case.k, slice_k), tile_m, tile_n)
+                outline(plan, case, STREAM_K, min(tiles * ceil_div(case.k, slice_k), chip.cube_cores), tile_m, tile_n)
                 plan.fold_batch, plan.single_core_k = fold, slice_k
                 count += 1
     return count
+
+
+@jitable
+def _slices(tiles: int, cores: int) -> int:
+    """As many as one round takes. If that is 1, the fewest that leave the least of their rounds idle."""
+    best, best_rounds = cores // tiles, 1
+    for rounds in range(2, MOST_SLICE_ROUNDS + 1 if best == 1 else 0):
+        if rounds * cores // tiles * best_rounds > best * rounds:
+            best, best_rounds = rounds * cores // tiles, rounds
+    return best

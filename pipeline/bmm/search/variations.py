@@ -37,7 +37,7 @@ def vary(chip: Chip, case: Case, plan: Plan, nest: Nest, variation: int) -> bool
         plan.b_l0, plan.base_k, plan.l0c_stages = ceil_div(plan.b_l0, 2), 0, 0
     elif variation == FEWER_SLICES and nest.grid_k > 2:
         plan.single_core_k = round_up(ceil_div(case.k, nest.grid_k * 2 // 3), k_unit(case))
-        plan.used_core_num = nest.items // nest.grid_k * ceil_div(case.k, plan.single_core_k)
+        plan.used_core_num = min(nest.items // nest.grid_k * ceil_div(case.k, plan.single_core_k), plan.used_core_num)
         plan.k_l1 = plan.base_k = plan.l1_stages = 0
     elif variation == CUT_TAIL and tiled and uneven and 2 * nest.rest <= plan.used_core_num:
         return _cut_tail(chip, case, plan, nest, plan.used_core_num // nest.rest)

@@ -67,6 +67,7 @@ def as_single_tiles(chip: Chip, case: Case, plan: Plan) -> None:
     plan.bypass_a = plan.bypass_a and plan.base_n >= case.n
     plan.bypass_b = plan.bypass_b and plan.base_m >= nest.m
     plan.hold_a = plan.hold_b = STREAMED
+    plan.l1_stages_a = plan.l1_stages_b = 0
     plan.spread_tail, plan.fixpipe_unitflag, plan.swizzle_w = False, True, DEFAULT_SWIZZLE
 
 
@@ -106,7 +107,7 @@ def _drop_unmet(chip: Chip, case: Case, plan: Plan) -> None:
         plan.base_k = min(plan.base_k, plan.k_l1)
         plan.k_l1 = round_down(plan.k_l1, plan.base_k)
     if needs & limits.L1_STAGES:
-        plan.l1_stages = 2
+        plan.l1_stages, plan.l1_stages_a, plan.l1_stages_b = 2, 0, 0
     if needs & limits.L0_STAGES:
         whole_batches = plan.merge_b0 > 1 or limits.iterates(plan, nest)
         plan.l0_stages = 2

@@ -126,7 +126,10 @@ def _tiled_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
 def _stage_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     """A kernel's fixed stages may stand in for others where a core has one load or one tile, and they fit."""
     if chip.arch != KNOWN_ARCH:
-        return L1_STAGES * (plan.l1_stages > 2) | L0_STAGES * (max(plan.l0_stages, plan.l0c_stages) > 2)
+        most = max(plan.l1_stages_a or plan.l1_stages, plan.l1_stages_b or plan.l1_stages)
+        return L1_STAGES * (most > 2) | L0_STAGES * (max(plan.l0_stages, plan.l0c_stages) > 2)
+    if plan.l1_stages_a not in (0, plan.l1_stages) or plan.l1_stages_b not in (0, plan.l1_stages):
+        return L1_STAGES
     whole_batches, sliced = plan.merge_b0 > 1 or iterates(plan, nest), nest.grid_k > 1 or plan.tail_k_cnt > 1
     used, one_round = footprint(case, plan, nest), nest.items <= plan.used_core_num
     one_load = one_round and (plan.k_l1 >= nest.slice_k or STREAMED not in (plan.hold_a, plan.hold_b))

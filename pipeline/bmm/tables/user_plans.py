@@ -105,7 +105,7 @@ def _stated_fields(plans: Records, hints: Records, states_l2_policy: np.ndarray)
     whole_batches = (plans.branch == ITER_BATCH) | (plans.branch == MERGE_BATCH) | (hints.l1_form > 0)
     strategy = hints.tail_strategy != ABSENT
     cut = strategy | (plans.tail_m_main + plans.tail_n_main + hints.tail_m_cnt + hints.tail_n_cnt > 0)
-    implied = {
+    implied: dict[tuple[str, ...], np.ndarray] = {
         ("branch",): plans.branch != ABSENT,
         ("used_core_num",): whole_batches & (hints.split_b + hints.b_core > 0),
         ("single_core_m",): hints.m_cnt > 0,

@@ -41,7 +41,7 @@ def advance(plan: Plan, work: Work, phase: Phase, load: float, pace: Pace, befor
     # Loads wait for a free slot once a lap of the ring, or for each tile's write, whichever is more.
     laps = math.floor((chunks - 1) / pace.slots) - math.floor(max(before.chunks - 1, 0.0) / pace.slots)
     lap_stall = slot_stall(pace, load, work.chunks)
-    loaded = begins + rounds * load + max(laps * lap_stall, (rounds * work.tiles - is_first) * pace.tile_stall)
+    loaded = begins + rounds * load + max(laps * lap_stall, (rounds * work.tiles - 1) * pace.tile_stall)
 
     # Computing ends at its own pace, or just after the last load.
     first_compute = max(before.computed, begins + pace.first_load + pace.start_up)
@@ -55,8 +55,10 @@ def advance(plan: Plan, work: Work, phase: Phase, load: float, pace: Pace, befor
 
     # Full buffers hold back the clocks before them, which the next phase feels.
     computed = max(computed, written - plan.l0c_stages * pace.fixp * per_tile) + pace.idle
+    loaded += max(pace.tile_stall - lap_stall, 0.0)
     if chunks >= pace.slots:
         ring = pace.slots * pace.period * (1 / work.chunks)
+        ring += pace.idle * (pace.tile_stall > 0)  # The tile stall has counted that wait already.
         loaded = max(loaded, computed - pace.start_up - ring + pace.latency - lap_stall)
     if not is_first:
         first_compute, first_write = before.first_compute, before.first_write

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from pipeline.bmm.nest import streams
-from pipeline.bmm.plans import Plan
+from pipeline.bmm.nest import pacing_hold, streams
+from pipeline.bmm.plans import PER_ITEM, Plan, l1_slots
 from pipeline.bmm.timing.bandwidth import Transfers
 from pipeline.bmm.timing.item_work import Work
 from pipeline.hardware import costs
@@ -58,6 +58,21 @@ def bias_ring(chip: Chip, work: Work, transfers: Transfers, in_use: float) -> tu
     return slots + 1, in_use
 
 
+@jitable
+def ring_slots(plan: Plan) -> int:
+    """Loads come in order, so the ring that turns fastest has only as many slots as its operand with the fewest."""
+    a_paces, b_paces = plan.hold_a == pacing_hold(plan), plan.hold_b == pacing_hold(plan)
+    if a_paces and b_paces:
+        return min(l1_slots(plan, True), l1_slots(plan, False))
+    return l1_slots(plan, a_paces) if a_paces or b_paces else plan.l1_stages
+
+
+@jitable
+def held_slots(plan: Plan) -> int:
+    """Those of the operand that is held per item while the other is streamed; 0 if there is none."""
+    return l1_slots(plan, plan.hold_a == PER_ITEM) if streams(plan) and PER_ITEM in (plan.hold_a, plan.hold_b) else 0
+
+
 @inlined
 def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
     """period = max(steps x step, L0C ring) + held-load stall; step = max(MTE1, MMAD, (start-up + MMAD) / L0 stages)."""
@@ -75,16 +90,25 @@ def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
     idle = period - (work.tiles - 1) * period * per_tile - first_tile
 
     chunk_steps, in_l0, latency, tile_stall = work.steps * per_chunk, plan.l0_stages * step, transfers.latency, 0.0
+    slots, held = ring_slots(plan), held_slots(plan)
     if streams(plan):
         streamed, tile_chunks = transfers.load - transfers.held, work.chunks * per_tile
         first_load, chunk_load = transfers.held + streamed * work.first_chunk, streamed * per_chunk
         last_chunk = (chunk_steps - 1) * step + cube_step
-        buffered = (plan.l1_stages - 1) * period * per_chunk + plan.l0_stages * cube_step
-        period += held_load_stall(transfers.held, chunk_load, latency, buffered)
-        if plan.l0c_stages == 1 and tile_chunks > plan.l1_stages:
-            # While the one L0C buffer is written, loads get only as far ahead as the L1 stages reach.
-            refill = latency + (tile_chunks - plan.l1_stages) * chunk_load + start_up + last_chunk
-            tile_stall = refill + write_tail + max(last_chunk - in_l0, 0.0) - transfers.load * per_tile
+        buffered = (slots - 1) * period * per_chunk + plan.l0_stages * cube_step
+        wait = held_load_stall(transfers.held, chunk_load, latency, buffered)
+        if held == 1:  # An item's loads begin only when the item before it has left L1.
+            busy = max(period - idle, transfers.load - first_load + last_chunk)
+            left_in_l0 = min(plan.l0_stages, chunk_steps) * cube_step
+            wait = max(busy + mte1_step + latency + first_load + start_up - left_in_l0 - period, 0.0)
+            idle -= busy - (period - idle)
+        period, idle = period + wait, idle + wait
+        # While the one L0C buffer is written, loads get only as far ahead as the L1 and L0 stages reach.
+        chunks_in_l0 = int(plan.l0_stages / chunk_steps)
+        if plan.l0c_stages == 1 and tile_chunks > slots + chunks_in_l0:
+            refill = latency + (tile_chunks - slots - chunks_in_l0) * chunk_load + start_up + last_chunk
+            until_free = max(last_chunk + chunks_in_l0 * chunk_steps * step - in_l0, 0.0)
+            tile_stall = refill + write_tail + until_free - transfers.load * per_tile
     else:
         first_load, last_chunk = transfers.load, max(period - idle, (work.tiles - plan.l0c_stages) * fixp * per_tile)
 
@@ -92,9 +116,11 @@ def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
     in_use = chip.mte1_latency + chunk_steps * mte1_step
     if chunk_steps > plan.l0_stages:
         in_use = max(in_use, 2 * start_up - chip.mmad_latency + last_chunk - in_l0)
-    slots = float(plan.l1_stages)
-    if work.bias.commands and slots > 2 * work.chunks:
-        slots, in_use = bias_ring(chip, work, transfers, in_use)
+    if plan.hold_a == plan.hold_b and l1_slots(plan, True) > slots:  # A's next load need not wait for B's slot.
+        in_use -= transfers.load * per_chunk * work.a.size / max(work.a.size + work.b.size, 1.0)
+    ring = min(float(slots), held * work.chunks) if held else float(slots)
+    if work.bias.commands and ring > 2 * work.chunks:
+        ring, in_use = bias_ring(chip, work, transfers, in_use)
     return Pace(
-        latency, first_load, start_up, period, idle, first_tile, last_chunk, fixp, write_tail, slots, in_use, tile_stall
+        latency, first_load, start_up, period, idle, first_tile, last_chunk, fixp, write_tail, ring, in_use, tile_stall
     )

@@ -1,5 +1,7 @@
 """The one timing formula: a plan's time on its busiest core, term by term."""
 
+import math
+
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import SIZES, check, footprint, is_well_formed
 from pipeline.bmm.layouts import start_ticks
@@ -33,7 +35,7 @@ def time_plan(chip: Chip, case: Case, plan: Plan, nest: Nest, out: Timing) -> No
     out.steady = max(out.mte2, out.mte1, out.mmad, out.fixpipe, out.scalar, out.gm)
     out.bottleneck, out.lead_in, drain = _around_slowest_pipe(chip, clocks, pace, out)
     out.stall = max(clocks.written - out.lead_in - out.steady - drain, 0.0)
-    out.reduce = reduce_ticks(chip, case, nest, last) if nest.grid_k > 1 or plan.tail_k_cnt > 1 else 0.0
+    out.reduce = reduce_ticks(chip, case, plan, nest, last) if nest.grid_k > 1 or plan.tail_k_cnt > 1 else 0.0
     # Slices of the last round alone run early, so their reduction overlaps a full round.
     exposed = max(out.reduce - round_ticks, 0.0) if nest.grid_k == 1 else out.reduce
     if exposed > out.steady:
@@ -75,23 +77,30 @@ def _around_slowest_pipe(chip: Chip, clocks: Clocks, pace: Pace, out: Timing) ->
 
 
 @jitable
-def reduce_ticks(chip: Chip, case: Case, nest: Nest, last: LastRound) -> float:
+def reduce_ticks(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) -> float:
     """From the last partial tile's write to the last store of its sum."""
     tiles = nest.items // nest.grid_k if nest.grid_k > 1 else nest.rest
     slices = nest.grid_k if nest.grid_k > 1 else last.pieces // nest.rest
     rows = ceil_div(nest.region_m, 2 * slices)
-    share = chip.l2_rate / (tiles * ceil_div(nest.region_m, rows))
+    readers, rounds = ceil_div(nest.region_m, rows), ceil_div(tiles * slices, plan.used_core_num)
+    # A core sums rows for each slice that it wrote, but a low tile has no rows left for its later slices.
+    stride = math.gcd(plan.used_core_num, slices)
+    passes = ceil_div(rounds * ceil_div(readers, 2 * stride), slices // stride)
+    share = chip.l2_rate * passes / (tiles * readers)
     outputs = float(rows * nest.region_n)
     partials = outputs * slices * ACCUMULATOR_BYTES
     return (
         chip.write_latency
         + chip.barrier
-        + chip.read_latency
-        + costs.load_ticks(chip, 1.0, float(slices), partials, share, 0.0)
-        + chip.vector_latency
-        + costs.vector_ticks(chip, FP32, outputs * (slices - 1))
-        + chip.fixp_latency
-        + costs.store_ticks(chip, outputs * DTYPE_BYTES[case.dtype_c], share)
+        + passes
+        * (
+            chip.read_latency
+            + costs.load_ticks(chip, 1.0, float(slices), partials, share, 0.0)
+            + chip.vector_latency
+            + costs.vector_ticks(chip, FP32, outputs * (slices - 1))
+            + chip.fixp_latency
+            + costs.store_ticks(chip, outputs * DTYPE_BYTES[case.dtype_c], share)
+        )
     )
 
 

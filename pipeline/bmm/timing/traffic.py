@@ -65,8 +65,9 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
     size_a, size_b = matrices_a * matrix_a, case.batch_b * matrix_b
     # One round covers this many rows and columns of regions in a batch, and this many batch groups.
     regions = float(nest.m_cnt) * nest.n_cnt
-    across = min(float(nest.n_cnt), max(1.0, cores / band_rows(plan, nest)))
-    down = min(float(nest.m_cnt), cores / across)
+    at_work = max(1.0, cores / nest.grid_k)
+    across = min(float(nest.n_cnt), max(1.0, at_work / band_rows(plan, nest)))
+    down = min(float(nest.m_cnt), at_work / across)
     groups_at_once = min(float(nest.groups), max(1.0, cores / (regions * nest.grid_k)))
     share_a, share_b = down / nest.m_cnt, across / nest.n_cnt
 
@@ -90,7 +91,7 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
         gm_b *= _broadcast_reloads(chip, case, nest, case.batch_b, one_batch, groups_at_once, False)
     gm_a = loaded_a if plan.bypass_a else size_a if plan.hold_a == PER_CORE else min(gm_a, loaded_a)
     gm_b = loaded_b if plan.bypass_b else size_b if plan.hold_b == PER_CORE else min(gm_b, loaded_b)
-    at_once = groups_at_once * nest.group
+    at_once = groups_at_once * nest.group * min(1.0, cores / nest.grid_k)
     first_a = 0.0 if plan.bypass_a or gm_a == 0 else min(at_once, matrices_a) * matrix_a * share_a / gm_a
     first_b = 0.0 if plan.bypass_b or gm_b == 0 else min(at_once, case.batch_b) * matrix_b * share_b / gm_b
 

@@ -105,6 +105,8 @@ def _as_tiles(chip: Chip, case: Case, plan: Plan) -> int:
 def _fit_stages(case: Case, plan: Plan, keep_flag: bool) -> int:
     most = (MOST_EVENTS - case.has_bias) // 2
     lost = STAGES * (max(plan.l1_stages, plan.l0_stages) > most or plan.l0c_stages > 2)
+    lost |= STAGES * (plan.l1_stages_a + plan.l1_stages_b > 0)
+    plan.l1_stages_a = plan.l1_stages_b = 0
     plan.l1_stages, plan.l0_stages = min(plan.l1_stages, most), min(plan.l0_stages, most)
     plan.l0c_stages = min(plan.l0c_stages, 2)
     if plan.fixpipe_unitflag and (plan.l0c_stages > 1 or case.dtype_a == INT8):

@@ -127,12 +127,12 @@ def _from_table(whole: Sheet, chip: Device | None, path: Path) -> tuple[pa.Table
 
 def _check_kernels(cases: pa.Table, names: KernelNames, origin: str) -> None:
     if names.has_plan.any():  # A bad cell must stop this file, and not every later fit and sweep on the lake.
-        from pipeline.bmm.tables.user_plans import plan_records
+        from pipeline.bmm.tables.user_plans import stated_plans
         from pipeline.hardware.machine import load_machine
 
         planned = cases.filter(names.has_plan)
         try:
-            plan_records(planned, case_records(planned), load_machine())
+            stated_plans(planned, case_records(planned), load_machine())
         except InputError as problem:
             raise InputError(f"{origin}: {problem}") from None
     if count := (has_plan(cases) & ~names.has_plan).sum():

@@ -1,4 +1,5 @@
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from pipeline.bmm.cases import case_records, case_table
@@ -56,6 +57,22 @@ def test_a_recommendation_read_back_gives_the_same_plan_and_time():
     for name in recommended.column_names:
         if name.startswith(("plan_", "t_")):
             assert evaluated[name].to_pylist() == recommended[name].to_pylist(), name
+
+
+@pytest.mark.parametrize("stated", [[], ["base_m", "base_n"], ["k_l1", "used_core_num"], ["merge_b0", "resident"]])
+def test_a_part_of_a_recommendation_is_completed_to_all_of_it(stated):
+    for branch in BRANCHES:
+        picks = recommend(CASES.slice(0, 100), MACHINE, branch=branch).filter(pc.field("feasible"))
+        partial = picks.select([*CASES.column_names, *(f"plan_{name}" for name in ("branch", *stated))])
+        assert evaluate(partial, MACHINE)["t_total"] == picks["t_total"]
+
+
+@pytest.mark.parametrize("stated", [{"k_l1": 128}, {"used_core_num": 5}, {"base_m": 64, "base_n": 128, "base_k": 64}])
+def test_what_a_plan_states_stays(stated):
+    cases = CASES.filter(pc.field("k") > 1)
+    columns = {f"plan_{name}": [value] * len(cases) for name, value in stated.items()}
+    result = evaluate(pa.table(cases.to_pydict() | columns), MACHINE)
+    assert result.select(list(columns)).to_pydict() == columns
 
 
 @pytest.mark.parametrize("branch", BRANCHES)

@@ -12,7 +12,7 @@ from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 
 TILES = {"m": 2048, "n": 2176, "k": 1024, "base_m": 128, "base_n": 128, "base_k": 64, "k_l1": 128, "l1_stages": 2}
-BATCHES = {"batch": 512, "m": 16, "n": 32, "k": 128, "l1_stages": 2}
+BATCHES = {"batch": 512, "m": 16, "n": 32, "k": 128, "l1_stages": 2, "tail_strategy": "A0", "fixpipe_unitflag": 0}
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,7 @@ BATCHES = {"batch": 512, "m": 16, "n": 32, "k": 128, "l1_stages": 2}
         (TILES | {"l1_stages": 4}, "", "another number of L1"),
         (TILES | {"l1_stages": 1}, "another number of L1", ""),
         (TILES | {"l1_stages": 3}, "another number of L1", "another number of L1"),
+        (TILES | {"l1_stages_b": 1}, "another number of L1", ""),
         (TILES | {"l0_stages": 1}, "another number of L0", ""),
         (TILES | {"k_l1": 160}, "not whole K steps", "not whole K steps"),
         (TILES | {"swizzle_w": 8}, "window", "window"),

@@ -130,9 +130,22 @@ def test_one_l0c_buffer_stalls_the_cube_while_each_tile_is_written(buffers, stal
 
 
 def test_loads_stop_while_the_one_l0c_buffer_is_written():
-    # From the last load come an L0 load, an MMAD and 4,096 ticks of writing. Two loads of 512 fit into L1 meanwhile.
+    # From the last load come an L0 load, an MMAD and 4,096 ticks of writing. Four loads of 512 fit into L1 and L0
+    # meanwhile, and the next one waits for a further MMAD.
     timing = timed(round_machine(gm=4096, core=64, write=8), m=256, k=1024, single_core_m=256)
-    assert timing.stall == approx(128 + 256 + 4096 - 2 * 512)
+    assert timing.stall == approx(128 + 256 + 4096 - 4 * 512 + 256)
+
+
+def test_that_stall_counts_once_where_the_tiles_are_two_items():
+    timing = timed(round_machine(write=8), k=1024, case={"batch_a": 2, "batch_b": 2})
+    assert timing.total == approx(2 * 16 * 512 + (128 + 256 + 4096 - 4 * 512 + 256) + 128 + 256 + 4096)
+
+
+def test_an_operand_in_one_slot_is_loaded_only_when_the_item_before_has_left_l1():
+    # B's 512 ticks, A's first 64 and an L0 load of 128 begin one L0 load after the last but one step does.
+    fields = {"hold_b": PER_ITEM, "l1_stages_b": 1, "l0c_stages": 2, "k_l1": 128, "case": {"batch_a": 2, "batch_b": 2}}
+    timing = timed(round_machine(**FAST), k=1024, **fields)
+    assert timing.stall == approx(128 + 512 + 64 + 128 - 2 * 256)
 
 
 def test_the_cube_waits_for_a_held_operand_beyond_its_buffered_work():
@@ -154,6 +167,13 @@ def test_stream_k_adds_its_reduction_to_the_drain():
     timing = timed(machine, 64, 64, 1024, tile=(64, 64, 64), cores=4, branch=STREAM_K, single_core_k=256)
     assert timing.reduce == approx(reduction)
     assert timing.drain == approx(64 + 64 + 64 * 64 * 4 / 64 + reduction)
+
+
+def test_k_slices_over_two_rounds_are_summed_in_two_passes():
+    one_pass = 4 * 512 * 4 / 128 + 3 * 512 / 128 + 512 * 2 / 64
+    machine = round_machine(gm=4096, barrier=100)
+    timing = timed(machine, 64, 64, 1024, tile=(64, 64, 64), cores=2, branch=STREAM_K, single_core_k=256)
+    assert (timing.mmad, timing.reduce) == approx((2 * 4 * 64, 100 + 2 * one_pass))
 
 
 @pytest.mark.parametrize(("stages", "total"), [(1, 4 * (4 + 16 + 128)), (2, 4 + 16 + 4 * 128)])
