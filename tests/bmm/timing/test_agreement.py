@@ -13,7 +13,7 @@ from pipeline.sim.simulate import simulate
 from tests.bmm.random_plans import random_plans
 from tests.sim.kernels import event_bound
 
-PLANS_A_BRANCH = 40
+PLANS_A_BRANCH = 120
 MOST_EVENTS = 20_000
 
 
