@@ -9,7 +9,7 @@ from tests.analysis.faults import bound_over_gain, findings_of, is_right, plante
 
 @pytest.fixture(scope="module")
 def runs():
-    return list(planted_runs(per_fault=1, seed=1))
+    return list(planted_runs(per_fault=2, seed=1))
 
 
 @pytest.mark.parametrize("with_flags", [True, False])
