@@ -202,8 +202,8 @@ def _missing_timings(job: Ingest, lake: Path, damaged: set[str]) -> list[Path]:
     for path, tables in job.timings.items():
         if (part := _timings_file(lake, job.name, path).stem) not in damaged:
             earlier = read_batch(lake, job.name, part, "measurements")
-            # An earlier release stored fewer columns.
-            shared = [name for name in earlier.column_names if name in tables["measurements"].column_names]
+            # The first release did not store these two, which add nothing to what was timed.
+            shared = [name for name in earlier.column_names if name not in ("has_plan", "labels")]
             if earlier.num_rows and earlier.select(shared).equals(tables["measurements"].select(shared)):
                 continue
             if earlier.num_rows:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import pipeline
@@ -111,6 +112,15 @@ def test_a_time_that_a_result_carries_is_not_that_of_its_recommended_plan(npupip
     for name in ("best.csv", "scored.csv"):
         stored = read_measurements(Path(name))["measurements"]
         assert stored.select(["kernel", "has_plan"]).to_pylist() == [{"kernel": kernel, "has_plan": False}]
+
+
+def test_a_table_that_the_first_release_stored_is_already_there(npupipe):
+    Path("times.csv").write_text("m,n,k,measured_us,device,owner\n64,64,64,9,910B2,ann\n")
+    npupipe("ingest", "times.csv")
+    [path] = Path("lake/measurements").rglob("*.parquet")
+    stored = pq.ParquetFile(path).read()
+    pq.write_table(stored.select(range(stored.column_names.index("kernel"))), path)
+    assert "already there: 1" in npupipe("ingest", "times.csv").err
 
 
 def test_real_tilings_lose_no_row(shared_data):
