@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Collection
 from multiprocessing.util import get_temp_dir
 from pathlib import Path
+from time import sleep
 
 import duckdb
 import pyarrow as pa
@@ -15,7 +16,7 @@ from pipeline.lake.damage import MISSING, Damage, despite_other_sweeps, find_dam
 from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.tables.registry import TABLES
 
-_ATTEMPTS = 20  # To list the lake while no change is under way.
+_ATTEMPTS, _PAUSE_SECONDS = 100, 0.1  # To list the lake while no change is under way.
 _SQL_TYPES = {
     pa.bool_(): "BOOLEAN",
     pa.int8(): "TINYINT",
@@ -72,8 +73,10 @@ def connect(
         except duckdb.IOException:
             if not snapshot.is_outdated():
                 raise
-        if not snapshot.is_outdated():
-            break
+        else:
+            if not snapshot.is_outdated():
+                break
+        sleep(_PAUSE_SECONDS)
     else:
         raise InputError(f"{lake} keeps changing while it is read; try again")
     for sweep, found in damages.items():

@@ -51,7 +51,10 @@ class Snapshot:
 
     def is_outdated(self) -> bool:
         """Whether a change was under way while it was read."""
-        return _version(self.lake) != self._version
+        pending = f"{self.lake}/{layout.CHANGES}/"
+        listed = (path for files in self._files.values() for path in files.values()) if self._changes else ()
+        has_moved = any(path.startswith(pending) and not Path(path).exists() for path in listed)
+        return has_moved or _version(self.lake) != self._version
 
     def forget_listings(self) -> None:
         self._files.clear()

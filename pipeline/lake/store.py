@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from pipeline.errors import InputError
 from pipeline.lake import layout
-from pipeline.lake.changes import commit, committing, unindex
+from pipeline.lake.changes import commit, committing, own_files, unindex
 from pipeline.lake.damage import Damage, find_damage
 from pipeline.lake.locks import driver_lock
 from pipeline.lake.parquet import ROW_GROUP_ROWS, open_writer, read_file
@@ -31,6 +31,8 @@ def writing(lake: Path, sweep: str) -> Iterator[Path]:
     layout.create_lake(lake)
     with driver_lock(lake, sweep):
         with committing(lake, sweep):
+            if not own_files(lake, sweep) and (index := layout.index_file(lake, sweep)).exists():
+                index.unlink()  # The sweep was deleted by hand.
             _discard_uncommitted(lake, sweep)
         try:
             staging = layout.staging_root(lake, sweep) / uuid.uuid4().hex

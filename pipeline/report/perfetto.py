@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from pipeline.atomic_file import replacing
 from pipeline.errors import InputError
 from pipeline.events import PIPES, SUBCORES
+from pipeline.file_guard import reads
 from pipeline.lake.connection import connect
 from pipeline.lake.find_run import RunRow, find_run
 from pipeline.resources import read_sql
@@ -40,7 +41,9 @@ def export_trace(lake: Path, name: str, sweep: str | None, cores: Collection[int
     if not run["clock_mhz"]:
         log.warning("The run's clock is unknown, so a tick is shown as 1 ns.")
     opener: Any = gzip.open if output.suffix.lower() == ".gz" else open
-    with connect(lake, [run["sweep"]], ("events", "bubbles", "source_lines"), memory=_SORT_MEMORY) as connection:
+    tables = ("events", "bubbles", "source_lines", "ingest_accounting")
+    with connect(lake, [run["sweep"]], tables, memory=_SORT_MEMORY) as connection:
+        reads(*(file for (file,) in connection.sql("SELECT DISTINCT file FROM ingest_accounting").fetchall()))
         lanes = _Lanes()
         with replacing(output) as temporary, opener(temporary, "wb") as file:
             file.write(b'{"displayTimeUnit":"ns","traceEvents":[\n')

@@ -7,7 +7,6 @@ from itertools import count
 
 import pytest
 
-from tests.jobs.in_process import sweep_in_process
 from tests.lake import scenes
 
 
@@ -28,7 +27,7 @@ def is_killed(monkeypatch, command, step):
 @pytest.mark.parametrize("name", scenes.CHANGES)
 def test_real_kills(npupipe, monkeypatch, caplog, name):
     change = scenes.CHANGES[name]
-    sweep_in_process(monkeypatch)
+    scenes.quick(monkeypatch)
     scenes.prepare(change)
     old = scenes.seen()
     shutil.copytree("lake", "start")

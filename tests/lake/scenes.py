@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from pipeline.calibration import calibrate as fitting
 from pipeline.cli.main import main
 from pipeline.jobs import analyze
 from pipeline.jobs.ingest import task as ingest_task
@@ -14,6 +15,7 @@ from pipeline.jobs.sweep import setup as sweep_setup
 from pipeline.jobs.sweep import task as sweep_task
 from pipeline.lake.connection import connect
 from pipeline.lake.tables.registry import TABLES
+from pipeline.report.text.sweep_summary import SweepSummary
 from tests.jobs.in_process import sweep_in_process
 from tests.readers.traces import writers
 
@@ -28,15 +30,29 @@ def run(command):
         return stop.code or 0
 
 
+def without_waste(monkeypatch):
+    """No cluster, no tables of results, and each fit only once."""
+    sweep_in_process(monkeypatch)
+    for name in ("write_files", "show"):
+        monkeypatch.setattr(SweepSummary, name, lambda *_: None)
+    fits, fit = {}, fitting.calibrate
+
+    def remembered(lake, dataset, machine, *rest):
+        key = dataset, machine.parameter_set
+        return fits.get(key) or fits.setdefault(key, fit(lake, dataset, machine, *rest))
+
+    monkeypatch.setattr(fitting, "calibrate", remembered)
+
+
 def quick(monkeypatch):
-    """No cluster, and two small tables in place of the analysis."""
+    """Two small tables in place of the analysis."""
 
     def analysed(_, tables, thresholds=None, devices=None):
         rows = pa.table({"run_id": tables["runs"]["run_id"]})
         mark = pa.repeat("again" if thresholds else "first", len(rows))
         return {"run_metrics": rows.append_column("bound", mark), "diagnoses": rows.append_column("title", mark)}
 
-    sweep_in_process(monkeypatch)
+    without_waste(monkeypatch)
     for module in (sweep_task, ingest_task, analyze):
         monkeypatch.setattr(module, "analyze_runs", analysed)
 
@@ -71,7 +87,7 @@ def write_inputs(steps=2):
 
 def seen(tables=None, sweeps=None):
     """The rows of each table that has any."""
-    names = tables or [name for name in TABLES if any(Path("lake").glob(f"**/{name}/*/*.parquet"))]
+    names = tables or TABLES.keys() & {path.parts[-3] for path in Path("lake").glob("**/sweep=*/*.parquet")}
     with connect("lake", sweeps, names, threads=1) as connection:
         queries = {name: f"SELECT {_VOLATILE if name == 'sweeps' else '*'} FROM {name} ORDER BY ALL" for name in names}
         return {name: repr(rows) for name, query in queries.items() if (rows := connection.execute(query).fetchall())}
@@ -113,6 +129,5 @@ def check_after_kill(change, old, new, caplog):
     state = seen()
     assert state in (old, new)
     assert "lacks rows" not in caplog.text
-    assert run(change.command) == 0
-    assert seen() == new
+    assert (run(change.command), seen()) == (0, new)
     return state == new

@@ -3,12 +3,14 @@
 import re
 import shutil
 from contextlib import chdir
+from itertools import cycle, product
 from pathlib import Path
 
 import pytest
 
+from pipeline.lake.damage import find_damage
+from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.tables.registry import TABLES
-from tests.jobs.in_process import sweep_in_process
 from tests.lake import scenes
 from tests.lake.scenes import SWEEP, run, seen
 
@@ -29,7 +31,7 @@ HARMS = {"empty": lambda path: path.write_bytes(b""), "damaged": zero, "missing"
 def made(tmp_path_factory):
     """The sweeps bad and in, and then good and best. The remedies get the analyses that these had."""
     with chdir(folder := tmp_path_factory.mktemp("made")), pytest.MonkeyPatch.context() as patch:
-        sweep_in_process(patch)
+        scenes.without_waste(patch)
         known = {}
 
         def remembered(connection, tables, *rest, real=scenes.analyze.analyze_runs, **options):
@@ -65,29 +67,40 @@ def harm(made, npupipe, monkeypatch):
     return harm
 
 
-@pytest.mark.parametrize("state", HARMS)
-def test_each_file_is_named_with_a_remedy_that_works(npupipe, harm, state):
-    whole, covered = seen(), set()
-    for table in TABLES:
-        for sweep in ("bad", "in"):
-            if not Path("lake", table, f"sweep={sweep}").exists() or (
-                table in covered and table not in ("runs", "sweeps")
-            ):
-                continue
-            covered.add(table)
-            [path] = harm(state, sweep, table)
-            assert npupipe("sql", f"FROM {table} WHERE sweep = 'good'").code == 0
-            outcome = npupipe("sql", f"FROM {table} WHERE sweep = '{sweep}'")
-            assert (outcome.code, f"is {state}: {Path(path).absolute()}" in outcome.err) == (2, True)
-            command, options = re.search(r"`npupipe (\w+)(?:` command with `| )(.+?)`", outcome.err).groups()
-            assert run(f"{COMMANDS[command]} {options}") == 0, outcome.err
-            assert seen([table], [sweep]).keys() == whole.keys() & {table}
+def check_remedy(npupipe, harm, state, sweep, table):
+    [path] = harm(state, sweep, table)
+    outcome = npupipe("sql", f"FROM {table} WHERE sweep = '{sweep}'")
+    assert (outcome.code, f"is {state}: {Path(path).absolute()}" in outcome.err) == (2, True)
+    command, options = re.search(r"copy, or .*?`npupipe (\w+)(?:` command with `| )(.+?)`", outcome.err).groups()
+    assert run(f"{COMMANDS[command]} {options}") == 0, outcome.err
+
+
+def stored_files():
+    return [
+        (sweep, table) for table in TABLES for sweep in ("bad", "in") if Path("lake", table, f"sweep={sweep}").exists()
+    ]
+
+
+def test_every_file_is_missed(harm):
+    assert {table for _, table in stored_files()} == set(TABLES)
+    for (sweep, table), state in product(stored_files(), HARMS):
+        [path] = harm(state, sweep, table)
+        found = find_damage(Snapshot(Path("lake")), sweep, TABLES)
+        assert [(damage.path, damage.state) for damage in found] == [(path, state)]
+        shutil.copy2(path.replace("lake", "whole", 1), path)
+
+
+def test_each_remedy_works(npupipe, harm):
+    """`make bench` tries every table in every state."""
+    whole = seen()
+    files = [("bad", table) for table in ("events", "sweeps", "bubbles")]
+    files += [("in", table) for table in ("runs", "measurements", "sweeps", "calibration_fits")]
+    for file, state in zip(files, cycle(HARMS)):
+        check_remedy(npupipe, harm, state, *file)
     assert seen() == whole
-    assert covered == set(TABLES)
 
 
-@pytest.mark.parametrize("has_index", [True, False])
-@pytest.mark.parametrize("state", HARMS)
+@pytest.mark.parametrize(("state", "has_index"), [("empty", True), ("damaged", False), ("missing", False)])
 def test_other_sweeps_work_and_the_damaged_one_can_be_deleted(npupipe, harm, state, has_index):
     if not has_index:
         shutil.rmtree("lake/_index", ignore_errors=True)

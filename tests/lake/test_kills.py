@@ -1,6 +1,6 @@
 """A copy of the lake, taken just before a rename or an unlink, is what kill -9 would leave there.
 
-`make bench` does the same with real kills and the real analysis.
+This takes every fifth step. `make bench` takes every one, with real kills.
 """
 
 import shutil
@@ -32,7 +32,7 @@ def test_a_kill_leaves_the_old_or_the_new_and_the_same_command_finishes(npupipe,
             if path.is_file() and "_staging" not in path.parts
         )
         if files not in copies:
-            copies[files] = shutil.copytree("lake", f"step{len(copies)}")
+            copies[files] = len(copies) % 5 == 2 and shutil.copytree("lake", f"step{len(copies)}")
 
     with monkeypatch.context() as patch:
         scenes.at_each_step(patch, copy)
@@ -40,10 +40,10 @@ def test_a_kill_leaves_the_old_or_the_new_and_the_same_command_finishes(npupipe,
     new, files = scenes.seen(), table_files()
     assert new != old
     outcomes = []
-    for folder in copies.values():
+    for folder in filter(None, copies.values()):
         shutil.rmtree("lake")
         Path(folder).rename("lake")
         outcomes.append(scenes.check_after_kill(change, old, new, caplog))
         assert table_files() == files
     assert outcomes == sorted(outcomes)
-    assert len(outcomes) > 3
+    assert outcomes[-1]

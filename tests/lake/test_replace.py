@@ -9,9 +9,11 @@ import pytest
 from pipeline.jobs.ingest import run as ingest
 from pipeline.jobs.ingest import task as ingest_task
 from pipeline.lake.connection import connect
+from pipeline.report.text.sweep_summary import SweepSummary
 from tests.lake import scenes
 from tests.lake.scenes import SWEEP, run, seen, write_inputs
 
+WRITE_FILES = SweepSummary.write_files
 OUTSIDE = "sweep c.csv --backend npusim --top 2"
 
 
@@ -35,8 +37,8 @@ def test_a_launch_that_cannot_be_read_keeps_its_stored_run(npupipe, trace, monke
     else:
         monkeypatch.setattr(ingest, "ingest_batch", lambda *task: trace.unlink() or ingest_task.ingest_batch(*task))
     outcome = npupipe("ingest", "in/a", "--replace")
-    assert (outcome.code, "its stored run stays" in outcome.err) == (1, True)
     assert seen() == old
+    assert (outcome.code, "its stored run stays" in outcome.err) == (1, True)
 
 
 def test_a_stopped_ingest_resumes_and_names_what_goes(npupipe, monkeypatch):
@@ -59,12 +61,13 @@ def test_pruned_events_are_stored_again(npupipe):
     run("ingest in")
     whole = seen()
     run("prune --name in")
-    assert "--replace stores them again" in npupipe("ingest", "in").err
+    again = npupipe("ingest", "in")
     assert (run("ingest in/a --name in --replace"), run("analyze")) == (0, 0)
     assert column("SELECT bound FROM run_metrics ORDER BY 1") == ["again", "first"]
     assert run("ingest in --replace") == 0
     assert all(seen()[table] == whole[table] for table in ("events", "runs"))
     assert column("SELECT pruned_at FROM sweeps") == [None]
+    assert "--replace stores them again" in again.err
 
 
 @pytest.mark.parametrize(("fault", "code"), [("stopping", 2), ("failing", 1)])
@@ -135,7 +138,21 @@ def test_prune_frees_a_full_disk(monkeypatch, options, has_inodes):
     assert column("SELECT events_stored OR pruned_at IS NULL FROM runs, sweeps") == ([] if options else [False])
 
 
-def test_a_name_of_60_chinese_characters():
+def test_a_trace_is_not_exported_over_its_source(trace):
+    run("ingest in/a")
+    before, [run_id] = trace.read_bytes(), column("SELECT run_id FROM runs")
+    assert (run(f"trace {run_id} -o {trace}"), trace.read_bytes()) == (2, before)
+
+
+def test_a_sweep_that_was_deleted_by_hand_leaves_no_damage():
+    run("ingest in")
+    for folder in Path("lake").glob("[a-z]*/sweep=in"):
+        shutil.rmtree(folder)
+    assert (run("ingest in/t.csv --name in"), column("SELECT complete FROM sweeps")) == (0, [True])
+
+
+def test_a_name_of_60_chinese_characters(monkeypatch):
+    monkeypatch.setattr(SweepSummary, "write_files", WRITE_FILES)
     name = "夜间测试\uff0c" * 12
     for command in (f"{SWEEP} --name {name}", f"{SWEEP} --name {name} --replace", f"prune --name {name}"):
         assert run(command) == 0
