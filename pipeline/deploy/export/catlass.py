@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from pipeline.bmm.cases import CASE
 from pipeline.bmm.nest import Nest, nest_of
-from pipeline.bmm.plans import ITER_BATCH, SPECIAL, STREAM_K
+from pipeline.bmm.plans import ITER_BATCH, SPECIAL, STREAM_K, l1_slots
 from pipeline.bmm.stock.limits import listed
 from pipeline.bmm.stock.problem import KNOWN_ARCH
 from pipeline.bmm.timing.total import time_plans
@@ -26,10 +26,17 @@ MAX_FIELD = 2**32 - 1
 ARCH_TAGS = {2201: "AtlasA2", 3510: "Ascend950"}
 _ELEMENTS = {FP16: "half", BF16: "bfloat16_t", FP32: "float", HF32: "float", INT8: "int8_t", INT32: "int32_t"}
 _TUNER_HEADER = ("case_id", "task_duration(us)", "device_id", "operation", "description", "m", "n", "k", "A", "B", "C")
-_STAGES = ("l1_stages", "l0_stages", "l0c_stages")
 _SHORT_LAYOUTS = {"RowMajor": "row", "ColumnMajor": "column"}
 # A description cannot hold these, and without them it stands for BASIC_KERNEL on all cores.
-_TUNER_EXTRAS = (*_STAGES, "fixpipe_unitflag", "used_core_num")
+_TUNER_EXTRAS = (
+    "l1_stages",
+    "l1_stages_a",
+    "l1_stages_b",
+    "l0_stages",
+    "l0c_stages",
+    "fixpipe_unitflag",
+    "used_core_num",
+)
 _PREAMBLE = """// Written by npupipe export. Build with CATLASS_ARCH={arch}.
 #pragma once
 
@@ -97,7 +104,8 @@ def render(request: Request, rows: pa.Table) -> Rendering:
 
 def _struct(name: str, arch: int, case: Any, plan: Any, nest: Nest) -> str:
     # The 910B's first kernels have fixed stages. The TLA kernels, on both chips, take them as arguments.
-    fixed = all(getattr(plan, stages) == BASIC_KERNEL[f"plan_{stages}"] for stages in _STAGES)
+    stages = {"l0_stages": {plan.l0_stages}, "l0c_stages": {plan.l0c_stages}, "l1_stages": set(_l1_stages(plan))}
+    fixed = all(counts == {BASIC_KERNEL[f"plan_{level}"]} for level, counts in stages.items())
     tla = arch == KNOWN_ARCH or not fixed or case.has_bias or case.dtype_a == HF32
     kernel, scheduler = _kernel(nest, plan, tla)
     types = {
@@ -130,8 +138,12 @@ def _policy(case: Any, plan: Any, tla: bool) -> str:
         return f"MmadMultiBatch<ArchTag, {hf32}, {plan.l0c_stages}>"
     if not tla:
         return f"MmadAtlasA2Pingpong<{flag}>"
-    stages = f"{plan.l1_stages}, {plan.l1_stages}, {plan.l0_stages}, {plan.l0_stages}"
+    stages = ", ".join(map(str, (*_l1_stages(plan), plan.l0_stages, plan.l0_stages)))
     return f"MmadPingpong<ArchTag, {flag}, {hf32}, {plan.l0c_stages}, false, {stages}>"
+
+
+def _l1_stages(plan: Any) -> tuple[int, int]:
+    return l1_slots(plan, True), l1_slots(plan, False)
 
 
 def _shape(tla: bool, *sides: int) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.nest import Nest, can_fold, nest_of
-from pipeline.bmm.plans import ASW, SPECIAL, STREAM_K, STREAMED, TO_MATMUL, Plan
+from pipeline.bmm.plans import ASW, SPECIAL, STREAM_K, STREAMED, TO_MATMUL, Plan, l1_slots
 from pipeline.bmm.stock.batched import batches_in_half_l0, hold_both
 from pipeline.bmm.stock.fitting import as_single_tiles
 from pipeline.bmm.stock.limits import iterates
@@ -104,10 +104,11 @@ def _as_tiles(chip: Chip, case: Case, plan: Plan) -> int:
 @jitable
 def _fit_stages(case: Case, plan: Plan, keep_flag: bool) -> int:
     most = (MOST_EVENTS - case.has_bias) // 2
-    lost = STAGES * (max(plan.l1_stages, plan.l0_stages) > most or plan.l0c_stages > 2)
-    lost |= STAGES * (plan.l1_stages_a + plan.l1_stages_b > 0)
-    plan.l1_stages_a = plan.l1_stages_b = 0
-    plan.l1_stages, plan.l0_stages = min(plan.l1_stages, most), min(plan.l0_stages, most)
+    lost = STAGES * (plan.l0_stages > most or plan.l0c_stages > 2)
+    if l1_slots(plan, True) + l1_slots(plan, False) + case.has_bias > MOST_EVENTS:
+        plan.l1_stages_a, plan.l1_stages_b = min(plan.l1_stages_a, most), min(plan.l1_stages_b, most)
+        plan.l1_stages, lost = min(plan.l1_stages, most), STAGES
+    plan.l0_stages = min(plan.l0_stages, most)
     plan.l0c_stages = min(plan.l0c_stages, 2)
     if plan.fixpipe_unitflag and (plan.l0c_stages > 1 or case.dtype_a == INT8):
         plan.fixpipe_unitflag = keep_flag and case.dtype_a != INT8

@@ -50,6 +50,11 @@ def test_a_plan_becomes_all_23_values(tmp_path):
     assert {name: line["info_dict"][name] for name in key} == key
 
 
+def test_each_operand_keeps_its_own_stages(tmp_path):
+    _, (line,) = bank([PLAN | {"l1_stages_b": 1}], tmp_path)
+    assert (line["knowledge"]["depthA1"], line["knowledge"]["depthB1"]) == (8, 4)
+
+
 def test_of_plans_with_one_key_the_fastest_is_written(tmp_path):
     slow = PLAN | {"case_id": "slow", "dtype": "fp16", "base_m": 16, "base_n": 16}
     rows, (line,) = bank([slow, PLAN | {"case_id": "fast", "dtype": "bf16"}], tmp_path)

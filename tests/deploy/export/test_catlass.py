@@ -39,6 +39,7 @@ def exported(plans, folder, device):
     [
         ({}, "910B2", ["::BasicMatmul.", "GemmShape<128, 256, 256>", "GemmShape<128, 256, 64>", "A2Pingpong<true>"]),
         ({"batch": 3, "trans_b": True}, "910B2", ["::BatchedMatmul.", "LayoutB = Catlass::layout::ColumnMajor"]),
+        ({"l1_stages_b": 1}, "910B2", ["::BasicMatmulTla.", "false, 2, 1, 2, 2>"]),
         ({"swizzle_w": 0}, "910B2", ["GemmIdentityBlockSwizzle<9, 1>"]),
         (
             {"k_l1": 128, "l1_stages": 4, "l0c_stages": 1},
@@ -86,9 +87,10 @@ def test_headers_keep_the_limits_that_catlass_asserts(tmp_path, device, l0c):
         (m, n, chunk), (m0, n0, step) = (
             map(int, re.findall(r"\d+", re.search(f"{level}TileShape = (.*)", struct)[1])) for level in ("L1", "L0")
         )
-        size, stages = 4 if row["dtype_a"] == "fp32" else 2, row["plan_l1_stages"]
-        assert (m, n) == (m0, n0) and step <= chunk and 2 * stages + row["has_bias"] <= 8
-        assert (m + n) * chunk * size * stages <= 512 << 10 and m * n * 4 * row["plan_l0c_stages"] <= l0c
+        size = 4 if row["dtype_a"] == "fp32" else 2
+        stages_a, stages_b = (row[f"plan_l1_stages_{side}"] or row["plan_l1_stages"] for side in "ab")
+        assert (m, n) == (m0, n0) and step <= chunk and stages_a + stages_b + row["has_bias"] <= 8
+        assert (m * stages_a + n * stages_b) * chunk * size <= 512 << 10 and m * n * 4 * row["plan_l0c_stages"] <= l0c
         assert max(m, n) * step * size * row["plan_l0_stages"] <= 64 << 10
 
 
