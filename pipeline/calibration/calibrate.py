@@ -12,14 +12,15 @@ import pyarrow as pa
 from pipeline.bmm.sampling import random_cases
 from pipeline.calibration import validation
 from pipeline.calibration.datasets import Dataset
-from pipeline.calibration.event_fit import fit_events
 from pipeline.calibration.intervals import NO_EVIDENCE
 from pipeline.calibration.kernel_fit import KernelFit
 from pipeline.calibration.kernels import Kernels, for_dtypes, load_kernels
-from pipeline.calibration.unknowns import Estimate, determined_values, fittable, group_of, unknown
+from pipeline.calibration.trace_fit import fit_traces
+from pipeline.calibration.unknowns import Estimate, determined_values, fittable, group_of, unknown, with_open_rates
 from pipeline.errors import InputError
 from pipeline.hardware.machine import Machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS, load_parameters
+from pipeline.jobs.progress import progress_bar
 from pipeline.lake.connection import connect
 from pipeline.lake.steps import Steps
 from pipeline.lake.store import replace_sweep_tables
@@ -54,25 +55,30 @@ def calibrate(
 
     With fewer than two folds nothing is cross-validated. A `method` that the data lacks is refused before the work.
     """
-    with connect(lake, dataset.sweeps, _READS, memory=_MEMORY) as connection:
+    with (
+        connect(lake, dataset.sweeps, _READS, memory=_MEMORY) as connection,
+        progress_bar(f"Fitting {dataset.title}", 2 + folds) as advance,
+    ):
         steps = Steps(connection, **dataset._asdict() | {"sweeps": list(dataset.sweeps)}, clock_mhz=machine.clock_mhz)
         has_runs = len(steps.rows("calibration/chosen_runs")) > 0
         kernels = load_kernels(steps, machine)
         if method is not None and method not in kernels.methods:
             raise InputError(f"--method {method}: the data has only {', '.join(kernels.methods) or 'traces'}")
-        from_events = fit_events(steps, machine, fixed) if has_runs else []
+        from_events, unsaid = fit_traces(steps, kernels, machine, fixed) if has_runs else ([], [])
+        advance(1)
         # An instruction's own cost is better evidence than a total, so kernels fit only what events leave open.
         known = determined_values(from_events)
         informed = machine.with_values(known)
-        kernel_fit = KernelFit(steps, informed, [*known, *fixed], simulated=dataset.source != "silicon")
+        kernel_fit = KernelFit(steps, informed, [*known, *fixed], dataset.source != "silicon", unsaid)
         from_kernels = kernel_fit.fit(kernels) if len(kernels) else []
+        advance(1)
         result = Calibration(dataset, machine, _merged(machine, from_events, from_kernels, fixed), kernels)
 
         tables = {"calibration_fits": _fit_table(result)}
         if len(kernels):
             before = kernels.timings(machine, lambda _: {})
             after = kernels.timings(informed, kernel_fit.values_of(from_kernels))
-            held_out = kernel_fit.held_out_us(kernels, max(folds, 1))
+            held_out = kernel_fit.held_out_us(kernels, max(folds, 1), advance)
             residuals = validation.residual_table(kernels, before, after, held_out, machine.clock_mhz)
             tables["calibration_residuals"] = residuals
             tables["calibration_errors"] = validation.error_table(steps, residuals)
@@ -120,7 +126,7 @@ def _merged(
             missing = unknown(machine, name)
             reason = f"{NO_EVIDENCE}; it needs {missing.settle}"
             merged.append(Estimate(missing, missing.assumed, None, None, 0, "", reason))
-    return merged + [estimate for estimate in from_kernels if estimate.unknown.method]
+    return with_open_rates(machine, merged) + [estimate for estimate in from_kernels if estimate.unknown.method]
 
 
 def _defines_its_rate(name: str) -> bool:

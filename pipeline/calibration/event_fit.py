@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.calibration import intervals, solver
+from pipeline.calibration import intervals, optima, solver
 from pipeline.calibration.unknowns import Estimate, anchors, rate_names, unknown
 from pipeline.hardware import costs
 from pipeline.hardware.dtypes import BF16, DTYPES, INT8
@@ -40,8 +40,8 @@ _PIPES = (("load",), ("l0a", "l0b"), ("cube",), ("vector",), ("store",), ("start
 # Residuals are in standard errors, which the scatter among like instructions gives.
 _NOISE = solver.Noise(expected=1.0, weight=3, least=0.5, unexplained=np.inf)
 _USUAL_NOISE = 0.03  # Where no instruction repeats.
-_SHARING_ERROR = 0.01  # An equal share of bandwidth is only an approximation.
-_ROUNDING_VARIANCE, _LEAST_ERROR = 1 / 6, 0.05  # Ticks.
+_SHARING_ERROR = 0.05  # An equal share of bandwidth is only an approximation.
+_ROUNDING_VARIANCE, _ROUNDING_TICKS = 1 / 6, 0.5  # Ticks.
 
 
 class Group:
@@ -86,6 +86,12 @@ def fit_events(steps: Steps, machine: Machine, fixed: Collection[str] = ()) -> l
     return found
 
 
+def is_exact(name: str) -> bool:
+    """Whether the instructions that show this parameter are free of all that other cores and L2 do."""
+    own = (names for unit, names in _UNKNOWNS.items() if unit not in ("load", "store"))
+    return name.startswith(("cube_", "vector_")) or any(name in names for names in own)
+
+
 def _of_units(groups: pa.Table, *units: str) -> pa.Table:
     return groups.filter(pc.field("unit").isin(units))
 
@@ -95,9 +101,8 @@ def _refine(rows: pa.Table, machine: Machine, names: list[str], first: Mapping[s
     seen, samples = rows["cost_ticks"].to_numpy(), rows["samples"].to_numpy()
     crowded = groups.sharers > SETTINGS["few_sharers"]
     noise = rows["noise"].fill_null(_USUAL_NOISE).to_numpy()
-    errors = np.sqrt(
-        ((noise * seen) ** 2 + _ROUNDING_VARIANCE) / samples + (crowded * _SHARING_ERROR * seen) ** 2 + _LEAST_ERROR**2
-    )
+    scatter = ((noise * seen) ** 2 + _ROUNDING_VARIANCE) / samples
+    errors = np.sqrt(scatter + (crowded * _SHARING_ERROR * seen) ** 2 + _ROUNDING_TICKS**2)
     predicted, predict = np.empty(len(groups)), compiled(_predict)
 
     def residuals(values: np.ndarray) -> np.ndarray:
@@ -106,20 +111,25 @@ def _refine(rows: pa.Table, machine: Machine, names: list[str], first: Mapping[s
 
     # Repeats of one size under slightly different conditions are no independent test of the model.
     sizes = np.column_stack([groups.unit, groups.element_type, np.round(np.log2(seen + 1)), crowded])
+    clusters = np.unique(sizes, axis=0, return_inverse=True)[1]
+    # Cores in step round alike. A crowded load may hide its T_cmd behind others' transfers, and may have hit L2.
+    shared = [_ROUNDING_TICKS * (clusters == one) for one in range(clusters.max() + 1)]
+    shared += [crowded * machine["t_cmd_ns"] * groups.clock_mhz / 1000, crowded * _SHARING_ERROR * seen]
     problem = solver.Problem(
         [unknown(machine, name) for name in names],
         residuals,
         strata=crowded.astype(np.int64),
-        clusters=np.unique(sizes, axis=0, return_inverse=True)[1],
+        clusters=clusters,
         samples=samples,
         shapes=np.unique(np.column_stack([groups.bytes, groups.rows]), axis=0, return_inverse=True)[1],
         least_shapes=lambda name: intervals.LEAST_SHAPES if name == "t_cmd_ns" else 1,
         noise=_NOISE,
         evidence="events",
         uses_prior=False,
+        shared_errors=lambda _: np.array(shared) / errors,
     )
     starts = [[first.get(name, machine[name]) for name in names], [machine[name] for name in names]]
-    return intervals.estimates(problem, solver.search(problem, np.array(starts)))
+    return intervals.estimates(problem, optima.search(problem, np.array(starts)))
 
 
 def _records(rows: pa.Table) -> Records:

@@ -1,11 +1,11 @@
 """Says which unknowns of a fit the data determines, and how well."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import stdtrit
 
-from pipeline.calibration.solver import Problem, Trust, misfit, refine, trust_in
+from pipeline.calibration.doubts import Doubt, doubts_at
+from pipeline.calibration.solver import Problem, Trust, misfit, misfits, refine, trust_in
 from pipeline.calibration.unknowns import MAX_RESOLUTIONS, Estimate, Unknown
 from pipeline.hardware.parameters import METHOD_PARAMETERS
 
@@ -14,14 +14,9 @@ LEAST_SHAPES = 3  # Two always lie on a line.
 NO_EVIDENCE = "nothing in the data depends on it"
 _INSEPARABLE = "the data cannot tell it from other parameters or from noise"
 _ROUGH = "only roughly known, but not as assumed"
+_STAND_IN = "only roughly known; the fit needs it, but it may stand in for another"
 _CLEAR_MISFIT = 3.0  # A likelihood ratio of 20.
 _TEST_STEPS = 6
-
-
-class Doubt(NamedTuple):
-    deviation: float
-    reach: float  # To the end of the 95% interval.
-    bearing: np.ndarray  # The residuals that depend on the unknown.
 
 
 def estimates(problem: Problem, start: np.ndarray) -> list[Estimate]:
@@ -31,46 +26,72 @@ def estimates(problem: Problem, start: np.ndarray) -> list[Estimate]:
     """
     _, low, high, _ = problem.limits
     values = refine(problem, start, low, high)
-    trust = trust_in(problem, values)
-    below, above = (_doubts(problem, values, trust, direction) for direction in (-1, 1))
+    trust = trust_in(problem, problem.residuals(values))
+    doubts = doubts_at(problem, values, trust)
     found = [
-        _judged(problem, unknown, value, down, up, trust.scales)
-        for unknown, value, down, up in zip(problem.unknowns, values.tolist(), below, above, strict=True)
+        _judged(problem, unknown, value, doubt, trust.levels)
+        for unknown, value, doubt in zip(problem.unknowns, values.tolist(), doubts, strict=True)
     ]
     joint, values = values, refine(problem, values, *_ends(found), trust=trust)
-    if problem.uses_prior and _rules_out(problem, values, joint):
-        # Slopes miss a cliff, such as an L2 state that is there or not, so each doubtful one is put to the test.
-        for index, unknown in enumerate(problem.unknowns):
-            if found[index].reason.startswith(_INSEPARABLE):
-                held = [np.where(np.arange(len(joint)) == index, unknown.assumed, limit) for limit in (low, high)]
-                if _rules_out(problem, refine(problem, joint, held[0], held[1], _TEST_STEPS, trust), joint):
-                    down, up = below[index].reach, above[index].reach
-                    gap = max(abs(joint[index] - unknown.assumed) - unknown.resolution, 0.0)
-                    down, up = (min(down, gap), up) if unknown.assumed < joint[index] else (down, min(up, gap))
-                    found[index] = _within(found[index], joint[index], down, up, _ROUGH)
+    if problem.uses_prior and _loss(problem, joint, values) > _CLEAR_MISFIT:
+        for index in _needed(problem, found, joint, trust):
+            unknown, (down, up) = problem.unknowns[index], doubts[index].reaches
+            if unknown.method:
+                gap = max(abs(joint[index] - unknown.assumed) - unknown.resolution, 0.0)
+                down, up = (min(down, gap), up) if unknown.assumed < joint[index] else (down, min(up, gap))
+            found[index] = _within(found[index], joint[index], down, up, _ROUGH if unknown.method else _STAND_IN)
         values = refine(problem, joint, *_ends(found), trust=trust)
     found = [_settled(estimate, value) for estimate, value in zip(found, values.tolist(), strict=True)]
     return [_with_ceiling(problem, values, index, estimate) for index, estimate in enumerate(found)]
 
 
-def _judged(problem: Problem, unknown: Unknown, value: float, down: Doubt, up: Doubt, scales: np.ndarray) -> Estimate:
-    def is_informed(doubt: Doubt) -> bool:
-        return doubt.deviation <= MAX_SPREAD_LEFT * unknown.spread
+def _needed(problem: Problem, found: list[Estimate], joint: np.ndarray, trust: Trust) -> Iterator[int]:
+    """Holds one doubtful unknown after another at its assumed value, and yields those that the fit cannot spare.
 
-    bearing, towards_assumed = down.bearing | up.bearing, up if unknown.assumed > value else down
+    Slopes miss a cliff, such as an L2 state that is there or not. And of two that the data confuses, one has to move.
+    """
+    assumed, _, _, spread = problem.limits
+    doubtful, values = np.array([estimate.reason.startswith(_INSEPARABLE) for estimate in found]), joint
+    moves = np.abs(joint - assumed)
+    held = doubtful & (moves <= problem.resolutions)
+
+    def turn(group: np.ndarray) -> tuple[bool, float]:
+        return not problem.unknowns[group[0]].method, (moves / spread)[group].max()
+
+    for group in sorted(problem.groups, key=turn):
+        tested = doubtful & ~held & np.isin(np.arange(len(joint)), group)
+        if not tested.any():
+            continue
+        other = refine(problem, values, *problem.bounds(held | tested), _TEST_STEPS, trust)
+        if tested.sum() > 1:
+            needed = tested & (misfits(problem, other) - misfits(problem, values) > _CLEAR_MISFIT)
+        else:
+            needed = tested & (_loss(problem, values, other) > _CLEAR_MISFIT / 2)
+        yield from np.flatnonzero(needed).tolist()
+        held |= tested & ~needed
+        values = values if needed.any() else other
+
+
+def _loss(problem: Problem, best: np.ndarray, other: np.ndarray) -> float:
+    return misfit(problem, other, strained=False) - misfit(problem, best, strained=False)
+
+
+def _judged(problem: Problem, unknown: Unknown, value: float, doubt: Doubt, levels: np.ndarray) -> Estimate:
+    bearing, (down, up), least_shapes = doubt.bearing, doubt.reaches, problem.least_shapes(unknown.name)
+    informed = [deviation <= MAX_SPREAD_LEFT * unknown.spread for deviation in doubt.deviations]
+    towards_assumed = int(unknown.assumed > value)
     estimate = Estimate(unknown, unknown.assumed, None, None, int(problem.samples[bearing].sum()), problem.evidence, "")
-    reach, least_shapes = max(down.reach, up.reach), problem.least_shapes(unknown.name)
-    if not bearing.any():
+    if not len(bearing):
         reason = NO_EVIDENCE
-    elif scales[bearing].min() > problem.noise.unexplained * (2 if unknown.method else 1):
+    elif levels[bearing].min() > problem.noise.unexplained * (2 if unknown.method else 1):
         reason = "the model does not describe these times (check their unit, the device and the operator)"
     elif len(np.unique(problem.shapes[bearing])) < least_shapes:
         reason = f"fewer than {least_shapes} sizes depend on it"
-    elif is_informed(down) and is_informed(up) and unknown.is_near(value, reach):
-        return _within(estimate, value, reach, reach, "")
-    elif is_informed(towards_assumed) and abs(unknown.assumed - value) > towards_assumed.reach:
+    elif all(informed) and unknown.is_near(value, max(down, up)):
+        return _within(estimate, value, max(down, up), max(down, up), "")
+    elif informed[towards_assumed] and abs(unknown.assumed - value) > doubt.reaches[towards_assumed]:
         # Going back to a value that the data rules out would be the worse claim.
-        return _within(estimate, value, down.reach, up.reach, _ROUGH)
+        return _within(estimate, value, down, up, _ROUGH)
     else:
         reason = _INSEPARABLE
     return estimate._replace(reason=f"{reason}; it needs {unknown.settle}")
@@ -91,10 +112,6 @@ def _ends(found: list[Estimate]) -> tuple[np.ndarray, np.ndarray]:
     return ends[:, 0], ends[:, 1]
 
 
-def _rules_out(problem: Problem, values: np.ndarray, best: np.ndarray) -> bool:
-    return misfit(problem, values) - misfit(problem, best) > _CLEAR_MISFIT
-
-
 def _settled(estimate: Estimate, value: float) -> Estimate:
     unknown, near = estimate.unknown, estimate.unknown.resolution / 10
     # A cost of 0 and a share of 1 are natural ends, not limits of ours.
@@ -106,44 +123,17 @@ def _settled(estimate: Estimate, value: float) -> Estimate:
 def _with_ceiling(problem: Problem, values: np.ndarray, index: int, estimate: Estimate) -> Estimate:
     """A threshold that is too small to show is still known, if one only a little larger would have shown clearly."""
     unknown = estimate.unknown
-    if estimate.samples or problem.uses_prior or unknown.assumed > MAX_RESOLUTIONS * unknown.resolution:
+    is_small = unknown.assumed <= MAX_RESOLUTIONS * unknown.resolution
+    if estimate.determined or problem.uses_prior or not is_small or (estimate.samples and unknown.assumed == 0):
         return estimate
     residuals, moved = problem.residuals(values), values.copy()
+    moved[index] = unknown.low
+    above = np.abs(problem.residuals(moved) - residuals) < 0.1 * problem.noise.expected
+    moved[index] = values[index]
     for _ in range(MAX_RESOLUTIONS):
         moved[index] += unknown.resolution
-        worse = np.abs(problem.residuals(moved)) > np.abs(residuals) + 2 * problem.noise.expected
+        worse = above & (np.abs(problem.residuals(moved)) > np.abs(residuals) + 2 * problem.noise.expected)
         if worse.sum() >= LEAST_SHAPES:
             high, samples = float(moved[index]), int(problem.samples[worse].sum())
             return estimate._replace(low=unknown.low, high=high, samples=samples, reason="too small to show")
     return estimate
-
-
-def _doubts(problem: Problem, values: np.ndarray, trust: Trust, direction: int) -> list[Doubt]:
-    """Each unknown's uncertainty with all others free, from slopes in one direction.
-
-    The two directions differ at a corner of a maximum, where an unknown is bounded but not measured.
-    """
-    residuals, spread, noise = problem.residuals(values), problem.limits[3], problem.noise
-    scales, weights = trust
-    slopes = np.empty((len(values), len(residuals)))
-    bearing = np.empty(slopes.shape, bool)
-    for index, unknown in enumerate(problem.unknowns):
-        step = direction * unknown.resolution / 4
-        step = step if unknown.low <= values[index] + step <= unknown.high else -step
-        moved = values.copy()
-        moved[index] += step
-        slopes[index] = (problem.residuals(moved) - residuals) * weights / scales / step * unknown.spread
-        # A kernel that fits a warm L2 with room to spare has no slope, and yet depends on it.
-        moved[index] = unknown.assumed
-        changed = np.abs(problem.residuals(moved) - residuals) > scales
-        bearing[index] = changed | (np.abs(slopes[index]) > 0.01 * weights)
-    information, prior = slopes @ slopes.T, np.eye(len(values)) * problem.prior_weight**2
-    freedom = max(len(residuals) - np.trace(np.linalg.solve(information + prior, information)), 0) + noise.weight
-    # Huber's variance of a robust estimate.
-    z = residuals / scales
-    pull, stiffness = z / np.hypot(1, z), np.mean(np.hypot(1, z) ** -3)
-    variance = max((np.sum(pull**2) / stiffness**2 + noise.weight) / freedom, (noise.least / scales.max()) ** 2)
-    covariance = np.linalg.inv(information / variance + prior)
-    deviations = (np.sqrt(np.abs(np.diag(covariance))) * spread).tolist()
-    quantile = float(stdtrit(freedom, 0.975))
-    return [Doubt(sd, quantile * sd, rows) for sd, rows in zip(deviations, bearing, strict=True)]

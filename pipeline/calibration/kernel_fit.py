@@ -1,6 +1,6 @@
 """Fits the timing formula to timed kernels: SQL makes first estimates, which are refined through the formula."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from pipeline.bmm.tables.plan_columns import named
 from pipeline.bmm.timing.total import BOTTLENECKS
-from pipeline.calibration import intervals, solver
+from pipeline.calibration import intervals, optima, solver
 from pipeline.calibration.kernels import Kernels, ValuesOf, for_dtypes
+from pipeline.calibration.timer import Timer
 from pipeline.calibration.unknowns import (
     Estimate,
     Unknown,
@@ -30,27 +31,37 @@ SEARCHED, FITTED, FITTED_IN_A_FOLD = 400, 20_000, 1500
 _NOISE = solver.Noise(expected=0.04, weight=2, least=0.002, unexplained=0.25)
 # In the order of METHOD_PARAMETERS[1:]: clean, dirty, and three kinds of warm.
 _L2_STATES = ((0.0, 0.0, 0.0), (0.8, 0.0, 0.0), (0.0, 0.2, 0.0), (0.0, 0.7, 0.0), (0.0, 0.7, 4.0))
+# Each profiled pipe: the formula's term for it, how far its counter may be off on all kernels at once, and the least
+# share of a kernel for which it must be busy. Below that, a counter holds mostly waits and start-up.
+_PIPES = {"mte2_us": ("mte2", 0.05, 0.2), "mac_us": ("mmad", 0.015, 0.05), "fixp_us": ("fixpipe", 0.1, 0.4)}
+_START_TICKS = 4  # That a counter may hold for each instruction of the core.
+_USUAL_SPREAD = 0.02  # Repeats that lie further apart may be of two kinds, and their median of neither.
 
 
 class KernelFit:
-    """`machine` holds the assumed values, of which `fixed` are known already."""
+    """`machine` holds the assumed values, of which `fixed` are known already. On `unsaid` it passes no judgement."""
 
-    def __init__(self, steps: Steps, machine: Machine, fixed: Iterable[str], simulated: bool) -> None:
-        self._steps, self._machine, self._fixed = steps, machine, set(fixed)
+    def __init__(
+        self, steps: Steps, machine: Machine, fixed: Iterable[str], simulated: bool, unsaid: Iterable[str] = ()
+    ) -> None:
+        self._steps, self._machine, self._fixed, self._unsaid = steps, machine, set(fixed), set(unsaid)
         # A simulator starts with an empty L2, so its methods have only a launch cost.
         self._method_parameters = METHOD_PARAMETERS[:1] if simulated else METHOD_PARAMETERS
 
     def fit(self, kernels: Kernels, most: int = FITTED) -> list[Estimate]:
-        unknowns = self._unknowns(kernels)
+        unknowns = self.unknowns(kernels)
+        if all(u.name in self._unsaid for u in unknowns):
+            return []
         few = kernels.sample(SEARCHED)
-        start = solver.search(self._problem(few, unknowns), self._starts(few, unknowns))
-        return intervals.estimates(self._problem(kernels.sample(most), unknowns), start)
+        start = optima.search(problem_of(few, self._machine, unknowns), self._starts(few, unknowns))
+        found = intervals.estimates(problem_of(kernels.sample(most), self._machine, unknowns), start)
+        return [estimate for estimate in found if estimate.unknown.name not in self._unsaid]
 
     def values_of(self, found: Sequence[Estimate]) -> ValuesOf:
         dtypes = self._machine.rated_dtypes
         return lambda method: for_dtypes(determined_values(found, method), dtypes)
 
-    def held_out_us(self, kernels: Kernels, folds: int) -> np.ndarray:
+    def held_out_us(self, kernels: Kernels, folds: int, advance: Callable[[float], None]) -> np.ndarray:
         """Each kernel's time under a fit, from scratch, that saw no kernel of its shape. NaN if there is only one."""
         predicted = np.full(len(kernels), np.nan)
         fold_of = np.random.default_rng(0).permutation(kernels.shapes.max() + 1)[kernels.shapes] % folds
@@ -58,9 +69,10 @@ class KernelFit:
             found = self.fit(kernels.take(np.flatnonzero(fold_of != fold)), FITTED_IN_A_FOLD)
             rows = np.flatnonzero(fold_of == fold)
             predicted[rows] = kernels.take(rows).timings(self._machine, self.values_of(found)).total
+            advance(1)
         return predicted / self._machine.clock_mhz
 
-    def _unknowns(self, kernels: Kernels) -> list[Unknown]:
+    def unknowns(self, kernels: Kernels) -> list[Unknown]:
         machine, rates = self._machine, rate_names("cube", kernels.dtypes.tolist())
         names = [
             name
@@ -77,37 +89,6 @@ class KernelFit:
             if typed not in self._fixed:
                 unknowns.append(unknown(machine, typed, method)._replace(name=name))
         return unknowns
-
-    def _problem(self, kernels: Kernels, unknowns: list[Unknown]) -> solver.Problem:
-        machine, log_ticks = self._machine, np.log(kernels.measured_us * self._machine.clock_mhz)
-        strata = np.empty(len(kernels), np.int64)
-        for number, rows in enumerate(kernels.methods.values()):
-            strata[rows] = number
-
-        def residuals(values: np.ndarray) -> np.ndarray:
-            pairs = list(zip(unknowns, values.tolist(), strict=True))
-
-            def values_of(method: str) -> dict[str, float]:
-                return for_dtypes(
-                    {u.name: value for u, value in pairs if u.method in ("", method)}, machine.rated_dtypes
-                )
-
-            return np.log(np.maximum(kernels.timings(machine, values_of)["total"], 1.0)) - log_ticks
-
-        bottlenecks = kernels.timings(machine, lambda _: {}).bottleneck
-        alike = np.column_stack([strata, bottlenecks, np.round(log_ticks / np.log(2))])
-        return solver.Problem(
-            unknowns,
-            residuals,
-            strata,
-            clusters=np.unique(alike, axis=0, return_inverse=True)[1],
-            samples=np.ones(len(kernels), np.int64),
-            noise=_NOISE,
-            evidence="kernels",
-            uses_prior=True,
-            shapes=kernels.sizes,
-            least_shapes=lambda _: intervals.LEAST_SHAPES,
-        )
 
     def _starts(self, kernels: Kernels, unknowns: list[Unknown]) -> Iterator[np.ndarray]:
         """First estimates under each L2 state, since a state that is not there has no slope that leads to it.
@@ -145,3 +126,54 @@ class KernelFit:
             else u.assumed * scales.get(u.name, 1) + shared * (u.name == "launch_us")
             for u in unknowns
         ]
+
+
+def problem_of(kernels: Kernels, machine: Machine, unknowns: list[Unknown]) -> solver.Problem:
+    """A residual for each kernel's time, and then one for each pipe time that a profile gives."""
+    timer, count = Timer(kernels, machine, unknowns), len(kernels)
+    assumed = timer.timings(np.array([u.assumed for u in unknowns])).copy()
+    parts = {"total": np.arange(count)}
+    seen_us, errors, offsets = [kernels.measured_us], [kernels.spreads], [np.zeros(count)]
+    # The formula follows the busiest core, and a profile gives the mean of all.
+    rounds = assumed["full_rounds"] + assumed["last_pieces"] / kernels.plans.used_core_num
+    idle = 1 - rounds / np.maximum(np.ceil(rounds), 1)
+    for column, (term, offset, least) in _PIPES.items():
+        us = kernels.table[column].fill_null(0).to_numpy()
+        is_busy = (us > least * kernels.measured_us) & (assumed[term] > 0)
+        rows = parts[term] = np.flatnonzero(is_busy & ~kernels.table["traced"].to_numpy())
+        seen_us.append(us[rows])
+        errors.append(np.hypot(idle[rows], _START_TICKS * assumed["instructions"][rows] / assumed[term][rows]))
+        offsets.append(np.full(len(rows), offset))
+    rows, log_ticks = np.concatenate(list(parts.values())), np.log(np.concatenate(seen_us) * machine.clock_mhz)
+    pipes = [(term, own) for term, own in parts.items() if len(own) and term != "total"]
+
+    def residuals(values: np.ndarray) -> np.ndarray:
+        timings = timer.timings(values)
+        ticks = np.concatenate([timings["total"], *(timings[term][own] for term, own in pipes)])
+        return np.log(np.maximum(ticks, 1.0)) - log_ticks
+
+    def shared_errors(values: np.ndarray) -> np.ndarray:
+        totals = np.vstack([timer.shared_errors(values), np.maximum(kernels.spreads - _USUAL_SPREAD, 0)])
+        return np.pad(totals, [(0, 0), (0, len(rows) - count)])
+
+    methods = np.repeat(np.arange(len(kernels.methods)), [own.stop - own.start for own in kernels.methods.values()])
+    # A chip's counters are the same under every method.
+    kinds = np.concatenate([methods, *(np.full(len(own), -1 - number) for number, (_, own) in enumerate(pipes))])
+    strata = np.unique(kinds, return_inverse=True)[1]
+    alike = np.column_stack([strata, assumed["bottleneck"][rows], np.round(log_ticks / np.log(2))])
+    return solver.Problem(
+        unknowns,
+        residuals,
+        strata,
+        clusters=np.unique(alike, axis=0, return_inverse=True)[1],
+        samples=np.ones(len(rows), np.int64),
+        noise=_NOISE,
+        evidence="kernels",
+        uses_prior=True,
+        shapes=kernels.sizes[rows],
+        least_shapes=lambda _: intervals.LEAST_SHAPES,
+        methods=np.array(list(kernels.methods))[methods[rows]],
+        errors=np.concatenate(errors),
+        offsets=np.concatenate(offsets),
+        shared_errors=shared_errors,
+    )

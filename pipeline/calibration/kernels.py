@@ -31,7 +31,7 @@ ValuesOf = Callable[[str], Mapping[str, float]]  # The parameter values that hol
 
 @dataclass(frozen=True)
 class Kernels:
-    """Sorted by method. `table` has the case columns, family, method, measured_us, pipe times and `traced`."""
+    """Sorted by method. `table` has _COLUMNS, `traced`, and `spread_us` or else a trace's `run` and `is_stock`."""
 
     table: pa.Table
     cases: Records
@@ -55,6 +55,11 @@ class Kernels:
     @cached_property
     def measured_us(self) -> np.ndarray:
         return self.table["measured_us"].to_numpy()
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """How far each kernel's repeats lie from their median, as a share of it."""
+        return self.table["spread_us"].fill_null(0).to_numpy() / self.measured_us
 
     @cached_property
     def methods(self) -> dict[str, slice]:
@@ -109,7 +114,8 @@ def load_kernels(steps: Steps, machine: Machine) -> Kernels:
             (table, plan_records(table, case_records(table), machine)) if traced else _timed_plans(table, machine)
         )
         plans.append(ran)
-        tables.append(table.select(_COLUMNS).append_column("traced", pa.repeat(traced, len(table))))
+        table = table.select([*_COLUMNS, *(("run", "is_stock") if traced else ("spread_us",))])
+        tables.append(table.append_column("traced", pa.repeat(traced, len(table))))
     table = pa.concat_tables(tables, promote_options="permissive")
     order = pc.sort_indices(table["method"]).to_numpy()
     table = table.take(order).combine_chunks()
@@ -135,7 +141,7 @@ def _timed_plans(measurements: pa.Table, machine: Machine) -> tuple[pa.Table, Re
 def _warn_of_unsteady_repeats(measurements: pa.Table) -> None:
     if unsteady := len(measurements.filter(pc.field("spread_us") > pc.field("measured_us") * _UNSTEADY)):
         logging.getLogger("npupipe").warning(
-            "The repeats of %d of %d measurements scatter by over %d%%, which the intervals do not show. "
+            "The repeats of %d of %d measurements scatter by over %d%%, which widens the intervals. "
             "If they were timed in different ways, tell them apart with a `method` column.",
             *(unsteady, len(measurements), 100 * _UNSTEADY),
         )

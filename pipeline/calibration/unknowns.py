@@ -96,3 +96,19 @@ def _anchor(unit: str, dtypes: list[str]) -> str:
 def determined_values(estimates: Iterable[Estimate], method: str = "") -> dict[str, float]:
     """The chip's fitted figures, and those of one method."""
     return {e.unknown.name: e.value for e in estimates if e.determined and e.unknown.method in ("", method)}
+
+
+def with_open_rates(machine: Machine, estimates: list[Estimate]) -> list[Estimate]:
+    """Data without a unit's base type gives only the product of rate and factor, so the factor takes both doubts."""
+    unseen = {estimate.unknown.name for estimate in estimates if not estimate.determined and not estimate.samples}
+
+    def widened(estimate: Estimate) -> Estimate:
+        unit, is_factor, _ = estimate.unknown.name.partition("_factor.")
+        if not is_factor or estimate.low is None or estimate.high is None or _BASE_RATES[unit][0] not in unseen:
+            return estimate
+        rate = unknown(machine, _BASE_RATES[unit][0])
+        least, most = max(rate.assumed - 4 * rate.spread, rate.low), min(rate.assumed + 4 * rate.spread, rate.high)
+        low, high = estimate.low * rate.assumed / most, estimate.high * rate.assumed / least
+        return estimate._replace(low=low, high=high, reason=f"only its product with {rate.name} is measured")
+
+    return [widened(estimate) for estimate in estimates]

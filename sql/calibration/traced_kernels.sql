@@ -13,6 +13,7 @@ WITH pipes AS (
 )
 SELECT
     run_plans.* EXCLUDE (sweep, run_id), family, backend AS method,
+    CASE WHEN events_stored IS NOT false THEN run END AS run, is_stock,
     total_ticks / clock_mhz AS measured_us,
     mte2_ticks / clock_mhz AS mte2_us,
     mte1_ticks / clock_mhz AS mte1_us,

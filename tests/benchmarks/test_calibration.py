@@ -17,7 +17,7 @@ from pipeline.lake.store import commit_batch, read_batch
 from pipeline.lake.sweeps import begin_sweep, finish_sweep
 from pipeline.readers.timings.measurements import read_measurements
 from tests.benchmarks.harness import run_command, show
-from tests.calibration import planted
+from tests.calibration import ordinary, planted
 
 REACH_PCT = {
     "950pr_vendor_sim": {"bf16": 4.5},
@@ -96,6 +96,30 @@ def test_intervals_hold_the_truth(trial, count, tmp_path):
     )
     show(f"calibration {trial.__name__}, 3% noise and 2% outliers", 100 * np.mean(held), rest, "about 95%; 5%")
     assert np.mean(held) > 0.9
+
+
+def test_ordinary_sweeps(tmp_path, monkeypatch):
+    ordinary.without_analysis(monkeypatch)
+    score = ordinary.Score()
+    for seed in range(1000, 1100):
+        random = np.random.default_rng(seed)
+        grid, truth = ordinary.random_grid(random), ordinary.random_truth(random)
+        score.add(ordinary.estimates_of(ordinary.run_sweep(tmp_path / "sweep", grid, truth)), truth)
+        shutil.rmtree(tmp_path / "sweep")
+    for name, held in score.held.items():
+        show(f"ordinary sweeps, {name}", 100 * np.mean(held), f"% of {len(held)} intervals hold the truth", "90%")
+    show("ordinary sweeps that refute any true value", score.sweeps_refuting, "of 100", "5")
+    assert [name for name, held in score.held.items() if np.mean(held) < 0.9] == []
+    assert score.sweeps_refuting <= 5
+    assert len(score.held["t_cmd_ns"]) >= 50
+
+
+@pytest.mark.parametrize("count", [3, 30, 120])
+def test_speed_on_methods(count, tmp_path):
+    for number in range(count):
+        shapes, truth = planted.random_shapes(60, number, ["bf16"]), planted.TIMED | {"method_launch_us.bf16": number}
+        planted.add(tmp_path / "lake", planted.write_timings(tmp_path / f"{number}.csv", shapes, truth, number))
+    show(f"calibrate {count} methods", run_command("calibrate", cwd=tmp_path), target="20 s for 30")
 
 
 @pytest.mark.parametrize("count", [100, 1000, 10_000])

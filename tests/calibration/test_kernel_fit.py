@@ -1,7 +1,11 @@
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 import pytest
 
+from pipeline.calibration.timer import Timer
 from pipeline.calibration.unknowns import Estimate, Unknown
-from tests.calibration.planted import TIMED, fits_of, random_shapes, write_timings
+from tests.calibration.planted import PEAK_TFLOPS, TIMED, fits_of, random_shapes, write_timings
 
 SHAPES = random_shapes(200, seed=1)
 
@@ -63,3 +67,46 @@ def test_shapes_that_barely_differ_count_as_one(tmp_path):
 def test_only_a_narrow_interval_confirms(high, verdict):
     share = Unknown("shared_miss_share", "", 0.0, low=0, high=1, spread=0.4, resolution=0.02, settle="")
     assert Estimate(share, 0.02, 0.0, high, 7, "kernels", "").verdict_on(0.0) == verdict
+
+
+def test_repeats_that_disagree_widen_the_intervals(tmp_path):
+    path = write_timings(tmp_path / "bench.csv", SHAPES[::4], spread=0.002, outliers=0)
+    steady = fits_of(tmp_path / "steady", path)["gm_bandwidth_gbps"]
+    table = pyarrow.csv.read_csv(path)
+    slower = table.set_column(
+        table.column_names.index("measured_us"), "measured_us", pc.multiply(table["measured_us"], 1.09)
+    )
+    pyarrow.csv.write_csv(pa.concat_tables([table, slower]), path)
+    torn = fits_of(tmp_path / "torn", path)["gm_bandwidth_gbps"]
+    assert torn["low"] < 1350 / 1.09 < 1350 < torn["high"]  # Either half may be the right one.
+    assert 1350 / 1.09 < steady["low"] < 1350 < steady["high"]
+
+
+def test_a_pipe_time_shows_a_rate_that_no_total_does(tmp_path):
+    shapes = [{"m": 64, "n": 8192, "k": 2048 * step} for step in range(1, 9)]  # The loads hide the cube.
+    path = write_timings(tmp_path / "bench.csv", shapes, {"cube_tflops": 380}, spread=0.01, outliers=0)
+    assert "cube_tflops" not in fitted(fits_of(tmp_path / "totals", path))
+    mac_us = [2 * shape["m"] * shape["n"] * shape["k"] / 380e6 for shape in shapes]
+    pyarrow.csv.write_csv(pyarrow.csv.read_csv(path).append_column("mac_us", [mac_us]), path)
+    fit = fits_of(tmp_path / "pipes", path)["cube_tflops"]
+    assert (fit["value"], fit["verdict"]) == (pytest.approx(380, rel=0.02), "refuted")
+
+
+def test_without_bf16_a_slow_cube_does_not_refute_a_types_factor(tmp_path):
+    path = write_timings(tmp_path / "bench.csv", random_shapes(60, 4, ["fp8"]), {"cube_tflops": 350})
+    fit = fits_of(tmp_path / "lake", path)["cube_factor.fp8"]
+    assert fit["value"] == pytest.approx(2 * 350 / PEAK_TFLOPS, rel=0.03)
+    assert (fit["low"] < 2 < fit["high"], fit["reason"]) == (True, "only its product with cube_tflops is measured")
+
+
+def test_many_methods_take_no_more_trials_than_a_few(tmp_path, monkeypatch):
+    calls, timings = [], Timer.timings
+    monkeypatch.setattr(Timer, "timings", lambda *given: calls.append(1) or timings(*given))
+    counts = []
+    for methods in (2, 12):
+        truths = [TIMED | {"method_launch_us.bf16": 2 + number} for number in range(methods)]
+        paths = [write_timings(tmp_path / f"{n}.csv", SHAPES[::6], truth, n) for n, truth in enumerate(truths)]
+        fits = fits_of(tmp_path / f"lake{methods}", *paths)
+        counts.append(len(calls) - sum(counts))
+    assert [fits["method_launch_us", f"{n}:bf16"]["value"] for n in range(12)] == pytest.approx(range(2, 14), abs=0.7)
+    assert counts[1] < 2 * counts[0]

@@ -1,0 +1,30 @@
+"""Fits traced runs: transfers through the simulator where their plan is known, and all else from the events alone."""
+
+from collections.abc import Collection
+
+from pipeline.calibration.event_fit import fit_events, is_exact
+from pipeline.calibration.kernels import Kernels
+from pipeline.calibration.replay_fit import fit_replays, replays_of
+from pipeline.calibration.unknowns import Estimate, determined_values, fittable, group_of
+from pipeline.hardware.machine import Machine
+from pipeline.hardware.parameters import METHOD_PARAMETERS
+from pipeline.lake.steps import Steps
+
+_AT_THE_END = "barrier_ns"  # No opening shows it.
+
+
+def fit_traces(
+    steps: Steps, kernels: Kernels, machine: Machine, fixed: Collection[str]
+) -> tuple[list[Estimate], list[str]]:
+    """The estimates, and the parameters on which totals have nothing to add. `steps` must have built chosen_runs."""
+    names = [name for name in fittable(machine) if name not in fixed and group_of(name) not in METHOD_PARAMETERS]
+    transfers = [name for name in names if not is_exact(name)]
+    if not transfers or not (replays := replays_of(steps, kernels, machine)):
+        return fit_events(steps, machine, fixed), []
+    found = fit_events(steps, machine, [*fixed, *transfers])
+    # What the other pipes leave open stays free, since it sets the pace of the transfers.
+    loose = [estimate.unknown.name for estimate in found if estimate.samples and not estimate.determined]
+    replayed = fit_replays(replays, machine.with_values(determined_values(found)), [*transfers, *loose])
+    # What a run's instructions leave open, its total seems to settle only through the formula's errors.
+    all_traced = all(map(kernels.is_traced, kernels.methods))
+    return found + replayed[: len(transfers)], [name for name in names if all_traced and name != _AT_THE_END]

@@ -1,0 +1,32 @@
+"""Sweeps that nobody designed for a fit. The benchmarks repeat this a hundred times."""
+
+import numpy as np
+import pytest
+
+from tests.calibration import ordinary
+
+GRIDS = [
+    ({"batch": [16, 128], "m": [1, 8, 64], "n": [128, 512], "k": [128, 512]}, 18),
+    ({"batch": [16, 128], "m": [4, 16], "n": [512, 1024], "k": [128], "trans_b": True}, 18),
+    ({"m": [16, 64], "n": [256, 1024], "k": [4096, 8192]}, 60),
+]
+
+
+@pytest.fixture(autouse=True)
+def quick_sweeps(monkeypatch):
+    ordinary.without_analysis(monkeypatch)
+
+
+@pytest.mark.parametrize(("grid", "t_cmd"), GRIDS, ids=["attention", "short_k", "long_k"])
+def test_t_cmd_is_found_where_all_cores_load_at_once(tmp_path, grid, t_cmd):
+    found = ordinary.estimates_of(ordinary.run_sweep(tmp_path / "sweep", grid, {"t_cmd_ns": t_cmd}))
+    [fit] = [estimate for estimate in found if estimate.unknown.name == "t_cmd_ns"]
+    assert t_cmd - 4 < fit.low <= t_cmd <= fit.high < t_cmd + 4
+
+
+def test_no_planted_value_is_refuted_in_random_sweeps(tmp_path):
+    score, random = ordinary.Score(), np.random.default_rng(0)
+    for number in range(2):
+        grid, truth = ordinary.random_grid(random, 12, 2**30), ordinary.random_truth(random)
+        score.add(ordinary.estimates_of(ordinary.run_sweep(tmp_path / str(number), grid, truth)), truth)
+    assert (score.sweeps_refuting, score.held["t_cmd_ns"]) == (0, [True, True])
