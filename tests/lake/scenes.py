@@ -70,7 +70,7 @@ def outside_simulator(monkeypatch):
         outcome = {"status": "failed", "error": "planted"} if jobs.count in jobs.failing else {"status": "ok"}
         return {"runs": pa.Table.from_pylist([outcome | {"total_us": 1.0, "origin": str(folder)}])}
 
-    backend = SimpleNamespace(version="1", max_jobs=1, takes_plan=True, run=run_job)
+    backend = SimpleNamespace(version="1", max_jobs=1, takes_plan=True, emits_kernels=False, run=run_job)
     monkeypatch.setattr(sweep_setup, "prepare_backend", lambda *_: backend)
     return jobs
 
