@@ -60,8 +60,8 @@ def as_single_tiles(chip: Chip, case: Case, plan: Plan) -> None:
     plan.single_core_m = plan.base_m = padded(nest.tile_m)
     plan.single_core_n = plan.base_n = padded(nest.tile_n)
     tiles = nest.batch * ceil_div(nest.m, plan.base_m) * ceil_div(case.n, plan.base_n)
-    plan.single_core_k, plan.used_core_num = case.k, min(tiles, chip.cube_cores)
-    plan.branch = TO_MATMUL if plan.fold_batch else ASW if tiles >= chip.cube_cores else ASW_REDUCED
+    plan.single_core_k, plan.used_core_num = case.k, min(tiles, plan.used_core_num)
+    plan.branch = TO_MATMUL if plan.fold_batch else ASW if plan.used_core_num == chip.cube_cores else ASW_REDUCED
     plan.b_l1 = plan.b_l0 = plan.merge_b0 = plan.tail_k_cnt = 1
     plan.tail_m_main = plan.tail_n_main = 0
     plan.bypass_a = plan.bypass_a and plan.base_n >= case.n

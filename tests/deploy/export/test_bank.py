@@ -55,6 +55,11 @@ def test_each_operand_keeps_its_own_stages(tmp_path):
     assert (line["knowledge"]["depthA1"], line["knowledge"]["depthB1"]) == (8, 4)
 
 
+def test_a_plan_that_changes_kernel_keeps_its_few_cores(tmp_path):
+    (row,), (line,) = bank([PLAN | {"n": 16, "resident": "b_full", "used_core_num": 2}], tmp_path)
+    assert "residency" in row["not_expressed"] and line["knowledge"]["usedCoreNum"] == 2
+
+
 def test_of_plans_with_one_key_the_fastest_is_written(tmp_path):
     slow = PLAN | {"case_id": "slow", "dtype": "fp16", "base_m": 16, "base_n": 16}
     rows, (line,) = bank([slow, PLAN | {"case_id": "fast", "dtype": "bf16"}], tmp_path)
