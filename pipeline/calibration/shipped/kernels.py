@@ -1,6 +1,6 @@
 """The published kernel timings that the defaults are fitted to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -42,7 +42,7 @@ SOURCES = (
     Source("device events", "measurements/910b_silicon.csv", 0.12, "device events"),
 )
 # Other operators have a vector stage or a launch of their own, which would hide in the chip's figures.
-_FITTED_TYPES, _OTHER_OPERATOR = ("fp16", "bf16", "fp32"), "GroupedMatmul"
+PLAIN = pc.field("dtype").isin(("fp16", "bf16", "fp32")) & (pc.field("op_type") != "GroupedMatmul")
 
 
 @dataclass(frozen=True)
@@ -62,18 +62,16 @@ class TimedKernels:
         return timings["total"] / self.machine.clock_mhz
 
 
-def read_kernels(folder: Path) -> Iterator[TimedKernels]:
-    for source in SOURCES:
+def read_kernels(
+    folder: Path, sources: Sequence[Source] = SOURCES, wanted: pc.Expression = PLAIN
+) -> Iterator[TimedKernels]:
+    for source in sources:
         for path in sorted(folder.glob(source.files)):
             cells, table = pyarrow.csv.read_csv(path), read_cases(path)
             cells = cells.append_column("row", pa.array(range(len(cells))))
-            cells = cells.filter(pc.field("dtype").isin(_FITTED_TYPES))
-            if "tiling" in cells.column_names:  # TEMP
-                cells = cells.filter(~pc.starts_with(pc.field("tiling"), "R_"))
-            if source.only:
-                cells = cells.filter(pc.field("method") == source.only)
-            if "op_type" in cells.column_names:
-                cells = cells.filter(pc.field("op_type") != _OTHER_OPERATOR)
+            if "op_type" not in cells.column_names:
+                cells = cells.append_column("op_type", pa.repeat("", len(cells)))
+            cells = cells.filter(wanted & (pc.field("method") == source.only) if source.only else wanted)
             for sku in cells["device"].unique().to_pylist():
                 own = cells.filter(pc.field("device") == sku)
                 yield _timed(source, load_machine(sku, "datasheet"), own, table.take(own["row"]))
@@ -81,8 +79,11 @@ def read_kernels(folder: Path) -> Iterator[TimedKernels]:
 
 def _timed(source: Source, machine: Machine, cells: pa.Table, table: pa.Table) -> TimedKernels:
     cases, stated = case_records(table), "group" in cells.column_names
+    if "resident" in cells.column_names:
+        # These files have one count of L1 stages. Where B is held, it is B's, and the kernel gives A two.
+        table = table.append_column("plan_l1_stages_a", pc.if_else(pc.equal(cells["resident"], "b"), 2, 0))
     plans = plan_records(table, cases, machine) if stated else stock_plans(cases, machine)
+    if time_plans(cases, plans, machine).violations.any():
+        raise ValueError(f"a plan among the {source.title} ran on {machine.device.sku}, and the check refuses it")
     groups = np.array(cells["group"].to_pylist() if stated else [""] * len(cases))
-    feasible = time_plans(cases, plans, machine).violations == 0
-    measured = cells["measured_us"].to_numpy()
-    return TimedKernels(source, machine, cases[feasible], plans[feasible], measured[feasible], groups[feasible])
+    return TimedKernels(source, machine, cases, plans, cells["measured_us"].to_numpy(), groups)
