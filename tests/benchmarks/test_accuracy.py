@@ -27,7 +27,7 @@ OTHER_OPERATORS = (
 LIMITS = {
     "950 device times": 3.5,
     "950 device times, odd pitch": 6.5,
-    "910B inside models": 18.5,
+    "910B inside models": 17.5,
     "910B batched": 15,
     "910B stated tilings": 15,
 }

@@ -22,14 +22,14 @@ _BOTH = {
     "shared_wait_share": 0.5,
     "read_latency_ns": 100,
     "miss_latency_ns": 300,
-    "launch_us": 2,
+    "launch_us": 1.8,
     "core_start_ns": 500,
 }
 _OWN_MEMORY = {"gm_bandwidth_gbps": ASSUMED, "core_gm_share": 0.05}
 ASCEND_950 = Architecture(
     "Ascend950PR_9589",
     0.02,
-    _BOTH | {"barrier_ns": 1000},
+    _BOTH | {"barrier_ns": 1000, "core_gm_share": 0.032},  # The platform's 31 B a tick for one core
     {
         # Only the vendor's simulator has timed these two, and its memory is not the silicon's.
         "Ascend950PR_957b": _OWN_MEMORY,
@@ -37,6 +37,7 @@ ASCEND_950 = Architecture(
         "simulator": {"method_launch_us": 0.5},
         "wall clock": {"method_launch_us": 23, "l2_dirty_share": 0.8},
     },
+    {"core_gm_share": 0.005},
 )
 ASCEND_910B = Architecture(
     "Ascend910B2",
@@ -47,6 +48,8 @@ ASCEND_910B = Architecture(
         "warm loop": {"l2_warm_share": 0.4},
         "device events": {"method_launch_us": 1, "l2_warm_share": 0.7, "other_b_copies": 4},
     },
+    # No short kernel on one core has been timed here, so the 950's launch is taken to be near.
+    {"launch_us": 0.15},
 )
 # Each file's series, with its architecture and the SKU that it is written for.
 FILES = {

@@ -23,6 +23,7 @@ class Architecture(NamedTuple):
     noise: float  # A larger relative error counts only linearly.
     starts: Mapping[str, float]  # What is fitted, with its assumed value, or NaN for the datasheet's.
     own: Mapping[str, Mapping[str, float]]  # The same for what one SKU or one timing method has of its own.
+    spreads: Mapping[str, float]  # Where an assumed value of `starts` is surer than the parameter's declaration says.
 
 
 class Fit:
@@ -36,6 +37,8 @@ class Fit:
         self.keys = [(scope, name) for scope, names in starts.items() for name in names]
         self.unknowns = [unknown(self.machine, name + ".bf16" * (name in METHOD_PARAMETERS)) for _, name in self.keys]
         assumed, self._low, self._high, self._spread, self._resolution = np.array([u[2:7] for u in self.unknowns]).T
+        for name, spread in architecture.spreads.items():
+            self._spread[self.keys.index(("", name))] = spread
         given = np.array([starts[scope][name] for scope, name in self.keys])
         self._assumed = np.where(np.isnan(given), assumed, given)
 
