@@ -58,8 +58,8 @@ def test_memory_and_compile_time(tmp_path, monkeypatch):
 
 def test_published_figures():
     show("8192^3", published.cube_8192_us(), "µs", f"{published.CUBE_8192_US} within 2%")
-    for name, (row_bytes, expected) in published.DMA_US.items():
-        show(f"copy into L1, {name}", published.copy(row_bytes)[0], "µs", f"{expected} within 10%")
+    for name, (row_bytes, pitch, expected) in published.DMA_US.items():
+        show(f"copy into L1, {name}", published.copy(row_bytes, pitch=pitch)[0], "µs", f"{expected} within 10%")
     for name, (slices, hits, task_us) in published.REUSE.items():
         _, our_us, our_hits = published.copy(2048, slices, repeats=4)
         show(f"L2 hits, {name}", our_hits, "%", f"{hits} within 5 points")

@@ -25,7 +25,7 @@ def has_odd_pitch(cases):
 
 
 def ranking(modelled, measured, groups):
-    """Percentages: pairs of tilings over 5% apart that are in the right order, and our choice's speed. A tie is wrong."""
+    """In percent: pairs over 5% apart that are in the right order (a tie is not), and the speed of our choice."""
     right = pairs = 0
     speeds = []
     for name in set(groups) - {""}:

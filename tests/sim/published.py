@@ -13,7 +13,11 @@ SIDE = 12_288  # The copied fp16 matrix is 302 MB.
 COPIED = {"m": SIDE, "n": 1, "k": SIDE, "dtype_a": "fp16"}
 
 CUBE_8192_US = 2572.0
-DMA_US = {"64 x 128 B": (128, 241.56), "64 x 512 B": (512, 187.19), "64 x 512 B, odd pitch": (512, 202.97)}
+DMA_US = {  # Bytes in a row of a command, elements in a row of the matrix, and the time.
+    "64 x 128 B": (128, SIDE, 241.56),
+    "64 x 512 B": (512, SIDE, 187.19),
+    "64 x 512 B, odd pitch": (512, SIDE - 1, 202.97),
+}
 REUSE = {"the whole matrix four times": (1, 3.9, 732.8), "four slices, each four times": (4, 71.5, 390.3)}
 # The tiles are unpublished, so these are the stock operator's. Each step changes only what its name says.
 VARIANTS = {
@@ -37,9 +41,9 @@ def variant_us(fields):
     return microseconds({"m": 1024, "k": 2048, "n": 4096}, **fields)
 
 
-def copy(row_bytes, slices=1, repeats=1):
+def copy(row_bytes, slices=1, repeats=1, pitch=SIDE):
     """All cores read the matrix into L1, 64 rows a command. Gives MTE2's µs, the task's µs and the hits in percent."""
-    machine, listing = load_machine(), Listing(COPIED, 64, 16, row_bytes // 2)
+    machine, listing = load_machine(), Listing(COPIED | {"k": pitch}, 64, 16, row_bytes // 2)
     across = SIDE // (row_bytes // 2)
     for blocks in np.arange(SIDE // 64 * across).reshape(slices, -1).tolist():
         for turn, block in enumerate(blocks * repeats):

@@ -11,8 +11,8 @@ def test_the_8192_cube_is_within_2_percent():
 
 @pytest.mark.parametrize("name", published.DMA_US)
 def test_copies_into_l1_are_within_10_percent(name):
-    row_bytes, expected = published.DMA_US[name]
-    assert published.copy(row_bytes)[0] == pytest.approx(expected, rel=0.1)
+    row_bytes, pitch, expected = published.DMA_US[name]
+    assert published.copy(row_bytes, pitch=pitch)[0] == pytest.approx(expected, rel=0.1)
 
 
 @pytest.mark.parametrize("name", published.REUSE)
