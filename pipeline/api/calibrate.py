@@ -59,7 +59,7 @@ def calibrate(
     fixed = checked_values(dict.fromkeys(fix or [], 1), "--fix")
     datasets = find_datasets(lake, name or [], device, source, variant)
     written = the_one_to_write(datasets) if output else None
-    machines = [options.machine_from(device or dataset.device, params, overrides) for dataset in datasets]
+    machines = [options.machine_from(device or dataset.device, params, overrides, True) for dataset in datasets]
     folder = results_folder(
         out, datasets[0].sweeps[-1], (f"calibration_{table}.csv" for table in Calibrated._fields[:5])
     )

@@ -33,6 +33,7 @@ TransA = Annotated[bool | object, Option("Each --shape's A is stored K by M.")]
 TransB = Annotated[bool | object, Option("Each --shape's B is stored N by K.")]
 Bias = Annotated[bool | object, Option("Each --shape adds a bias.")]
 Branch = Annotated[str | None, Option("Search this branch alone.", "NAME")]
+Deployable = Annotated[bool, Option("Only plans that the stock kernels run with other tiling values.")]
 Top = Annotated[int, Option("Distinct plans a case; it has up to 21.", "K", min=1)]
 
 
@@ -77,7 +78,9 @@ def parameter_values(overrides: Any) -> dict[str, float]:
     return checked_values(plain, "overrides")
 
 
-def machine_from(device: str | None, params: str, overrides: Any) -> "Machine":
+def machine_from(device: str | None, params: str, overrides: Any, with_method: bool = False) -> "Machine":
+    """Its times are device times, unless a fit asks for those `with_method`."""
     from pipeline.hardware.machine import load_machine
 
-    return load_machine(device or DEFAULT_DEVICE, params, parameter_values(overrides))
+    machine = load_machine(device or DEFAULT_DEVICE, params, parameter_values(overrides))
+    return machine if with_method else machine.on_device()

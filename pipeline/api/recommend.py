@@ -15,13 +15,14 @@ def recommend(
     bias: options.Bias = False,
     branch: options.Branch = None,
     top: options.Top = 1,
+    deployable: options.Deployable = False,
     tiling_only: Annotated[bool, Option("Compare with the stock operator's tiling step, not its public API.")] = False,
     device: options.Device = None,
     params: options.Params = "default",
     overrides: options.Overrides = None,
     **columns: object,
 ) -> options.Table:
-    """The `top` fastest plans for each case. With `shape`, any other case column may be a keyword."""
+    """The `top` best plans for each case. With `shape`, any other case column may be a keyword."""
     from pipeline.bmm.tables import results
     from pipeline.readers.cases.read import is_profile
 
@@ -32,6 +33,8 @@ def recommend(
         table,
         device,
         lambda sku: options.machine_from(sku, params, overrides),
-        lambda rows, machine: results.recommend(rows, machine, top, branch, through_api=not tiling_only),
+        lambda rows, machine: results.recommend(
+            rows, machine, top, branch, through_api=not tiling_only, deployable=deployable
+        ),
     )
     return (results.by_time_saved(result) if is_profile(table) else result).drop_columns("case_row")

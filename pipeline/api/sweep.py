@@ -16,6 +16,7 @@ def sweep(
     name: Annotated[str | None, Option("Its name in the lake; {date} is today.")] = None,
     out: options.Out = None,
     top: Annotated[int | None, Option("Time the model's K best plans. Default: 4.", "K", min=0, max=100)] = None,
+    deployable: options.Deployable = False,
     max_events: Annotated[int | None, Option("Skip a run with more events. Default: 2000000.", "N", min=1)] = None,
     backend: Annotated[Literal["embedded", "npusim", "msprof"] | None, Option("Default: embedded.")] = None,
     dry_run: Annotated[bool, Option("Only count the cases, events and disk space.")] = False,
@@ -41,7 +42,9 @@ def sweep(
     from pipeline.report.text.sweep_summary import SweepSummary, results_folder
 
     values = options.parameter_values(overrides)
-    job = prepare_sweep(SweepRequest(source, name, device, params, values, top, max_events, backend, replace), lake)
+    job = prepare_sweep(
+        SweepRequest(source, name, device, params, values, top, max_events, backend, replace, deployable), lake
+    )
     folder = results_folder(out, job.name)
     if dry_run:
         return forecast(job, lake)

@@ -19,12 +19,13 @@ def export(plans: options.Table, out: Path, format: options.Format = "table") ->
     import pyarrow.compute as pc
 
     from pipeline.report.output import emit
-    from pipeline.report.text.plans import plan_outline, wants_everything
+    from pipeline.report.text.plans import plan_outline, range_text, wants_everything
 
     done = plans["exported"]
     view = {"case_id": plans["case_id"], "entry": plans["export_entry"]} | plan_outline(plans)
     view |= {"requested_t": plans["requested_t_total"]}
     view |= {name: pc.if_else(done, plans[column], None) for name, column in _TIMES.items()}
+    view |= {"range": pc.if_else(done, range_text(plans["speedup_low"], plans["speedup_high"]), None)}
     view |= {name: plans[name] for name in ("not_expressed", "not_exported")}
     emit(plans if wants_everything(format, None) else pa.table(view), format)
     count, slower = pc.sum(done).as_py(), pc.sum(pc.less(view["speedup"], SLOWER), min_count=0).as_py()

@@ -2,11 +2,11 @@ from pipeline.cli import options
 
 
 def recommend(plans: options.Table, format: options.Format = "table", output: options.Output = None) -> None:
-    """The fastest plan for each case, from the model alone.
+    """The best plan for each case, from the model alone, with the range of its speed-up.
 
     \b
     npupipe recommend --shape 128,8,128,512 --dtype fp16 --top 3
-    npupipe recommend cases.csv -o result_recommend.csv
+    npupipe recommend cases.csv --deployable -o result_recommend.csv
     npupipe recommend kernel_details.csv --device Ascend910B2
     """
     from pipeline.report.text.plans import emit_plans

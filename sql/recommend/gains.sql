@@ -4,6 +4,8 @@ WITH picks AS (
     SELECT
         *,
         coalesce(vendor_timed_us / timed_us, sim_speedup_vs_vendor, speedup_vs_vendor) AS speedup,
+        if(vendor_timed_us IS NULL, coalesce(sim_speedup_low, speedup_low), speedup) AS low,
+        if(vendor_timed_us IS NULL, coalesce(sim_speedup_high, speedup_high), speedup) AS high,
         coalesce(vendor_timed_us, if(sim_speedup_vs_vendor IS NULL, vendor_t_total, vendor_sim_us)) AS stock_us,
         coalesce(calls * coalesce(measured_us, stock_us) * (1 - 1 / speedup), speedup) AS gain
     FROM recommendations

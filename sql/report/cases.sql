@@ -29,6 +29,8 @@ SELECT
     time_us, if(sim_us IS NULL, 'model', 'simulated') AS basis, t_total AS model_us,
     if(sim_speedup_vs_vendor IS NULL, vendor_t_total, vendor_sim_us) AS stock_us,
     coalesce(sim_speedup_vs_vendor, speedup_vs_vendor) AS speedup, sim_speedup_vs_vendor IS NOT NULL AS is_simulated,
+    coalesce(sim_speedup_low, speedup_low) AS speedup_low, coalesce(sim_speedup_high, speedup_high) AS speedup_high, rests_on,
+    deployable_t_total AS deployable_us, if(vendor_stand_in, 'stand-in', NULL) AS baseline,
     vendor_strategy AS stock, bottleneck, 100 * (1 - bubble_density) AS busy_pct, top_subtype AS top_bubble, advice, plan_note AS note,
     2::DOUBLE * batch * m * n * k / nullif(time_us, 0) / 1e6 AS tflops,
     2::DOUBLE * batch * m * n * k / nullif(gm_read_bytes + gm_write_bytes, 0) AS intensity,

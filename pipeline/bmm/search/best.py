@@ -1,29 +1,34 @@
-"""Finds each case's fastest plans: outline many, time the promising ones, then improve the best."""
+"""Finds each case's best plans: outline many, time the promising ones, then improve the fastest.
+
+Two shorter passes over the same outlines look for the best deployable plan, and the best of another branch.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.bmm.buffers import fit_buffers
 from pipeline.bmm.cases import Case
-from pipeline.bmm.constraints import check
 from pipeline.bmm.nest import can_fold, nest_of
-from pipeline.bmm.plans import (
-    ASW,
-    ASW_REDUCED,
-    ITER_BATCH,
-    MERGE_BATCH,
-    PLAN,
-    SPECIAL,
-    STREAM_K,
-    TO_MATMUL,
-    Plan,
-)
+from pipeline.bmm.plans import ASW, ASW_REDUCED, ITER_BATCH, MERGE_BATCH, PLAN, SPECIAL, STREAM_K, TO_MATMUL
 from pipeline.bmm.search.batched import propose_iter_batch, propose_merge_batch
 from pipeline.bmm.search.estimate import estimate
+from pipeline.bmm.search.preference import fastest, preferred, rank, tie_share
+from pipeline.bmm.search.refining import (
+    ALTERNATIVES,
+    FAMILIES,
+    NEVER,
+    NO_FAMILY,
+    PASS,
+    Pass,
+    name_branch,
+    refine,
+    restore,
+    shortlist,
+)
 from pipeline.bmm.search.special import propose_special
 from pipeline.bmm.search.tiled import propose_panels, propose_stream_k, propose_tiles
-from pipeline.bmm.search.variations import VARIATIONS, vary
+from pipeline.bmm.stock.fitting import has_stock_kernel
+from pipeline.bmm.stock.limits import unmet_needs
 from pipeline.bmm.stock.routing import stock_choices
 from pipeline.bmm.timing.total import TIMING, time_plan
 from pipeline.hardware.machine import Chip, Machine
@@ -32,16 +37,22 @@ from pipeline.records import Records, zeros
 
 ANY_BRANCH, OWN_OUTLINE = -1, -2  # The second proposes nothing, and only improves the first plan.
 MAX_SEEDS = 1280  # `free_seed` stops a proposer that needs more.
-TIMED_SEEDS = 20
-IMPROVED_SEEDS = 4
+TIMED_SEEDS, IMPROVED_SEEDS = 20, 4
+DEPLOYABLE_SEEDS, IMPROVED_DEPLOYABLE = 4, 2
+RIVAL_SEEDS, IMPROVED_RIVALS = 3, 1
 MAX_TOP = TIMED_SEEDS + 1  # With the stock plan.
-WORTHWHILE = 0.999  # A variation must gain a thousandth, or the plainer plan stays.
-NEVER = np.inf
+POOL = MAX_TOP + IMPROVED_SEEDS + DEPLOYABLE_SEEDS + RIVAL_SEEDS + 2  # Records for timed plans, before the outlines.
+FASTEST, DEPLOYABLE, RIVAL = range(3)
 
 
 class Ranking(NamedTuple):
-    plans: Records  # [case, rank], fastest first. Only the first `counts` of a row are filled.
+    plans: Records  # [case, rank]: the pick, then the others by time. Only the first `counts` of a row are filled.
     counts: np.ndarray
+
+
+class Found(NamedTuple):
+    ranking: Ranking
+    alternatives: Records  # For each case.
 
 
 @jitable
@@ -75,110 +86,80 @@ def _propose(chip: Chip, case: Case, only: int, seeds: Records) -> int:
 
 
 @jitable
-def _name_branch(chip: Chip, plan: Plan) -> None:
-    if plan.branch == ASW and plan.used_core_num < chip.cube_cores:
-        plan.branch = ASW_REDUCED
-
-
-@jitable
-def _same_outline(case: Case, one: Plan, other: Plan) -> bool:
-    """Runners-up must differ in more than their buffers."""
-    if one.b_l1 != other.b_l1 or one.merge_b0 != other.merge_b0 or (one.branch == SPECIAL) != (other.branch == SPECIAL):
-        return False
-    ours, theirs = nest_of(case, one), nest_of(case, other)
-    return (
-        (ours.region_m, ours.region_n, ours.slice_k) == (theirs.region_m, theirs.region_n, theirs.slice_k)
-        and (ours.tile_m, ours.tile_n, ours.items) == (theirs.tile_m, theirs.tile_n, theirs.items)
-        and (one.hold_a, one.hold_b) == (other.hold_a, other.hold_b)
-    )
-
-
-@jitable
-def _shortlist(values: np.ndarray, order: np.ndarray, length: int, limit: int, index: int) -> int:
-    """Inserts `index` among the `limit` indices with the least values, after its equals. Returns the new length."""
-    if length == limit and values[index] >= values[order[length - 1]]:
-        return length
-    place = min(length, limit - 1)
-    while place > 0 and values[order[place - 1]] > values[index]:
-        order[place] = order[place - 1]
-        place -= 1
-    order[place] = index
-    return min(length + 1, limit)
-
-
-@jitable
-def _restore(words: np.ndarray, index: int, pins: np.ndarray, row: int) -> None:
-    """Gives a seed the first seed's value in every pinned field."""
-    for word in range(pins.shape[1]):
-        words[index, word] ^= (words[index, word] ^ words[0, word]) & pins[row, word]
+def _add_promising(
+    chip: Chip, case: Case, goal: Pass, plans: Records, ticks: np.ndarray, outlines: int, most: int, order: np.ndarray
+) -> None:
+    """Gives the pass the `most` outlines with the least estimates, of those that could suit it."""
+    length = 0
+    for index in range(POOL, POOL + outlines):
+        plan, bar = plans[index], NEVER if length < most else ticks[order[length - 1]]
+        is_wanted = ticks[index] < bar and FAMILIES[plan.branch] != goal.avoided
+        if is_wanted and (not goal.deployable or has_stock_kernel(chip, case, plan)):
+            length = shortlist(ticks, order, length, most, index)
+    for place in range(length):
+        plans[goal.end + place] = plans[order[place]]
+    goal.end += length
 
 
 def _search_all(
-    chips: Records, cases: Records, first: Records, branches: np.ndarray, pins: np.ndarray, ranked: Records,
-    counts: np.ndarray, seeds: Records, words: np.ndarray, timings: Records, ticks: np.ndarray, promising: np.ndarray,
-    order: np.ndarray,
+    chips: Records, slow_chips: Records, cases: Records, first: Records, branches: np.ndarray, pins: np.ndarray,
+    must_deploy: bool, tie: float, ranked: Records, counts: np.ndarray, alternatives: Records, plans: Records,
+    words: np.ndarray, goals: Records, timings: Records, ticks: np.ndarray, deployable: np.ndarray, order: np.ndarray,
 ) -> None:  # fmt: skip
-    """One function, because numba optimises the timing formula again for every level that it is called through."""
-    chip, timing, completes = chips[0], timings[0], pins.shape[1] > 0
+    """Few levels deep, because numba optimises the timing formula again for each that it is called through."""
+    chip, goal, timing = chips[0], goals[0], timings[0]
     for row in range(len(cases)):
-        case, only = cases[row], branches[row]
-        seeds[0] = first[row]
-        trial = _propose(chip, case, only, seeds[1:-1]) + 1  # The first free record, where variations are tried.
-        promising[0], shortlisted = 0, 0
-        for index in range(1, trial):
-            _name_branch(chip, seeds[index])
-            if only == ANY_BRANCH or seeds[index].branch == only:
-                _restore(words, index, pins, row)
-                ticks[index] = estimate(chip, case, seeds[index])
-                shortlisted = _shortlist(ticks, promising[1:], shortlisted, TIMED_SEEDS, index)
-
-        # Each turn times one plan: the first one and the shortlist, then variations of the fastest few.
-        timed = improving = variation = turn = 0
-        while True:
-            if turn <= shortlisted:
-                source = index = promising[turn]
-            elif improving == min(timed, IMPROVED_SEEDS):
-                break
-            else:
-                source, index = order[improving], trial
-                nest = nest_of(case, seeds[source])
-                seeds[trial] = seeds[source]
-                while variation < VARIATIONS and not vary(chip, case, seeds[trial], nest, variation):
-                    variation += 1
-                if variation == VARIATIONS:
-                    improving, variation = improving + 1, 0
-                    continue
-            turn += 1
-            plan = seeds[index]
-            if index > 0:
-                _name_branch(chip, plan)
-                _restore(words, index, pins, row)
-            nest = nest_of(case, plan) if index == 0 or plan.branch == SPECIAL else fit_buffers(chip, case, plan)
+        case, only, seen = cases[row], branches[row], alternatives[row]
+        plans[0] = first[row]
+        outlines = _propose(chip, case, only, plans[POOL:])
+        for index in range(POOL, POOL + outlines):
+            name_branch(chip, plans[index])
             ticks[index] = NEVER
-            if (only < 0 or plan.branch == only) and check(chip, case, plan, nest) == 0:
-                time_plan(chip, case, plan, nest, timing)
-                ticks[index] = timing.total
-            if index != trial:
-                if (index > 0 or completes) and ticks[index] < NEVER:
-                    timed = _shortlist(ticks, order, timed, MAX_TOP, index)
-            elif ticks[trial] - timing.launch < WORTHWHILE * (ticks[source] - timing.launch):
-                seeds[source], ticks[source] = seeds[trial], ticks[trial]  # And the same variation is tried again.
-            else:
-                variation += 1
+            if only == ANY_BRANCH or plans[index].branch == only:
+                restore(words, index, pins, row)
+                ticks[index] = estimate(chip, case, plans[index])
 
-        length = _shortlist(ticks, promising, 0, MAX_TOP, 0) if ticks[0] < NEVER else 0
-        for place in range(timed):
-            length = _shortlist(ticks, promising, length, MAX_TOP, order[place])
-        for place in range(length):
-            plan = seeds[promising[place]]
-            distinct = True
-            for earlier in range(counts[row]):
-                distinct = distinct and not _same_outline(case, plan, ranked[row, earlier])
-            if distinct:
-                ranked[row, counts[row]] = plan
-                counts[row] += 1
-                if counts[row] == ranked.shape[1]:
-                    break
+        goal.only, goal.end, leader, varied = only, 1, 0, 0
+        for aim in range(1 if pins.shape[1] else 3 if only == ANY_BRANCH else 2):
+            goal.start = goal.end if aim else 0
+            goal.deployable = aim == DEPLOYABLE or (aim == RIVAL and must_deploy)
+            goal.notes_branches = goal.deployable or not must_deploy
+            goal.avoided = FAMILIES[plans[leader].branch] if aim == RIVAL else NO_FAMILY
+            if aim == FASTEST:
+                most, goal.improved = TIMED_SEEDS, IMPROVED_SEEDS
+            elif aim == RIVAL:
+                most, goal.improved = RIVAL_SEEDS, IMPROVED_RIVALS
+            elif deployable[leader] and not must_deploy:
+                continue
+            else:
+                most, goal.improved = DEPLOYABLE_SEEDS, 0 if deployable[leader] else IMPROVED_DEPLOYABLE
+                for place in range(varied):
+                    plans[goal.end + place] = plans[order[place]]
+                plans[goal.end + varied] = plans[0]
+                goal.end += varied + (ticks[0] < NEVER)
+            _add_promising(chip, case, goal, plans, ticks, outlines, most, order)
+            varied = refine(chip, case, goal, plans, ticks, seen, timing, order, words, pins, row)
+            for index in range(goal.start, goal.end):
+                plan = plans[index]
+                deployable[index] = ticks[index] < NEVER and (
+                    index == 0 or goal.deployable or unmet_needs(chip, case, plan, nest_of(case, plan)) == 0
+                )
+                if deployable[index]:
+                    seen.deployable_ticks = min(seen.deployable_ticks, ticks[index])
+                    seen.branch_ticks[plan.branch] = min(seen.branch_ticks[plan.branch], ticks[index])
+            for index in range(goal.end if must_deploy and aim == DEPLOYABLE else 0):
+                ticks[index] = ticks[index] if deployable[index] else NEVER
+            leader = fastest(ticks, goal.end)
+
+        # The most robust has the least sum of two times: on the chip, and on the slowest that the chip may be.
+        tied = preferred(ticks, deployable, goal.end, tie, order)
+        pick, least = order[0], NEVER
+        for place in range(tied if tied > 1 else 0):
+            plan = plans[order[place]]
+            time_plan(slow_chips[0], case, plan, nest_of(case, plan), timing)
+            if ticks[order[place]] + timing.total < least:
+                pick, least = order[place], ticks[order[place]] + timing.total
+        counts[row] = rank(case, plans, ticks, goal.end, pick, order, ranked[row])
 
 
 def stock_plans(cases: Records, machine: Machine) -> Records:
@@ -186,11 +167,12 @@ def stock_plans(cases: Records, machine: Machine) -> Records:
 
 
 def best_plans(
-    cases: Records, machine: Machine, top: int = 1, branch: int | np.ndarray = ANY_BRANCH, stock: Records | None = None
-) -> Ranking:
-    """The first plan does not depend on `top`. The stock plan is always a candidate, and wins a tie."""
+    cases: Records, machine: Machine, top: int = 1, branch: int | np.ndarray = ANY_BRANCH, stock: Records | None = None,
+    deployable: bool = False,
+) -> Ranking:  # fmt: skip
+    """The pick does not depend on `top`. The stock plan is always a candidate. `deployable` rules out new kernels."""
     first = stock_plans(cases, machine) if stock is None else stock
-    return search(cases, machine, top, branch, first, np.zeros((len(cases), 0), np.int64))
+    return search(cases, machine, top, branch, first, deployable=deployable).ranking
 
 
 def as_words(plans: Records) -> np.ndarray:
@@ -199,23 +181,30 @@ def as_words(plans: Records) -> np.ndarray:
 
 
 def search(
-    cases: Records, machine: Machine, top: int, branch: int | np.ndarray, first: Records, pins: np.ndarray
-) -> Ranking:
-    """`first` is a candidate too. Every other keeps its values in the bits that `pins` has set, if that has columns."""
-    seeds = zeros(MAX_SEEDS, PLAN)
+    cases: Records, machine: Machine, top: int, branch: int | np.ndarray, first: Records,
+    pins: np.ndarray | None = None, deployable: bool = False,
+) -> Found:  # fmt: skip
+    """`first` is a candidate too. With `pins`, the others keep its values in those bits, and time alone counts."""
+    plans, alternatives = zeros(POOL + MAX_SEEDS, PLAN), zeros(len(cases), ALTERNATIVES)
+    alternatives.deployable_ticks = alternatives.branch_ticks = NEVER
     ranking = Ranking(zeros((len(cases), min(top, MAX_TOP)), PLAN), np.zeros(len(cases), np.int64))
     compiled_if(len(cases) > MANY_CASES, _search_all)(
         machine.chips,
+        machine.slow_chips,
         cases,
         first,
         np.full(len(cases), branch),
-        pins,
+        np.zeros((len(cases), 0), np.int64) if pins is None else pins,
+        deployable,
+        tie_share(machine) if pins is None else 0.0,
         *ranking,
-        seeds,
-        as_words(seeds),
+        alternatives,
+        plans,
+        as_words(plans),
+        zeros(1, PASS),
         zeros(1, TIMING),
-        np.zeros(MAX_SEEDS),
-        np.zeros(MAX_TOP, np.int64),
-        np.zeros(MAX_TOP, np.int64),
+        np.zeros(len(plans)),
+        np.zeros(POOL, bool),
+        np.zeros(POOL, np.int64),
     )
-    return ranking
+    return Found(ranking, alternatives)

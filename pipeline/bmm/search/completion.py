@@ -36,6 +36,6 @@ def as_searched(cases: Records, plans: Records, stated: Records, machine: Machin
     pins.branch[has_outline | (branches != ANY_BRANCH)] = EVERY_BIT
     branches[has_outline] = OWN_OUTLINE
     left = np.flatnonzero(~agrees & np.any([pins[name] == 0 for name in _TILING], axis=0))
-    ranked, counts = search(cases[left], machine, 1, branches[left], own[left], as_words(pins)[left])
+    ranked, counts = search(cases[left], machine, 1, branches[left], own[left], as_words(pins)[left]).ranking
     plans[rows[left[counts > 0]]] = ranked[counts > 0, 0]
     return plans

@@ -72,6 +72,14 @@ def as_single_tiles(chip: Chip, case: Case, plan: Plan) -> None:
 
 
 @jitable
+def has_stock_kernel(chip: Chip, case: Case, outline: Plan) -> bool:
+    """Whether `make_deployable` would keep this outline's loop."""
+    return (
+        outline.branch == SPECIAL or not limits.loop_needs(chip, case, outline, nest_of(case, outline)) & _OTHER_KERNEL
+    )
+
+
+@jitable
 def make_deployable(chip: Chip, case: Case, plan: Plan) -> bool:
     """Changes a feasible plan into the nearest one that the stock kernels run. False if there is none."""
     if plan.branch == SPECIAL:

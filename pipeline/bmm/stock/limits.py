@@ -57,15 +57,21 @@ def unmet_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     """The mask of NEEDS for a well-formed plan; 0 if it is deployable. The stock plan is, whatever this says."""
     if plan.branch == SPECIAL:
         return _vector_needs(chip, case, plan, nest)
-    if plan.merge_b0 > 1 or iterates(plan, nest):
-        mask = _whole_batch_needs(chip, case, plan, nest)
-    else:
-        mask = _tiled_needs(chip, case, plan, nest)
-    mask |= UNFOLDED * (nest.batch > 1 and can_fold(case))
+    mask = loop_needs(chip, case, plan, nest)
     mask |= RAGGED_CHUNK * (plan.k_l1 < nest.slice_k and plan.k_l1 % plan.base_k > 0 and not iterates(plan, nest))
     mask |= BYPASS * (chip.arch != KNOWN_ARCH and (plan.bypass_a or plan.bypass_b))
     mask |= LOADS_APART * ((plan.apart_a or plan.apart_b) and nest.group > 1)
     return mask | DIRECT_OUT * plan.direct_out | _stage_needs(chip, case, plan, nest)
+
+
+@jitable
+def loop_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
+    """Those of a cube plan's needs that its outline settles, whatever its buffers are."""
+    if plan.merge_b0 > 1 or iterates(plan, nest):
+        mask = _whole_batch_needs(chip, case, plan, nest)
+    else:
+        mask = _tiled_needs(chip, case, plan, nest)
+    return mask | UNFOLDED * (nest.batch > 1 and can_fold(case))
 
 
 @jitable

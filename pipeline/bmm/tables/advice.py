@@ -69,8 +69,6 @@ def _changes(cases: Records, plans: Records, timings: Records, machine: Machine)
             for name in ("k_l1", "base_k"):
                 rescaled[name] *= (size_a[rows] / DTYPE_BYTES[changed.dtype_a]).astype(np.int64)
         after = time_plans(changed, rescaled, machine)
-        # A timing method's launch cost goes by dtype, and is no saving.
-        gain = (timings.total - timings.launch)[rows] - (after.total - after.launch)
-        saved[rows] = np.where(after.violations == 0, gain, 0)
+        saved[rows] = np.where(after.violations == 0, timings.total[rows] - after.total, 0)
     savings[-1] = timings.launch + timings.drain
     return [*trials, "fusing it with the next kernel, to hide launch and drain,"], savings

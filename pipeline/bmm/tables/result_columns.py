@@ -57,6 +57,26 @@ VENDOR_COLUMNS = (
     Column("vendor_base_k", _COUNT, "K of its cube instruction", "elements"),
     Column("vendor_t_total", _NUMBER, "The model's time for its plan", "µs"),
     Column("speedup_vs_vendor", _NUMBER, "vendor_t_total / t_total"),
+    Column("speedup_low", _NUMBER, "The low end of its range, which holds the real ratio at least four times in five"),
+    Column("speedup_high", _NUMBER, "The high end"),
+    Column("rests_on", _TEXT, "The parameter whose doubt widens that range most"),
+    Column(
+        "expected_us",
+        _NUMBER,
+        "The stock plan's time, or in `evaluate` this plan's, with what the row's timing method adds",
+        "µs",
+    ),
+)
+ALTERNATIVE_COLUMNS = (
+    Column(
+        "deployable_t_total",
+        _NUMBER,
+        "The case's fastest plan that the stock kernels run with other tiling values",
+        "µs",
+    ),
+    Column("rival_branch", _TEXT, "The fastest other branch; ToMatmul and the two ASW_Basic count as one"),
+    Column("rival_t_total", _NUMBER, "The time of its best plan", "µs"),
+    Column("branch_margin_pct", _NUMBER, "How much slower that is than this plan; negative if it is faster", "%"),
 )
 RESULT_COLUMNS = (
     *CASES.columns,
@@ -67,4 +87,5 @@ RESULT_COLUMNS = (
     *FOOTPRINT_COLUMNS,
     *VERDICT_COLUMNS,
     *VENDOR_COLUMNS,
+    *ALTERNATIVE_COLUMNS,
 )

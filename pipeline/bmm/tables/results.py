@@ -11,12 +11,14 @@ from pipeline.bmm.cases import CASES, case_records, named_devices, require_suppo
 from pipeline.bmm.compiling import precompile
 from pipeline.bmm.constraints import MESSAGES
 from pipeline.bmm.plans import BRANCHES, SPECIAL
-from pipeline.bmm.search.best import ANY_BRANCH, Ranking, best_plans
+from pipeline.bmm.search.best import ANY_BRANCH, Ranking, best_plans, search
 from pipeline.bmm.search.refusals import why_no_plan
 from pipeline.bmm.stock.limits import beyond_stock
 from pipeline.bmm.stock.problem import STRATEGIES
 from pipeline.bmm.stock.routing import MANY_CASES, StockChoices, stock_choices
 from pipeline.bmm.tables.advice import advise
+from pipeline.bmm.tables.comparisons import alternative_values, range_values
+from pipeline.bmm.tables.expected import expected_us
 from pipeline.bmm.tables.plan_columns import PLAN_COLUMNS, branch_name, clipped, named, plan_values
 from pipeline.bmm.tables.result_columns import FOOTPRINT_COLUMNS, RESULT_COLUMNS, TIMING_COLUMNS
 from pipeline.bmm.tables.user_plans import plan_records
@@ -27,7 +29,13 @@ from pipeline.hardware.machine import Machine
 from pipeline.records import Records
 
 _BOUND_TYPES = ("memory", "memory", "memory", "compute", "write-out", "compute", "reduce")  # As BOTTLENECKS.
-_ONLY_IF_FEASIBLE = (*(column.name for column in TIMING_COLUMNS), "bound_type", "advice", "speedup_vs_vendor")
+_ONLY_IF_FEASIBLE: tuple[str, ...] = (
+    *(column.name for column in TIMING_COLUMNS),
+    "bound_type",
+    "advice",
+    "speedup_vs_vendor",
+)
+_ONLY_IF_FEASIBLE += ("speedup_low", "speedup_high", "rests_on", "branch_margin_pct")
 _COMPARED_PLAN = ("branch", "used_core_num", "base_m", "base_n", "base_k", "k_l1", "tail_strategy", "b_l1")
 
 
@@ -46,19 +54,27 @@ def recommend(
     branch: str | None = None,
     with_stock: bool = False,
     through_api: bool = True,
+    deployable: bool = False,
 ) -> pa.Table:
-    """The `top` fastest distinct plans of each case, and with `with_stock` the stock plan too.
+    """The `top` best distinct plans of each case, and with `with_stock` the stock plan too.
 
     A case for which `branch` has no plan keeps one infeasible row that says why.
     """
     cases, stock = prepare(table, machine, through_api)
     only = ANY_BRANCH if branch is None else BRANCHES.index(branch_name(branch))
-    ranking = best_plans(cases, machine, top, only, stock.plans)
+    ranking, alternatives = search(cases, machine, top, only, stock.plans, deployable=deployable)
     choices, counts = choose(ranking, stock.plans, with_stock), ranking.counts
-    result = describe(table, cases, stock, choices, machine)
+    result = describe(table, cases, stock, choices, machine, alternatives)
     if branch is not None and not with_stock and not counts.all():
-        chip = machine.chips[0]
-        reasons = [None if counts[row] else why_no_plan(chip, cases[row], only) for row in choices.case_rows.tolist()]
+        chip, exists = (
+            machine.chips[0],
+            best_plans(cases, machine, 1, only, stock.plans).counts if deployable else counts,
+        )
+        needs_kernel = f"every {BRANCHES[only]} plan that was found needs a new kernel"
+        reasons = [
+            None if counts[row] else needs_kernel if exists[row] else why_no_plan(chip, cases[row], only)
+            for row in choices.case_rows.tolist()
+        ]
         result = _without_plans(result, pa.array(reasons, pa.string()), BRANCHES[only])
     return result
 
@@ -83,8 +99,12 @@ def stock_results(table: pa.Table, machine: Machine) -> pa.Table:
 def evaluate(table: pa.Table, machine: Machine) -> pa.Table:
     """The plan in each row's plan_ columns, beside the best one for its case."""
     cases, stock = prepare(table, machine)
-    given = describe(table, cases, stock, _one_each(plan_records(table, cases, machine)), machine)
-    return beside_best(given, cases, best_plans(cases, machine, stock=stock.plans).plans[:, 0].copy(), machine)
+    plans = plan_records(table, cases, machine)
+    ranking, alternatives = search(cases, machine, 1, ANY_BRANCH, stock.plans)
+    given = describe(table, cases, stock, _one_each(plans), machine, alternatives)
+    expected = expected_us(table, cases, plans, time_plans(cases, plans, machine).total, machine)
+    given = _replaced(given, {"expected_us": pa.array(expected, mask=~given["feasible"].to_numpy())})
+    return beside_best(given, cases, ranking.plans[:, 0].copy(), machine)
 
 
 def beside_best(given: pa.Table, cases: Records, best: Records, machine: Machine) -> pa.Table:
@@ -161,7 +181,14 @@ def _times_us(timings: Records, machine: Machine) -> dict[str, np.ndarray]:
     return times | {"t_stall": times["t_stall"].round(9)}  # A difference, so rounding noise would show.
 
 
-def describe(table: pa.Table, all_cases: Records, stock: StockChoices, choices: Choices, machine: Machine) -> pa.Table:
+def describe(
+    table: pa.Table,
+    all_cases: Records,
+    stock: StockChoices,
+    choices: Choices,
+    machine: Machine,
+    alternatives: Records | None = None,
+) -> pa.Table:
     """One result row for each plan. This is the only place where plans become columns."""
     rows, plans, ranks = choices
     stock_ticks = time_plans(all_cases, stock.plans, machine).total[rows]
@@ -195,6 +222,9 @@ def describe(table: pa.Table, all_cases: Records, stock: StockChoices, choices: 
         **{f"vendor_base_{side}": pa.array(stock_plans[f"base_{side}"], mask=~on_cube) for side in "mnk"},
         "vendor_t_total": stock_ticks / machine.clock_mhz,
         "speedup_vs_vendor": stock_ticks / np.maximum(timings.total, 1e-9),
+        **range_values(cases, plans, stock_plans, ~is_vendor & (timings.violations == 0), machine),
+        "expected_us": expected_us(source, cases, stock_plans, stock_ticks, machine),
+        **alternative_values(None if alternatives is None else alternatives[rows], plans, timings.total, machine),
     }
     columns = {
         column.name: value if isinstance(value, pa.Array | pa.ChunkedArray) else pa.array(value, column.type)

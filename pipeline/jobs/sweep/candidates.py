@@ -14,7 +14,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from pipeline.bmm.buffers import k_unit
 from pipeline.bmm.cases import CASES, case_records
-from pipeline.bmm.search.best import best_plans
+from pipeline.bmm.search.best import ANY_BRANCH, search
 from pipeline.bmm.stock.routing import StockChoices
 from pipeline.bmm.tables.plan_columns import clipped
 from pipeline.bmm.tables.results import Choices, beside_best, choose, describe, prepare
@@ -43,6 +43,7 @@ class CaseGroup:
     cases: pa.Table  # One row a case: the case columns, case_key, family and user_columns.
     own_plans: pa.Table  # The user's plans: the case and plan columns, and case_key.
     timed: pa.Table | None = None  # Kernels measured on this chip: the same, has_plan, method and timed_us.
+    deployable: bool = False  # No pick may need a new kernel.
 
     @property
     def machine_digest(self) -> str:
@@ -63,8 +64,9 @@ class Candidates:
     """The distinct plans to time for a group, case by case, in the order of the model's ranking."""
 
     group: CaseGroup
-    stock: StockChoices  # For each case, as is the next.
+    stock: StockChoices  # For each case, as are the next two.
     best: Records
+    alternatives: Records
     choices: Choices
     is_user_plan: np.ndarray  # For each choice, as is the next.
     timed: np.ndarray  # Its Timed, or None.
@@ -81,14 +83,14 @@ class Candidates:
         case_rows = np.repeat(np.arange(len(rows)), ends - firsts)
         choices = Choices(case_rows, self.choices.plans[kept], self.choices.ranks[kept])
         stock = StockChoices(*(values[rows] for values in self.stock))
-        return Candidates(
-            self.group.take(rows), stock, self.best[rows], choices, self.is_user_plan[kept], self.timed[kept]
-        )
+        of_cases = self.group.take(rows), stock, self.best[rows], self.alternatives[rows]
+        return Candidates(*of_cases, choices, self.is_user_plan[kept], self.timed[kept])
 
     def as_table(self) -> pa.Table:
         """The result columns, the group's other columns and is_user_plan."""
         machine, rows, cases = self.group.machine, self.choices.case_rows, case_records(self.group.cases)
-        table = describe(self.group.cases, cases, self.stock, self.choices, machine).drop_columns("case_row")
+        table = describe(self.group.cases, cases, self.stock, self.choices, machine, self.alternatives)
+        table = table.drop_columns("case_row")
         only_users = (self.choices.ranks == 0) & ~table["is_vendor"].to_numpy()
         if only_users.any():
             advice = beside_best(table, cases[rows], self.best[rows], machine)["advice"]
@@ -155,12 +157,13 @@ def _as_json(table: pa.Table) -> pa.Array:
 def list_candidates(group: CaseGroup, top: int) -> Candidates:
     """The model's best `top` plans, the stock operator's, the user's own and those that were timed."""
     cases, stock = prepare(group.cases, group.machine)
-    ranking = best_plans(cases, group.machine, max(top, 1), stock=stock.plans)
+    ranking, alternatives = search(cases, group.machine, max(top, 1), ANY_BRANCH, stock.plans, None, group.deployable)
     rows, plans, ranks = choices = choose(ranking, stock.plans, with_stock=True)
     if top == 0:
         is_stock = clipped(cases[rows], plans) == clipped(cases, stock.plans)[rows]
         choices = Choices(rows[is_stock], plans[is_stock], ranks[is_stock])
-    return Candidates(group, stock, ranking.plans[:, 0].copy(), *_with_given_plans(choices, group, cases, stock.plans))
+    listed = _with_given_plans(choices, group, cases, stock.plans)
+    return Candidates(group, stock, ranking.plans[:, 0].copy(), alternatives, *listed)
 
 
 def _with_given_plans(

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.bmm.search.preference import tie_share
 from pipeline.jobs.external.run import ExternalBackend
 from pipeline.jobs.sweep.candidates import Candidates, short_hash
 from pipeline.lake.tables.runs import RUNS
@@ -44,6 +45,9 @@ class Results:
         self.rows_by_case = [range(start, stop) for start, stop in pairwise(candidates.starts.tolist())]
         group, machine = candidates.group, candidates.group.machine
         self.machine, self.is_user_plan, self.timed = machine, candidates.is_user_plan, candidates.timed
+        self._needs_kernel = pc.not_equal(self.table["plan_note"], "").to_numpy()
+        self._may_be_picked = ~(self._needs_kernel & group.deployable)
+        self._low_share = pc.divide(self.table["speedup_low"], self.table["speedup_vs_vendor"]).to_numpy()
         shared = dict.fromkeys(RUNS.arrow.names) | {
             "variant": group.variant,
             "source": "vendor_sim" if job.external else "embedded",
@@ -71,25 +75,32 @@ class Results:
 
     def measured_pick(self, rows: range) -> int | None:
         """The fastest on the chip. The stock plan takes part if it was timed too, and wins a tie."""
-        timed = [row for row in rows if self.timed[row] and self.runs[row]["feasible"]]
+        timed = [row for row in rows if self.timed[row] and self.runs[row]["feasible"] and self._may_be_picked[row]]
         if len(timed) < sum(bool(self.timed[row]) for row in rows) and all(
             self.runs[row]["is_vendor"] for row in timed
         ):
             return None  # No timed plan is left to hold the stock operator against.
         return min(timed, key=lambda row: (self.timed[row].timed_us, not self.runs[row]["is_vendor"]), default=None)
 
-    def fastest(self, rows: range) -> int | None:
-        """A tie goes to the stock plan, which needs no change, and then to the model's order."""
+    def best(self, rows: range) -> int | None:
+        """Among near ties: the stock plan, then one that needs no new kernel, then the highest low end."""
         if (measured := self.measured_pick(rows)) is not None:
             return measured
-        timed = [row for row in rows if self.runs[row]["total_us"] is not None]
-        return min(timed, key=lambda row: (self.runs[row]["total_us"], not self.runs[row]["is_vendor"]), default=None)
+        times = {row: self.runs[row]["total_us"] for row in rows if self._may_be_picked[row]}
+        times, tie = {row: time for row, time in times.items() if time is not None}, tie_share(self.machine)
+        limit = (1 + tie) * min(times.values(), default=0)
+
+        def effort_and_risk(row: int) -> tuple[object, ...]:
+            is_new = not self.runs[row]["is_vendor"]
+            return (is_new, self._needs_kernel[row], times[row] / self._low_share[row]) if tie else (is_new,)
+
+        return min((row for row in times if times[row] <= limit), key=effort_and_risk, default=None)
 
     def pick(self, rows: range) -> int:
         """The model's best stays the pick when it has no simulated time for another plan to beat."""
-        fastest = self.fastest(rows)
+        best = self.best(rows)
         is_unopposed = self.runs[rows[0]]["total_us"] is None and self.measured_pick(rows) is None
-        return rows[0] if fastest is None or is_unopposed else fastest
+        return rows[0] if best is None or is_unopposed else best
 
     def run_tables(self, rows: Sequence[int]) -> dict[str, pa.Table]:
         runs = pa.Table.from_pylist([self.runs[row] for row in rows], RUNS.arrow)
@@ -114,6 +125,8 @@ class Results:
         }
         added |= self._measured_columns(cases)
         plans = tables["run_plans"]
+        scale = pc.divide(added["sim_speedup_vs_vendor"], plans["speedup_vs_vendor"])
+        added |= {f"sim_{name}": pc.multiply(plans[name], scale) for name in ("speedup_low", "speedup_high")}
         return tables | {"recommendations": pa.table(dict(zip(plans.column_names, plans.columns, strict=True)) | added)}
 
     def _measured_columns(self, cases: Sequence[range]) -> dict[str, pa.Array]:

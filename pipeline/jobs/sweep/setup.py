@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ _INPUTS = {
     "backend": "back end",
     "backend_version": "simulator version or program",
     "top": "--top",
+    "deployable": "--deployable",
     "max_events": "--max-events",
 }
 
@@ -59,6 +60,7 @@ class SweepRequest:
     max_events: int | None = None
     backend: str | None = None
     replace: bool = False
+    deployable: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ def prepare_sweep(request: SweepRequest, lake: Path) -> Sweep:
         "model_version": source_digest("hardware", "bmm"),
         "analysis_version": _analysis_version(),
         "top": _top(request, spec, external),
+        "deployable": request.deployable,
         "max_events": request.max_events or spec.max_events or DEFAULT_MAX_EVENTS,
         "case_count": sum(group.cases.num_rows for group in groups),
     }
@@ -172,7 +175,7 @@ def _case_groups(spec: SweepSpec, request: SweepRequest) -> tuple[list[CaseGroup
     groups: list[CaseGroup] = []
     listings = []
     for device, cases in by_device:
-        base = load_machine(device, request.params or spec.params or "default")
+        base = load_machine(device, request.params or spec.params or "default").on_device()
         if spec.origin in (path.stem for path in config_path("sweeps").glob("*.toml")):
             cases = _runnable_cases(cases, base)
         require_supported(cases, base)
@@ -182,7 +185,7 @@ def _case_groups(spec: SweepSpec, request: SweepRequest) -> tuple[list[CaseGroup
             if any(group.variant == label for group in groups):
                 raise InputError(f"{spec.origin}: {label} is there twice; give each device its own sku")
             group, listing = group_cases(cases, base.with_values(variant.values, spec.origin), label)
-            groups.append(group)
+            groups.append(replace(group, deployable=request.deployable))
             listings.append(listing)
     return groups, pa.concat_tables(listings)
 

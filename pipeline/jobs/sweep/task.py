@@ -73,7 +73,7 @@ def _events_in_chunks(job: Job, results: Results) -> Iterator[dict[int, pa.Table
 
 
 def _simulate_case(job: Job, results: Results, rows: range) -> Iterator[tuple[int, pa.Table]]:
-    """Times every plan, and yields the events of the fastest, the stock one and the user's own."""
+    """Times every plan, and yields the events of the best, the stock one and the user's own."""
 
     def simulated(row: int, events: bool) -> Simulation:
         return simulate(results.cases[row : row + 1], results.plans[row : row + 1], results.machine, events)
@@ -95,9 +95,9 @@ def _simulate_case(job: Job, results: Results, rows: range) -> Iterator[tuple[in
         run["total_us"], kept[row] = timed.total_ticks / results.machine.clock_mhz, timed.events
     if results.has_failed(rows):
         return
-    fastest = results.fastest(rows)
+    best = results.best(rows)
     for row, events in kept.items():
-        if row == fastest or results.runs[row]["is_vendor"] or results.is_user_plan[row]:
+        if row == best or results.runs[row]["is_vendor"] or results.is_user_plan[row]:
             results.runs[row]["events_stored"] = True
             yield row, simulated(row, True).events if events is None else events
 

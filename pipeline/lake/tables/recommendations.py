@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from pipeline.bmm.tables.result_columns import RESULT_COLUMNS
+from pipeline.bmm.tables.result_columns import ALTERNATIVE_COLUMNS, RESULT_COLUMNS, VENDOR_COLUMNS
 from pipeline.columns import Column, TableSchema
 from pipeline.lake.tables.runs import CASE_KEY, RUNS
 
@@ -14,11 +14,13 @@ RECOMMENDATIONS = TableSchema(
     (
         *(_RUN_COLUMNS[name] for name in ("run_id", "case_key", "family", "variant", "device", "status")),
         *RESULT_COLUMNS,
-        Column("is_pick", pa.bool_(), "The case's fastest timed plan, else simulated one, else the model's best"),
+        Column("is_pick", pa.bool_(), "The case's fastest timed plan, else its best simulated one, else the model's"),
         Column("is_user_plan", pa.bool_(), "The case file gave this plan"),
         Column("sim_us", pa.float64(), "Simulated time, to set beside the modelled t_total", "µs"),
         Column("vendor_sim_us", pa.float64(), "Simulated time of the stock operator's plan", "µs"),
         Column("sim_speedup_vs_vendor", pa.float64(), "vendor_sim_us / sim_us"),
+        Column("sim_speedup_low", pa.float64(), "Its low end: as far below it as speedup_low is below the model's"),
+        Column("sim_speedup_high", pa.float64(), "Its high end"),
         Column("is_measured", pa.bool_(), "This is the pick because it was the fastest of the plans timed on the chip"),
         Column("timed_us", pa.float64(), "This plan's time on the chip, from `measurements`", "µs"),
         Column("vendor_timed_us", pa.float64(), "The stock operator's, if the same method timed it", "µs"),
@@ -35,7 +37,7 @@ RUN_PLANS = TableSchema(
         *(
             column
             for column in RESULT_COLUMNS
-            if column.name not in ("rank", "is_vendor") and "vendor" not in column.name
+            if column.name not in ("rank", "is_vendor") and column not in (*VENDOR_COLUMNS, *ALTERNATIVE_COLUMNS)
         ),
     ),
 )

@@ -26,6 +26,7 @@ SWEEPS = TableSchema(
         Column("analysis_version", pa.string(), "A hash of the SQL and thresholds that the sweep ran with"),
         Column("npupipe_version", pa.string(), "The release that wrote it"),
         Column("top", pa.int32(), "How many of the model's best plans were timed for each case"),
+        Column("deployable", pa.bool_(), "Its picks keep to plans that the stock kernels run"),
         Column("max_events", pa.int64(), "A run with more events than this was skipped"),
         Column("case_count", pa.int64(), "Cases to run, each variant counted"),
     ),

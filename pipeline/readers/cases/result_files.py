@@ -17,7 +17,7 @@ _WRITTEN = {
 }
 # These are of the plan that a sweep ran, which may not be the new row's.
 _SIMULATED: tuple[str, ...] = ("sim_us", "vendor_sim_us", "sim_speedup_vs_vendor", "is_pick", "is_user_plan")
-_SIMULATED += ("is_measured", "timed_us", "vendor_timed_us")
+_SIMULATED += ("is_measured", "timed_us", "vendor_timed_us", "sim_speedup_low", "sim_speedup_high")
 
 
 def is_result(sheet: Sheet) -> bool:

@@ -63,10 +63,10 @@ def kernel_names(cases: pa.Table, scored: np.ndarray | bool = False) -> KernelNa
 
 
 def error_pct(stated: pa.Table, result: pa.Table) -> pa.Array:
-    """How far the modelled time is above the measured one, where that is a time of the row's own plan."""
+    """How far the expected time is above the measured one, where that is a time of the row's own plan."""
     is_own = pc.and_(kernel_names(stated).has_plan, pc.greater(result["measured_us"], 0))
     return pc.if_else(
-        is_own, pc.multiply(pc.subtract(pc.divide(result["t_total"], result["measured_us"]), 1), 100), None
+        is_own, pc.multiply(pc.subtract(pc.divide(result["expected_us"], result["measured_us"]), 1), 100), None
     )
 
 

@@ -112,9 +112,21 @@ def _case_tiles(data: PageData) -> list[Tile]:
     grouping = "in one family" if families == 1 else f"in {families:,} families"
     note = f"of {data.sweep['case_count'] or 0:,} planned" if data.shortfall else grouping
     tiles = [Tile("Cases", f"{len(cases):,}", note, "bad" * bool(data.shortfall))]
-    if speedups := list(filter(None, cases.filter(cases["is_simulated"])["speedup"].to_pylist())):
+    simulated = cases.filter(cases["is_simulated"])
+    speedups, lows, highs = (
+        list(filter(None, simulated[f"speedup{end}"].to_pylist())) for end in ("", "_low", "_high")
+    )
+    if speedups:
         wins = sum(speedup >= _WORTHWHILE_SPEEDUP for speedup in speedups)
         mean = f"{statistics.geometric_mean(speedups):.2f}\N{MULTIPLICATION SIGN}"
-        tiles.append(Tile("Speed-up over stock", mean, f"geometric mean of {len(speedups):,} simulated"))
-        tiles.append(Tile("Worth retiling", f"{wins:,}", f"cases gain {_WORTHWHILE_SPEEDUP - 1:.0%} or more"))
+        basis, gains = (
+            f"geometric mean of {len(speedups):,} simulated",
+            f"cases gain {_WORTHWHILE_SPEEDUP - 1:.0%} or more",
+        )
+        if lows:  # An older lake has no ranges.
+            basis += f"; range {statistics.geometric_mean(lows):.2f} to {statistics.geometric_mean(highs):.2f}"
+            gains += f"; {sum(low > 1 for low in lows):,} gain at the low end of their range"
+        if stand_ins := len(simulated) - simulated["baseline"].null_count:
+            basis += f"; {stand_ins:,} against a stand-in for the stock operator"
+        tiles += [Tile("Speed-up over stock", mean, basis), Tile("Worth retiling", f"{wins:,}", gains)]
     return tiles

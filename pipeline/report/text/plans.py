@@ -20,8 +20,9 @@ def emit_plans(result: pa.Table, format: str, output: Path | None) -> None:
     if pc.max(result["rank"]).as_py() != 1:
         view["rank"] = result["rank"]
     view |= plan_outline(result)
-    view |= {"t_total": result["t_total"], "stock": result["vendor_strategy"], "stock_t": result["vendor_t_total"]}
-    view |= {"speedup": result["speedup_vs_vendor"], "advice": _remarks(result)}
+    view |= {"t_total": result["t_total"], "stock": stock_name(result), "stock_t": result["vendor_t_total"]}
+    view |= {"speedup": result["speedup_vs_vendor"], "range": range_text(result["speedup_low"], result["speedup_high"])}
+    view |= {"advice": _remarks(result, _doubts_and_alternatives(result))}
     emit(pa.table(view), format)
 
 
@@ -61,6 +62,20 @@ def plan_outline(result: pa.Table) -> dict[str, pa.ChunkedArray]:
     }
 
 
+def stock_name(result: pa.Table) -> pa.ChunkedArray:
+    return pc.if_else(
+        result["vendor_stand_in"],
+        pc.binary_join_element_wise(result["vendor_strategy"], "(stand-in)", " "),
+        result["vendor_strategy"],
+    )
+
+
+def range_text(low: pa.ChunkedArray, high: pa.ChunkedArray) -> pa.Array:
+    """Such as 1.21-1.80. Empty where there is no doubt, as for the stock plan itself."""
+    ends = zip(low.to_pylist(), high.to_pylist(), strict=True)
+    return pa.array(["" if one == other else f"{one:.2f}-{other:.2f}" for one, other in ends], pa.string())
+
+
 def wants_everything(format: str, output: Path | None) -> bool:
     return output is not None or format in ("csv", "json")
 
@@ -70,9 +85,19 @@ def _tile(result: pa.Table, prefix: str) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(*sides, "x")
 
 
-def _remarks(result: pa.Table) -> pa.Array:
+def _doubts_and_alternatives(result: pa.Table) -> list[str]:
+    names = ("plan_note", "deployable_t_total", "rival_branch", "branch_margin_pct", "rests_on")
+    texts = []
+    for note, deployable, rival, margin, parameter in zip(*(result[name].to_pylist() for name in names), strict=True):
+        parts = [f"the best deployable plan takes {deployable:.2f} µs"] if note and deployable is not None else []
+        parts += [] if margin is None else [f"{rival} takes {abs(margin):.1f}% {'less' if margin < 0 else 'longer'}"]
+        texts.append("; ".join(parts + [f"the range rests most on {parameter}"] * bool(parameter)))
+    return texts
+
+
+def _remarks(result: pa.Table, *more: list[str]) -> pa.Array:
     names = ("violations", "not_followed", "advice", "plan_note")
-    parts = [result[name].to_pylist() for name in names if name in result.column_names]
+    parts = [result[name].to_pylist() for name in names if name in result.column_names] + list(more)
     if "transposes_assumed" in result.column_names:
         # The flag is text where a profile's result was read back.
         parts.append(["transposes assumed" * (str(flag).lower() == "true") for flag in result["transposes_assumed"]])

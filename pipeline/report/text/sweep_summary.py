@@ -15,7 +15,7 @@ from pipeline.file_guard import will_write
 from pipeline.lake.connection import connect
 from pipeline.lake.layout import folder_name
 from pipeline.report.output import emit, write_table
-from pipeline.report.text.plans import plan_outline
+from pipeline.report.text.plans import plan_outline, range_text
 from pipeline.resources import read_sql
 
 PICKS_FILE = "result_recommend.csv"
@@ -134,7 +134,10 @@ def _gains_view(gains: pa.Table) -> pa.Table:
     if not all(shape.partition("x")[2] in name for name, shape in names_and_shapes):
         view |= {"BxMxNxK": gains["shape"], "dtype": gains["dtype_a"]}
     measured = ["timed_us"] if gains["timed_us"].null_count < len(gains) else []
-    view |= _columns(gains, "speedup", "stock_us", *measured, "sim_us") | {"model_us": gains["t_total"]}
+    view |= {"speedup": gains["speedup"], "range": range_text(gains["low"], gains["high"])}
+    if pc.any(gains["vendor_stand_in"]).as_py():
+        view["baseline"] = pc.if_else(gains["vendor_stand_in"], "stand-in", "stock")
+    view |= _columns(gains, "stock_us", *measured, "sim_us") | {"model_us": gains["t_total"]}
     return pa.table(view | plan_outline(gains) | _columns(gains, "bottleneck"))
 
 

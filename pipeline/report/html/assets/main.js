@@ -8,6 +8,8 @@ const SHAPE = [...["batch", "m", "n", "k"].map((key) => number(key, key[0].toUpp
 const BUSY = number("busy_pct", "Busy", (value) => `${value.toFixed(0)}%`);
 const precise = (value) => String(Number(value.toPrecision(4)));
 
+const times = (value) => `${value.toFixed(2)}×`;
+
 const COLUMNS = {
   changes: [
     text("change", "Change", { tone: (row) => ({ slower: "bad", "newly failed": "bad", missing: "bad", faster: "good", fixed: "good" })[row.change] }),
@@ -21,9 +23,11 @@ const COLUMNS = {
     ...CASE, ...SHAPE, text("branch", "Branch"), text("tile", "Tile"), number("cores", "Cores", String),
     number("time_us", "Time µs", figure, { tone: (row) => row.basis === "model" && "modelled" }),
     number("stock_us", "Stock µs", figure, { tone: (row) => !row.is_simulated && "modelled" }),
-    number("speedup", "Speed-up", (value) => `${value.toFixed(2)}×`, { tone: (row) => (row.is_simulated ? row.speedup >= 1.05 && "good" : "modelled") }),
+    number("speedup", "Speed-up", times, { tone: (row) => (row.is_simulated ? row.speedup_low > 1 && "good" : "modelled") }),
+    number("speedup_low", "From", times), number("speedup_high", "To", times), text("baseline", "Baseline"),
     text("bottleneck", "Bottleneck"), BUSY, text("family", "Family", detail), text("options", "Options", detail), text("plan", "Plan", detail),
-    text("note", "Note", detail), text("stock", "Stock strategy", detail), number("model_us", "Model µs", figure, detail),
+    text("note", "Note", detail), number("deployable_us", "Best deployable, model µs", figure, detail), text("rests_on", "Range rests on", detail),
+    text("stock", "Stock strategy", detail), number("model_us", "Model µs", figure, detail),
     number("tflops", "TFLOPS", figure, detail), text("top_bubble", "Largest bubble", detail), text("advice", "Advice", detail), text("run_id", "Run", detail),
   ],
   ingested_runs: [
