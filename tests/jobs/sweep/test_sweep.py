@@ -136,7 +136,7 @@ def test_a_rerun_keeps_the_finished_jobs_of_an_outside_simulator(run, tmp_path, 
         )
         return {"runs": pa.Table.from_pylist([row])}
 
-    backend = SimpleNamespace(version="1", max_jobs=1, takes_plan=True, run=run_job)
+    backend = SimpleNamespace(version="1", max_jobs=1, takes_plan=True, emits_kernels=False, run=run_job)
     monkeypatch.setattr(sweep_setup, "prepare_backend", lambda *_: backend)
     (tmp_path / "mine.csv").write_text("batch,m,n,k\n4,512,512,512\n")
     assert run("--backend", "npusim", "--top", 2).code == 1
