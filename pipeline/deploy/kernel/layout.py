@@ -115,7 +115,9 @@ def _in_l1(role: int, case: Case, plan: Plan, loops: Loops, target: str) -> InL1
         refuse_if(stacked and role == B and rows % FRACTAL, "merging a transposed B needs N to be a multiple of 16")
         refuse_if(apart and padded(columns) % column_unit, f"merged int8 matrices of {name} need whole blocks of 32")
     tile_rows = round_up(rows * (matrices if stacked else 1), row_unit)
-    tile_columns = round_up(columns, column_unit)
+    # The L0 tiles of A and B share the coarser K of the two, and ptoas wants no tile larger than its source.
+    both_contiguous = case.trans_b and not case.trans_a
+    tile_columns = round_up(columns, column_unit if both_contiguous else max(column_unit, FRACTAL))
     return InL1(
         operand, tile_rows, tile_columns, matrices if apart else 1, rows if stacked else 0, row_unit, column_unit,
         tile_rows * tile_columns * size,

@@ -61,6 +61,8 @@ class PlainCore:
     def move(self, operand, address, row, column, target):
         self.commands[self.number, "MTE1"].append(target.rows * target.columns)
         shape = (target.columns, target.rows) if operand.transposed else (target.rows, target.columns)
+        k_in_rows = operand.transposed == (target.address[0] == "A")
+        assert self.constants["TILE_K"] <= (operand.rows if k_in_rows else operand.columns)  # As ptoas demands.
         block = self.l1[self._in_l1(operand, address, row, column, *shape)]
         self.l0[target.address] = block.T if operand.transposed else block
 

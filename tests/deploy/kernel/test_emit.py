@@ -43,6 +43,13 @@ def test_merged_batches_in_groups_of_several_sizes(changes):
     assert_follows(cases, nearest_plans(cases, plans), machine)
 
 
+@pytest.mark.parametrize(("trans_a", "trans_b"), [(False, False), (True, True), (False, True)])
+def test_fp32_operands_whose_k_is_padded_differently(trans_a, trans_b):
+    machine, row = load_machine(CHIPS[0]), {"m": 20, "n": 20, "k": 21, "trans_a": trans_a, "trans_b": trans_b}
+    row |= {"dtype_a": "fp32", "dtype_b": "fp32", "dtype_c": "fp32", "plan_branch": "ASW_Basic", "plan_base_k": 32}
+    assert_follows(*planned(row, machine), machine)
+
+
 def test_the_nearest_plan_splits_only_the_loads_that_pto_cannot_stack():
     machine = load_machine(CHIPS[0])
     for changes, split in (({}, (False, True)), ({"trans_b": True}, (False, False)), ({"trans_a": True}, (True, True))):

@@ -19,6 +19,7 @@ n = 128
 k = 512
 bias = [false, true]
 plan_branch = "IterBatch"
+plan_used_core_num = 7
 plan_l2_policy_in = "non_allocate"
 """
 PYTHON = """[ "$1" = -c ] && exec echo $MISSING
