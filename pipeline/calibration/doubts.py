@@ -11,7 +11,7 @@ from pipeline.calibration.solver import Problem, Trust, softened
 _STEP = 0.25  # Resolutions.
 _LEAST_SLOPE = 0.01  # Standard deviations of a residual for each spread of an unknown.
 _USUAL_MISFIT = 0.04  # Shared errors are stated for a model that describes its data better than this.
-_CHORD_STEPS = 3
+_CHORD_STEPS, _BISECTIONS = 3, 3
 _OPEN = np.array([1.0, 2.0])  # The deviation and the reach, in spreads, on a side that the data does not bound.
 
 
@@ -41,9 +41,8 @@ def doubts_at(problem: Problem, values: np.ndarray, trust: Trust) -> list[Doubt]
     rivals = _rival_slopes(problem, values, residuals, loose, sloped, scales)
     found = np.maximum(found, on_both_sides(sides + rivals))
     for side, index in np.argwhere(of_chip & (found[:, 0] < 1)).tolist():
-        move = (2 * side - 1) * 3 * found[side, 1, index] * spread[index]
-        further = [assumed[index]] if (assumed[index] - values[index]) / move > 1 else []
-        if _fits_as_well(problem, values, residuals, sides[side], trust, index, [values[index] + move, *further]):
+        reach = (2 * side - 1) * found[side, 1, index] * spread[index]
+        if _fits_as_well(problem, values, residuals, sides[side], trust, index, reach):
             found[side, :, index] = np.maximum(found[side, :, index], _OPEN)
     if problem.uses_prior:
         found[:, 1] = np.maximum(found[:, 1], problem.resolutions / spread)  # No total shows less.
@@ -70,22 +69,34 @@ def _rival_slopes(
     scales: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
     """A limit that is loosely known may be the true cause of what another explains. Where it would begin to bind."""
-    rivals = np.zeros(problem.columns.shape)
+
+    def changes_at(trial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        changes = problem.changes(values, residuals, trial) * ~sloped
+        return changes, problem.summed(np.abs(changes) > scales) > 0
+
+    rivals, binding, short = np.zeros(problem.columns.shape), values, values
     for probe in problem.probes(values):
-        probe = np.where(loose, probe, values)
-        slopes = problem.slopes(values, residuals, probe) * ~sloped
-        binds = problem.summed(np.abs(slopes * ((probe - values) / problem.limits[3])[problem.columns]) > scales) > 0
-        rivals += slopes * binds[problem.columns]
-        loose = loose & ~binds
-    return rivals
+        changes, binds = changes_at(np.where(loose, probe, values))
+        rivals, binding, loose = (
+            rivals + changes * binds[problem.columns],
+            np.where(binds, probe, binding),
+            loose & ~binds,
+        )
+    # Only the residuals that it reaches first can be its doing.
+    for _ in range(_BISECTIONS):
+        changes, binds = changes_at(middle := (short + binding) / 2)
+        rivals = np.where(binds[problem.columns], changes, rivals)
+        binding, short = np.where(binds, middle, binding), np.where(binds, short, middle)
+    steps = (binding - short) / problem.limits[3]
+    return rivals / np.where(steps == 0, 1, steps)[problem.columns]
 
 
 def _fits_as_well(
     problem: Problem, values: np.ndarray, residuals: np.ndarray, slopes: np.ndarray, trust: Trust, index: int,
-    targets: list[float],
+    reach: float,
 ) -> bool:  # fmt: skip
     """Whether the others can make up for one unknown far outside its interval, as they can past a corner."""
-    _, low, high, spread = problem.limits
+    assumed, low, high, spread = problem.limits
     gains, ridge = trust.weights / trust.scales, np.eye(len(values))
     others = problem.matrix(slopes * gains * (problem.columns != index))
     own = (slopes * (problem.columns == index)).sum(axis=0)
@@ -94,8 +105,12 @@ def _fits_as_well(
     def rise(left: np.ndarray) -> float:
         return trust.weights**2 @ (softened(left / trust.scales) ** 2 - softened(residuals / trust.scales) ** 2)
 
-    for target in filter(lambda target: low[index] <= target <= high[index], targets):
-        change = own * (targets[0] - values[index]) / spread[index] * gains
+    # At the end of a wide interval the others may have met their own limits, so it is also tried half way.
+    tried = (3, 1.5) if abs(reach) > 0.05 * values[index] else (3,)
+    for target in (*np.clip(values[index] + reach * np.array(tried), low[index], high[index]), assumed[index]):
+        if (reaches := (target - values[index]) / reach) <= 1:
+            continue
+        change = own * min(reaches, 3) * reach / spread[index] * gains
         expected = rise(residuals + (change - others @ (inverse @ (others.T @ change))) / gains)
         trial = np.where(ridge[index], target, values)
         for _ in range(_CHORD_STEPS + 1):

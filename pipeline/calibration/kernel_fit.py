@@ -1,6 +1,6 @@
 """Fits the timing formula to timed kernels: SQL makes first estimates, which are refined through the formula."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -45,11 +45,10 @@ class KernelFit:
         self, steps: Steps, machine: Machine, fixed: Iterable[str], simulated: bool, unsaid: Iterable[str] = ()
     ) -> None:
         self._steps, self._machine, self._fixed, self._unsaid = steps, machine, set(fixed), set(unsaid)
-        # A simulator starts with an empty L2, so its methods have only a launch cost.
-        self._method_parameters = METHOD_PARAMETERS[:1] if simulated else METHOD_PARAMETERS
+        self._simulated = simulated
 
     def fit(self, kernels: Kernels, most: int = FITTED) -> list[Estimate]:
-        unknowns = self.unknowns(kernels)
+        unknowns = unknowns_of(kernels, self._machine, self._fixed, self._simulated)
         if all(u.name in self._unsaid for u in unknowns):
             return []
         few = kernels.sample(SEARCHED)
@@ -71,24 +70,6 @@ class KernelFit:
             predicted[rows] = kernels.take(rows).timings(self._machine, self.values_of(found)).total
             advance(1)
         return predicted / self._machine.clock_mhz
-
-    def unknowns(self, kernels: Kernels) -> list[Unknown]:
-        machine, rates = self._machine, rate_names("cube", kernels.dtypes.tolist())
-        names = [
-            name
-            for name in fittable(machine, by_kernels=True)
-            if name not in self._fixed and group_of(name) not in METHOD_PARAMETERS
-            if name in rates or not name.startswith("cube_")
-        ]
-        # A trace starts at the first instruction with an empty L2. Any other timing has a method's share in it.
-        timed = [method for method in kernels.methods if not kernels.is_traced(method)]
-        traced = len(timed) < len(kernels.methods)
-        unknowns = [unknown(machine, name) for name in names if traced or name != "launch_us"]
-        for method, name in product(timed, self._method_parameters):
-            typed = f"{name}.{kernels.dtypes[kernels.methods[method].start]}"
-            if typed not in self._fixed:
-                unknowns.append(unknown(machine, typed, method)._replace(name=name))
-        return unknowns
 
     def _starts(self, kernels: Kernels, unknowns: list[Unknown]) -> Iterator[np.ndarray]:
         """First estimates under each L2 state, since a state that is not there has no slope that leads to it.
@@ -126,6 +107,28 @@ class KernelFit:
             else u.assumed * scales.get(u.name, 1) + shared * (u.name == "launch_us")
             for u in unknowns
         ]
+
+
+def unknowns_of(
+    kernels: Kernels, machine: Machine, fixed: Collection[str] = (), simulated: bool = False
+) -> list[Unknown]:
+    rates = rate_names("cube", kernels.dtypes.tolist())
+    names = [
+        name
+        for name in fittable(machine, by_kernels=True)
+        if name not in fixed and group_of(name) not in METHOD_PARAMETERS
+        if name in rates or not name.startswith("cube_")
+    ]
+    # A trace starts at the first instruction with an empty L2. Any other timing has a method's share in it.
+    timed = [method for method in kernels.methods if not kernels.is_traced(method)]
+    traced = len(timed) < len(kernels.methods)
+    unknowns = [unknown(machine, name) for name in names if traced or name != "launch_us"]
+    # A simulator starts with an empty L2, so its methods have only a launch cost.
+    for method, name in product(timed, METHOD_PARAMETERS[:1] if simulated else METHOD_PARAMETERS):
+        typed = f"{name}.{kernels.dtypes[kernels.methods[method].start]}"
+        if typed not in fixed:
+            unknowns.append(unknown(machine, typed, method)._replace(name=name))
+    return unknowns
 
 
 def problem_of(kernels: Kernels, machine: Machine, unknowns: list[Unknown]) -> solver.Problem:

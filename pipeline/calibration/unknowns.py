@@ -1,5 +1,6 @@
 """What is being fitted, and what a fit says about it."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -39,6 +40,11 @@ class Estimate(NamedTuple):
     @property
     def determined(self) -> bool:
         return self.low is not None
+
+    @property
+    def reach(self) -> float:
+        """From the value to the further end of its interval."""
+        return math.inf if self.low is None or self.high is None else max(self.value - self.low, self.high - self.value)
 
     def verdict_on(self, value: float) -> str:
         if self.low is None or self.high is None:

@@ -19,7 +19,7 @@ from pipeline.errors import InputError
 
 COMMANDS = {
     "Model": ("recommend", "evaluate", "verify", "devices"),
-    "Run and analyse": ("sweep", "ingest", "diagnose", "analyze", "calibrate"),
+    "Run and analyse": ("sweep", "ingest", "diagnose", "analyze", "experiment", "calibrate"),
     "Ship": ("export",),
     "Read the lake": ("compare", "report", "trace", "sql", "tables", "prune"),
 }

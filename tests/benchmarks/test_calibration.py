@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+import pipeline
 from pipeline.bmm.tables.results import stock_results
 from pipeline.hardware.machine import load_machine
 from pipeline.lake import layout
 from pipeline.lake.store import commit_batch, read_batch
 from pipeline.lake.sweeps import begin_sweep, finish_sweep
+from pipeline.readers.cases.read import read_cases
 from pipeline.readers.timings.measurements import read_measurements
 from tests.benchmarks.harness import run_command, show
 from tests.calibration import ordinary, planted
@@ -157,3 +159,18 @@ def renamed(table, copy):
     return table.set_column(
         table.column_names.index("run_id"), "run_id", pa.DictionaryArray.from_arrays(ids.indices, names)
     )
+
+
+def test_designed_runs_against_random_plans(tmp_path):
+    pipeline.experiment(budget=50, out=tmp_path / "runs")
+    designed, held, widths = read_cases(tmp_path / "runs/plans.csv"), [], []
+    for seed in range(1000, 1020):
+        t_cmd = np.random.default_rng(seed).uniform(5, 60)
+        low, high = ordinary.t_cmd_from(tmp_path / f"designed{seed}", designed, t_cmd, seed)
+        other = ordinary.t_cmd_from(tmp_path / f"random{seed}", ordinary.random_runs(50, seed), t_cmd, seed)
+        held.append(low <= t_cmd <= high)
+        widths.append((high - low, other[1] - other[0] if other else np.inf))
+    (ours, theirs), widest = np.median(widths, axis=0) / 2, max(widths)[0] / 2
+    rest = f"ns each way, at most {widest:.1f}; random plans {theirs:.1f}; {sum(held)} of 20 hold the truth"
+    show("T_cmd from 50 designed runs, 2% noise", ours, rest, "4 ns, and half of random")
+    assert (widest <= 4, ours <= theirs / 2, sum(held) >= 17) == (True, True, True)

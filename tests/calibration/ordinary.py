@@ -10,6 +10,8 @@ import pyarrow.csv
 
 import pipeline
 from pipeline.bmm.cases import CASES, case_records
+from pipeline.bmm.sampling import random_cases
+from pipeline.bmm.tables import results
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.calibration.calibrate import calibrate
 from pipeline.calibration.datasets import find_datasets
@@ -18,6 +20,8 @@ from pipeline.hardware.machine import load_machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS
 from pipeline.jobs.sweep import task
 from pipeline.sim.simulate import simulate
+from tests.bmm.random_plans import random_plans
+from tests.calibration.planted import add
 from tests.jobs.in_process import sweep_in_process
 
 DEFAULT = load_machine()
@@ -95,3 +99,20 @@ def write_simulated_times(path, table, truth, random, noise=0.02):
         table = table.append_column(name, pa.repeat(word, len(table)))
     pyarrow.csv.write_csv(table, path)
     return path
+
+
+def t_cmd_from(folder, table, t_cmd, seed):
+    """The interval that a table's plans give, with 2% noise on the simulator's times."""
+    folder.mkdir()
+    add(
+        folder / "lake",
+        write_simulated_times(folder / "t.csv", table, {"t_cmd_ns": t_cmd}, np.random.default_rng(seed)),
+    )
+    return next(((e.low, e.high) for e in estimates_of(folder / "lake") if e.unknown.name == "t_cmd_ns"), None)
+
+
+def random_runs(count, seed):
+    table = random_cases(count, seed, max_size=1024, max_batch=256)
+    cases, stock = results.prepare(table, DEFAULT)
+    plans, rows = random_plans(cases, DEFAULT, 1, seed)[:, 0], np.arange(count)
+    return results.describe(table, cases, stock, results.Choices(rows, plans, 0 * rows), DEFAULT)

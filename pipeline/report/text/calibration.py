@@ -1,8 +1,10 @@
 """What `calibrate` prints."""
 
 import logging
+import shlex
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +12,10 @@ import pyarrow.compute as pc
 from pipeline.calibration.calibrate import Calibration
 from pipeline.report.output import emit
 
-_WORST, _FLIPS, _GROUPS = 5, 5, 12
+if TYPE_CHECKING:
+    from pipeline.calibration.design.experiment import Experiment
+
+_WORST, _FLIPS, _GROUPS, _CALLS = 5, 5, 12, 20
 _SHAPE = ("batch", "m", "n", "k", "dtype")
 _ESTIMATE = ("assumed", "value", "low", "high")
 _FIGURES = (*_ESTIMATE, "theory")
@@ -25,6 +30,41 @@ def emit_fits(fits: pa.Table, format: str) -> None:
     if "embedded" in fits["source"].to_pylist():
         logging.getLogger("npupipe").info(_EMBEDDED)
     emit(fits, format)
+    for device in dict.fromkeys(fits.filter(pc.field("status") == "undetermined")["device"].to_pylist()):
+        logging.getLogger("npupipe").info(_how_to_settle(device))
+
+
+def _how_to_settle(device: str) -> str:
+    return (
+        f"To settle what is undetermined: npupipe experiment --device {shlex.quote(device)} --budget 50 -o runs\n"
+        "Give it your cases for their types and close calls. What only traces show needs `npupipe sweep calibration`."
+    )
+
+
+def emit_experiment(result: "Experiment", format: str) -> None:
+    if format in ("csv", "json"):
+        emit(result.parameters, format)
+        return
+    mark = "### " * (format == "markdown")
+    runs = Counter(result.runs["family"].to_pylist())
+    rows = result.parameters.to_pylist()
+    view = {
+        "parameter": [row["parameter"] for row in rows],
+        "assumed": [_figure(row["assumed"]) for row in rows],
+        "now": [_plus_minus(row["plus_minus_now"], "") for row in rows],
+        "expected": [_plus_minus(row["plus_minus"], "undetermined") for row in rows],
+        "runs": [runs[row["parameter"]] for row in rows],
+    }
+    print(f"{mark}The 95% interval to expect from these runs alone, with 2% noise and a model that fits\n")
+    emit(pa.table({name: column for name, column in view.items() if any(column)}), format)
+    if calls := result.close_calls:
+        timed = pc.sum(calls["both_timed"]).as_py()
+        print(f"\n{mark}{len(calls):,} close calls, by the time at stake; both sides of {timed:,} are timed\n")
+        emit(calls[:_CALLS], format)
+
+
+def _plus_minus(reach: float | None, otherwise: str) -> str:
+    return otherwise if reach is None else f"+-{float(f'{reach:.2g}'):g}"
 
 
 def emit_calibration(result: Calibration, assumptions: str, format: str) -> None:
@@ -52,6 +92,8 @@ def emit_calibration(result: Calibration, assumptions: str, format: str) -> None
     section("Undetermined, and left as assumed", touched, ("parameter", "method", "assumed", "reason"))
     if untouched := _by_group(undetermined.filter(pc.field("samples") == 0)["parameter"].to_pylist()):
         print(f"\nAlso undetermined, since nothing in the data depends on them: {untouched}.")
+    if len(undetermined):
+        print(f"\n{_how_to_settle(result.dataset.device)}")
 
     residuals = tables["calibration_residuals"]
     worst = residuals.take(pc.sort_indices(pc.negate(pc.abs(residuals["error_pct"])))[:_WORST])

@@ -1,0 +1,1 @@
+"""Chooses the runs that would teach most: `npupipe experiment`."""
