@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pipeline.hardware.devices import Device
 from pipeline.hardware.parameters import DECLARED, METHOD_PARAMETERS, Parameters, is_rate, shipped_accuracy
 
+TRIED_TOGETHER = 4
 # Of a normal error, four in five lie within this share of what nine in ten lie within.
 _FOUR_IN_FIVE = 1.282 / 1.645
 _UNMEASURED_ERROR = 0.5  # Twice the measured chips' error, for a chip that has met no timing.
@@ -15,8 +16,15 @@ _UNMEASURED_ERROR = 0.5  # Twice the measured chips' error, for a chip that has 
 
 class Doubt(NamedTuple):
     parameter: str
+    value: float
     slow: float  # The end of its range at which kernels take longer.
     fast: float
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """First the one that shows more. That is the slow one, at which a hidden limit appears, unless it is near."""
+        is_near = 2 * abs(self.slow - self.value) < abs(self.fast - self.value)
+        return (self.fast, self.slow) if is_near else (self.slow, self.fast)
 
 
 def doubts_of(parameters: Parameters, given: Container[str]) -> list[Doubt]:
@@ -32,8 +40,15 @@ def doubts_of(parameters: Parameters, given: Container[str]) -> list[Doubt]:
             low, high = (scale * end for end in declared["plausible"]) if "plausible" in declared else (value, value)
         low, high = min(low, value), max(high, value)
         if low < high:
-            doubts.append(Doubt(name, max(low, value / 10), high) if is_rate(group) else Doubt(name, high, low))
+            doubts.append(Doubt(name, value, *((max(low, value / 10), high) if is_rate(group) else (high, low))))
     return doubts
+
+
+def trial_values(doubts: list[Doubt]) -> list[dict[str, float]]:
+    """No change; each doubt at its two ends; then each group of TRIED_TOGETHER, all at their first ends."""
+    alone = [{doubt.parameter: end} for doubt in doubts for end in doubt.ends]
+    groups = (doubts[start : start + TRIED_TOGETHER] for start in range(0, len(doubts), TRIED_TOGETHER))
+    return [{}, *alone, *({doubt.parameter: doubt.ends[0] for doubt in group} for group in groups)]
 
 
 @cache

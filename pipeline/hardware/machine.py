@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.hardware.devices import DEFAULT_DEVICE, Device, load_device
-from pipeline.hardware.doubts import Doubt, doubts_of
+from pipeline.hardware.doubts import Doubt, doubts_of, trial_values
 from pipeline.hardware.dtypes import DTYPES, rated_as
 from pipeline.hardware.parameters import (
     BY_DTYPE,
@@ -96,11 +96,8 @@ class Machine:
 
     @cached_property
     def doubtful_chips(self) -> Records:
-        """The chip itself, then two for each doubt: at its slow end, unless that is its value, and at the other."""
-        changes: list[dict[str, float]] = [{}]
-        for name, slow, fast in self.doubts:
-            changes += [{name: end} for end in ((fast, slow) if slow == self[name] else (slow, fast))]
-        return np.concatenate([self.chips_with(change) for change in changes]).view(np.recarray)
+        """A Chip for each of `trial_values`."""
+        return np.concatenate([self.chips_with(values) for values in trial_values(self.doubts)]).view(np.recarray)
 
     @cached_property
     def slow_chips(self) -> Records:

@@ -40,6 +40,7 @@ MAX_SEEDS = 1280  # `free_seed` stops a proposer that needs more.
 TIMED_SEEDS, IMPROVED_SEEDS = 20, 4
 DEPLOYABLE_SEEDS, IMPROVED_DEPLOYABLE = 4, 2
 RIVAL_SEEDS, IMPROVED_RIVALS = 3, 1
+CLOSE, FAR_BEHIND = 1.003, 1.2  # Times the fastest plan: no better one is sought, and a rival is not varied.
 MAX_TOP = TIMED_SEEDS + 1  # With the stock plan.
 POOL = MAX_TOP + IMPROVED_SEEDS + DEPLOYABLE_SEEDS + RIVAL_SEEDS + 2  # Records for timed plans, before the outlines.
 FASTEST, DEPLOYABLE, RIVAL = range(3)
@@ -125,14 +126,16 @@ def _search_all(
             goal.deployable = aim == DEPLOYABLE or (aim == RIVAL and must_deploy)
             goal.notes_branches = goal.deployable or not must_deploy
             goal.avoided = FAMILIES[plans[leader].branch] if aim == RIVAL else NO_FAMILY
+            goal.varied_below = FAR_BEHIND * ticks[leader] if aim == RIVAL else NEVER
+            is_met = aim == DEPLOYABLE and min(ticks[0] / (1 + tie), seen.deployable_ticks / CLOSE) <= ticks[leader]
             if aim == FASTEST:
                 most, goal.improved = TIMED_SEEDS, IMPROVED_SEEDS
             elif aim == RIVAL:
                 most, goal.improved = RIVAL_SEEDS, IMPROVED_RIVALS
-            elif deployable[leader] and not must_deploy:
+            elif is_met and not must_deploy:
                 continue
             else:
-                most, goal.improved = DEPLOYABLE_SEEDS, 0 if deployable[leader] else IMPROVED_DEPLOYABLE
+                most, goal.improved = DEPLOYABLE_SEEDS, 0 if is_met else IMPROVED_DEPLOYABLE
                 for place in range(varied):
                     plans[goal.end + place] = plans[order[place]]
                 plans[goal.end + varied] = plans[0]
@@ -141,7 +144,8 @@ def _search_all(
             varied = refine(chip, case, goal, plans, ticks, seen, timing, order, words, pins, row)
             for index in range(goal.start, goal.end):
                 plan = plans[index]
-                deployable[index] = ticks[index] < NEVER and (
+                matters = ticks[index] < NEVER and (must_deploy or ticks[index] <= (1 + tie) * seen.deployable_ticks)
+                deployable[index] = matters and (
                     index == 0 or goal.deployable or unmet_needs(chip, case, plan, nest_of(case, plan)) == 0
                 )
                 if deployable[index]:

@@ -30,6 +30,7 @@ class Pass:
     start: int
     end: int
     improved: int  # This many of the fastest are varied.
+    varied_below: float  # Ticks. A slower plan is not worth varying.
     only: int  # A branch; any if negative.
     avoided: int  # A family, or NO_FAMILY.
     deployable: bool
@@ -114,7 +115,7 @@ def refine(
             if goal.notes_branches:
                 seen.branch_ticks[plan.branch] = min(seen.branch_ticks[plan.branch], timing.total)
         if index != trial:
-            may_vary = (index > 0 or pins.shape[1] > 0) and ticks[index] < NEVER and goal.improved > 0
+            may_vary = (index > 0 or pins.shape[1] > 0) and ticks[index] < goal.varied_below and goal.improved > 0
             if may_vary and not (goal.deployable and _has_equal(ticks, order, chosen, index)):
                 chosen = shortlist(ticks, order, chosen, goal.improved, index)
         elif ticks[trial] - timing.launch < WORTHWHILE * (ticks[source] - timing.launch):

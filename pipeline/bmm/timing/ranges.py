@@ -1,19 +1,22 @@
 """The range of a speed-up: what the doubt in each parameter does to it, and the model's own error."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from pipeline.bmm.nest import nest_of
+from pipeline.bmm.cases import Case
+from pipeline.bmm.nest import Nest, nest_of
+from pipeline.bmm.plans import Plan
+from pipeline.bmm.timing.terms import Timing
 from pipeline.bmm.timing.total import TIMING, time_plan
-from pipeline.hardware.doubts import ratio_error
-from pipeline.hardware.machine import Machine
-from pipeline.jit import MANY_RANGES, compiled_if
+from pipeline.hardware.doubts import TRIED_TOGETHER, ratio_error
+from pipeline.hardware.machine import Chip, Machine
+from pipeline.jit import MANY_RANGES, compiled_if, jitable
 from pipeline.records import Records, zeros
 
-# If a parameter's first end changes both times by less than this, the other is not timed, and counts as its mirror.
-_SLIGHT = 0.03
+_SLIGHT = 0.02  # A smaller shift is lost in the model's error, so it counts for both ends and is not looked into.
 
 
 class Ranges(NamedTuple):
@@ -29,44 +32,53 @@ def speedup_ranges(cases: Records, plans: Records, baselines: Records, machine: 
     are taken as independent, so their squares add up.
     """
     figures, widest = np.zeros((len(cases), 3)), np.full(len(cases), -1)
+    doubts, together = len(machine.doubts), np.zeros(math.ceil(len(machine.doubts) / TRIED_TOGETHER))
     compiled_if(len(cases) > MANY_RANGES, _shift_all)(
-        machine.doubtful_chips, cases, plans, baselines, zeros(1, TIMING), figures, widest
+        machine.doubtful_chips, doubts, cases, plans, baselines, zeros(1, TIMING), together, figures, widest
     )
-    ratio, down, up = figures.T
+    centre, down, up = figures.T
     error = ratio_error(machine.device) ** 2
     names = pa.array([doubt.parameter for doubt in machine.doubts], pa.string()).take(pa.array(widest, mask=widest < 0))
-    return Ranges(ratio / np.exp(np.sqrt(down + error)), ratio * np.exp(np.sqrt(up + error)), names)
+    return Ranges(np.exp(centre - np.sqrt(down + error)), np.exp(centre + np.sqrt(up + error)), names)
+
+
+@jitable
+def _log_ratio(chip: Chip, case: Case, plans: tuple[Plan, Plan], nests: tuple[Nest, Nest], timing: Timing) -> float:
+    time_plan(chip, case, plans[0], nests[0], timing)
+    own = max(timing.total, 1e-9)
+    time_plan(chip, case, plans[1], nests[1], timing)
+    return math.log(max(timing.total, 1e-9) / own)
 
 
 def _shift_all(
-    chips: Records, cases: Records, plans: Records, baselines: Records, timings: Records, figures: np.ndarray,
-    widest: np.ndarray,
+    chips: Records, doubts: int, cases: Records, plans: Records, baselines: Records, timings: Records,
+    together: np.ndarray, figures: np.ndarray, widest: np.ndarray,
 ) -> None:  # fmt: skip
-    """A row of `figures` gets the ratio, and the sums of its squared shifts downwards and upwards."""
-    timing, doubts = timings[0], len(chips) // 2
+    """A row of `figures` gets the ratio's logarithm, and the sums of its squared shifts downwards and upwards.
+
+    Most parameters hardly move a given ratio, so a group is taken apart only if it does, or moves it the most.
+    """
+    timing = timings[0]
     for row in range(len(cases)):
-        case, plan, baseline = cases[row], plans[row], baselines[row]
-        nest, baseline_nest = nest_of(case, plan), nest_of(case, baseline)
-        own = theirs = 1.0
-        most = 1e-9
-        for doubt in range(-1, doubts):
-            down = up = 0.0
-            for end in range(2):
-                chip = chips[max(1 + 2 * doubt + end, 0)]
-                time_plan(chip, case, plan, nest, timing)
-                own_change = max(timing.total, 1e-9) / own
-                time_plan(chip, case, baseline, baseline_nest, timing)
-                their_change = max(timing.total, 1e-9) / theirs
-                if doubt < 0:
-                    own, theirs = own_change, their_change
-                    break
-                shift = np.log(their_change / own_change)
-                down, up = max(down, -shift), max(up, shift)
-                if end == 0 and abs(own_change - 1) < _SLIGHT > abs(their_change - 1):
-                    down = up = abs(shift)
-                    break
-            figures[row, 1] += down * down
-            figures[row, 2] += up * up
-            if down + up > most:
-                most, widest[row] = down + up, doubt
-        figures[row, 0] = theirs / own
+        case, pair = cases[row], (plans[row], baselines[row])
+        nests = nest_of(case, pair[0]), nest_of(case, pair[1])
+        centre = figures[row, 0] = _log_ratio(chips[0], case, pair, nests, timing)
+        largest = most = 1e-9
+        for group in range(len(together)):
+            together[group] = abs(_log_ratio(chips[1 + 2 * doubts + group], case, pair, nests, timing) - centre)
+            largest = max(largest, together[group])
+        for group in range(len(together)):
+            if together[group] < min(largest, _SLIGHT):
+                figures[row, 1] += together[group] ** 2
+                figures[row, 2] += together[group] ** 2
+                continue
+            for doubt in range(group * TRIED_TOGETHER, min((group + 1) * TRIED_TOGETHER, doubts)):
+                first = _log_ratio(chips[1 + 2 * doubt], case, pair, nests, timing) - centre
+                second = -first
+                if abs(first) >= _SLIGHT:
+                    second = _log_ratio(chips[2 + 2 * doubt], case, pair, nests, timing) - centre
+                down, up = max(-first, -second, 0.0), max(first, second, 0.0)
+                figures[row, 1] += down * down
+                figures[row, 2] += up * up
+                if down + up > most:
+                    most, widest[row] = down + up, doubt

@@ -39,9 +39,10 @@ def reduce_repeats(keys: pa.Table, flops: np.ndarray, timings: dict[str, pa.Arra
     reasons[first_rows[slow_start & (reasons[first_rows] == USED)]] = WARM_UP
 
     used = reasons == USED
-    typical = medians(durations, used)[group]
+    # A stall only ever adds time, so of two halves that disagree the quicker one is right.
+    typical = _medians(durations, group, used, count, lower=True)[group]
     stray = (durations > typical * _OUTLIER_RATIO) | (durations < typical / _OUTLIER_RATIO)
-    reasons[used & stray & (np.bincount(group[used], minlength=count)[group] >= 3)] = ABSURD
+    reasons[used & stray] = ABSURD
 
     used = reasons == USED
     figures = {name: medians(values.to_numpy(zero_copy_only=False), used) for name, values in timings.items()}
@@ -60,12 +61,12 @@ def _implausible(flops: np.ndarray, durations: np.ndarray) -> np.ndarray:
     return reasons
 
 
-def _medians(values: np.ndarray, group: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+def _medians(values: np.ndarray, group: np.ndarray, rows: np.ndarray, count: int, lower: bool = False) -> np.ndarray:
     """For each group, over the chosen rows that have a value; NaN where none has."""
     rows = rows & np.isfinite(values)
     ordered = values[rows][np.lexsort((values[rows], group[rows]))]
     sizes = np.bincount(group[rows], minlength=count)
     starts, some = np.cumsum(sizes) - sizes, sizes > 0
     medians = np.full(count, np.nan)
-    medians[some] = (ordered[(starts + (sizes - 1) // 2)[some]] + ordered[(starts + sizes // 2)[some]]) / 2
+    medians[some] = (ordered[(starts + (sizes - 1) // 2)[some]] + ordered[(starts + (sizes - lower) // 2)[some]]) / 2
     return medians

@@ -1,0 +1,40 @@
+"""A timing method's launch cost and L2 state reach expected_us, and nothing else."""
+
+import pyarrow as pa
+import pytest
+
+import pipeline
+from pipeline.bmm.sampling import random_cases
+
+LAUNCH = """
+[parameters]
+method_launch_us.bf16 = 25
+[provenance."method_launch_us.bf16"]
+origin = "method wall"
+"""
+
+
+@pytest.fixture
+def params(tmp_path):
+    def write(text):
+        (tmp_path / "p.toml").write_text(text)
+        return str(tmp_path / "p.toml")
+
+    return write
+
+
+def test_times_picks_and_advice_are_the_devices(params):
+    cases = random_cases(100, 31, ("bf16", "fp16"))
+    timed = pipeline.recommend(cases, params=params("method_launch_us.bf16 = 25\nl2_dirty_share.bf16 = 0.8"))
+    assert timed.drop_columns("expected_us") == pipeline.recommend(cases).drop_columns("expected_us")
+    for row in timed.to_pylist():
+        added = row["expected_us"] - row["vendor_t_total"]
+        assert added >= 24.99 if row["dtype_a"] == "bf16" else added == 0
+
+
+def test_evaluate_holds_a_measurement_against_its_own_methods_time(params):
+    plans = {"m": [256] * 3, "n": [256] * 3, "k": [256] * 3, "base_m": [64] * 3, "measured_us": [30.0] * 3}
+    table = pa.table(plans | {"case_id": ["a", "b", "c"], "method": ["wall", None, "msprof"]})
+    rows = pipeline.evaluate(table, params=params(LAUNCH)).to_pylist()
+    assert [row["expected_us"] - row["t_total"] for row in rows] == pytest.approx([25, 25, 0])
+    assert [row["error_pct"] for row in rows] == pytest.approx([100 * (row["expected_us"] / 30 - 1) for row in rows])
