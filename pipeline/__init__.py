@@ -6,7 +6,7 @@ from typing import Any
 from pipeline.errors import InputError
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "connect", "experiment", "export"]
+__all__ = ["InputError", "connect", "dispatch", "experiment", "export"]
 __all__ += ["analyze", "calibrate", "compare", "diagnose", "evaluate", "ingest", "recommend", "sweep", "verify"]
 
 

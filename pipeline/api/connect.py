@@ -14,4 +14,5 @@ def connect(lake: str | Path = "lake", sweeps: str | Iterable[str] | None = None
     """
     folder = Path(lake).expanduser()
     names = [sweeps] if isinstance(sweeps, str) else sweeps
-    return connection.connect(folder, None if names is None else {resolve_name(folder, name) for name in names})
+    resolved = None if names is None else {resolve_name(folder, name) for name in names}
+    return connection.connect(folder, resolved, for_users=True)

@@ -1,7 +1,12 @@
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from pipeline.api import options
 from pipeline.api.command import Option, command
+from pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    from pipeline.hardware.machine import Machine
 
 
 @command
@@ -16,6 +21,9 @@ def recommend(
     branch: options.Branch = None,
     top: options.Top = 1,
     deployable: options.Deployable = False,
+    rules: Annotated[
+        Path | None, Option("Take the plans from this JSON of `dispatch`, with no search.", "FILE")
+    ] = None,
     tiling_only: Annotated[bool, Option("Compare with the stock operator's tiling step, not its public API.")] = False,
     device: options.Device = None,
     params: options.Params = "default",
@@ -26,15 +34,34 @@ def recommend(
     from pipeline.bmm.tables import results
     from pipeline.readers.cases.read import is_profile
 
+    def plans_for(rows: options.Table, machine: "Machine") -> options.Table:
+        if ruled:
+            return recommend_by(ruled, rows, machine, not tiling_only)
+        return results.recommend(rows, machine, top, branch, through_api=not tiling_only, deployable=deployable)
+
+    ruled = None
+    if rules:
+        from pipeline.deploy.dispatch.rules import read_rules, recommend_by
+
+        ruled = read_rules(rules)
+        if top > 1 or branch:
+            raise InputError("--rules gives one plan for a case, so it takes neither --top nor --branch")
+        if deployable and not ruled.limits.get("deployable"):
+            raise InputError(f"{rules}: these rules were not learnt with --deployable")
     table = options.cases_from(
-        cases, shape, device, dtype=dtype, trans_a=trans_a, trans_b=trans_b, bias=bias, **columns
+        cases,
+        shape,
+        device or (ruled.device if ruled else None),
+        dtype=dtype,
+        trans_a=trans_a,
+        trans_b=trans_b,
+        bias=bias,
+        **columns,
     )
     result = results.for_each_device(
         table,
         device,
-        lambda sku: options.machine_from(sku, params, overrides),
-        lambda rows, machine: results.recommend(
-            rows, machine, top, branch, through_api=not tiling_only, deployable=deployable
-        ),
+        lambda sku: options.machine_from(sku or (ruled.device if ruled else None), params, overrides),
+        plans_for,
     )
     return (results.by_time_saved(result) if is_profile(table) else result).drop_columns("case_row")

@@ -20,7 +20,10 @@ from pipeline.errors import InputError
 COMMANDS = {
     "Model": ("recommend", "evaluate", "verify", "devices"),
     "Run and analyse": ("sweep", "ingest", "diagnose", "analyze", "experiment", "calibrate"),
-    "Ship": ("export",),
+    "Ship": (
+        "dispatch",
+        "export",
+    ),
     "Read the lake": ("compare", "report", "trace", "sql", "tables", "prune"),
 }
 

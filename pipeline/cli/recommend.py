@@ -7,6 +7,7 @@ def recommend(plans: options.Table, format: options.Format = "table", output: op
     \b
     npupipe recommend --shape 128,8,128,512 --dtype fp16 --top 3
     npupipe recommend cases.csv --deployable -o result_recommend.csv
+    npupipe recommend cases.csv --rules rules.json
     npupipe recommend kernel_details.csv --device Ascend910B2
     """
     from pipeline.report.text.plans import emit_plans

@@ -13,6 +13,7 @@ import pyarrow as pa
 from pipeline.errors import InputError
 from pipeline.lake import layout
 from pipeline.lake.damage import MISSING, Damage, despite_other_sweeps, find_damage, note_opened, refuse, warn
+from pipeline.lake.plain_columns import with_plain_columns
 from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.tables.registry import TABLES
 
@@ -55,11 +56,13 @@ def connect(
     memory: str | None = None,
     needed: Collection[str] | None = None,
     may_be_incomplete: bool = False,
+    for_users: bool = False,
 ) -> duckdb.DuckDBPyConnection:
     """A view for every table, over the batches committed by now. `sweeps` and `tables` narrow it.
 
     Damage in the `needed` sweeps, by default those named, is an error, unless they `may_be_incomplete` and the file is
     only missing. Any other damaged file is left out with a warning, and its sweep is not `complete`.
+    Views `for_users` also have the columns of `plain_columns.py`.
     """
     lake = Path(lake).absolute()
     layout.require_lake(lake)
@@ -69,7 +72,7 @@ def connect(
     for _ in range(_ATTEMPTS):
         connection, snapshot = new_connection(threads, memory), Snapshot(lake)
         try:
-            damages = _create_views(connection, snapshot, wanted, names, needed)
+            damages = _create_views(connection, snapshot, wanted, names, needed, for_users)
         except duckdb.IOException:
             if not snapshot.is_outdated():
                 raise
@@ -103,6 +106,7 @@ def _create_views(
     wanted: list[str] | None,
     tables: set[str],
     needed: Collection[str],
+    for_users: bool,
 ) -> dict[str, list[Damage]]:
     sweeps = snapshot.sweeps(*tables) if wanted is None else wanted
     damages: dict[str, list[Damage]] = {sweep: [] for sweep in sweeps}
@@ -117,6 +121,12 @@ def _create_views(
             files += [path for batch, path in snapshot.counted(table, sweep).items() if batch not in left_out]
         return files
 
+    def variants() -> list[str | None]:
+        table = "sweep_parameters"
+        whole = (sweep for sweep in sweeps if not find_damage(snapshot, sweep, [table]))
+        files = [path for sweep in whole for path in snapshot.counted(table, sweep).values()]
+        return [row[0] for row in connection.sql(f"SELECT DISTINCT variant FROM ({_select(table, files)})").fetchall()]
+
     # Copied before the batches are listed: a sweep that ends later must not look complete with a part of its rows.
     rows = whole_files("sweeps")
     if "sweeps" in tables:
@@ -127,6 +137,8 @@ def _create_views(
         if table == "runs" and pruning:
             stored = f"events_stored AND sweep NOT IN ({', '.join(map(sql_text, pruning))})"
             select = f"SELECT * REPLACE ({stored} AS events_stored) FROM ({select})"
+        if for_users:
+            select = with_plain_columns(table, select, variants() if table == "recommendations" else ())
         if table in tables:
             connection.execute(f'CREATE VIEW "{table}" AS {select}')
     if "sweeps" in tables:

@@ -58,7 +58,7 @@ def run_query(
     # Views cost time in a large lake, and a query on files alone needs no lake.
     tables = TABLES.keys() if any(map(_CATALOG.fullmatch, words)) else TABLES.keys() & words
     uses_lake = bool(tables) and (lake / FORMAT_FILE).exists()
-    connection = connect(lake, tables={"sweeps", *tables}) if uses_lake else new_connection()
+    connection = connect(lake, tables={"sweeps", *tables}, for_users=True) if uses_lake else new_connection()
     with connection, _explained(lake, query, [*TABLES, *own_tables]):
         connection.execute("SET python_enable_replacements = false")
         for name, table in own_tables.items():

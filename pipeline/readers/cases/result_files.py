@@ -13,6 +13,7 @@ _WRITTEN = {
     "slowdown_vs_best",
     "not_followed",
     "saving_us",
+    "dispatch_rule",
     "error_pct",
 }
 # These are of the plan that a sweep ran, which may not be the new row's.

@@ -21,7 +21,7 @@ from pipeline.report.html.page_data import PageData, read_page_data
 from pipeline.report.text.comparison import with_summaries
 
 _ASSETS = files("pipeline.report.html") / "assets"
-_SCRIPTS = ("common.js", "table.js", "charts.js", "main.js")
+_SCRIPTS = ("common.js", "table.js", "charts.js", "main.js", "rules.js")
 _WORTHWHILE_SPEEDUP = 1.05
 _CHANGE_COLUMNS = (
     *("change", "case_id", "variant", "plan", "basis", "old_us", "new_us", "change_pct", "bubble", "bubble_us"),
@@ -36,10 +36,12 @@ class Tile(NamedTuple):
     tone: str = ""  # good or bad
 
 
-def write_report(lake: Path, name: str, baseline: str | None, path: Path) -> PageData:
+def write_report(lake: Path, name: str, baseline: str | None, path: Path, regions: pa.Table | None = None) -> PageData:
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"-o {path}: give the name of a file that ends in .html")
     data = read_page_data(lake, name, baseline)
+    if regions:
+        data.tables["regions"] = regions
     page = _render(data)
     with replacing(path) as temporary:
         temporary.write_bytes(page.encode())

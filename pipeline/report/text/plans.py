@@ -19,6 +19,8 @@ def emit_plans(result: pa.Table, format: str, output: Path | None) -> None:
     view |= {name: result[name] for name in ("calls", "measured_us", "saving_us") if "saving_us" in result.column_names}
     if pc.max(result["rank"]).as_py() != 1:
         view["rank"] = result["rank"]
+    if "dispatch_rule" in result.column_names:
+        view["rule"] = result["dispatch_rule"]
     view |= plan_outline(result)
     view |= {"t_total": result["t_total"], "stock": stock_name(result), "stock_t": result["vendor_t_total"]}
     view |= {"speedup": result["speedup_vs_vendor"], "range": range_text(result["speedup_low"], result["speedup_high"])}

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from pipeline.deploy.dispatch.rules import Region, Rule, Rules, region_table
+from pipeline.deploy.dispatch.shapes import Kind
 from pipeline.report.html import page_data
 from pipeline.report.html.page import write_report
 from tests.report.nights import HOSTILE_NAMES, run, write_measurements, write_night
@@ -64,10 +66,10 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
-def opened(browser, lake):
+def opened(browser, lake, regions=None):
     """Yields the page with every chart drawn, and then checks that it raised nothing and asked for nothing."""
     path = lake / "report.html"
-    write_report(lake, "latest", None, path)
+    write_report(lake, "latest", None, path, regions)
     page = browser.new_page(offline=True)
     requests, errors = [], []
     page.on("request", lambda request: requests.append(request.url))
@@ -223,3 +225,13 @@ def test_the_command_warns_of_an_empty_night_and_refuses_a_wrong_file(npupipe):
     assert outcome.code == 0 and "with 0 of 3 cases" in outcome.err
     assert "This sweep is incomplete" in Path("pages/night.html").read_text(encoding="utf-8")
     assert npupipe("report", "-o", "cases.csv").code == 2
+
+
+def test_regions_of_rules_are_drawn(browser, tmp_path):
+    kind = Kind("bf16", "bf16", "bf16", *[False] * 6)
+    rules = [Rule([Region(kind, (8, 64), m, (128, 128), k)], None) for m, k in (((2, 4), (64, 99)), ((5, 9), (70, 80)))]
+    write_night(tmp_path, "monday", [STALLED])
+    for page in opened(browser, tmp_path, region_table(Rules(1, "<b>chip</b>", "default", {}, rules))):
+        corners = [(min(x), max(x), min(y), max(y)) for x, y in traces(page, "regions", "x", "y")[:2]]
+        assert corners == [(1.5, 4.5, 63.5, 99.5), (4.5, 9.5, 69.5, 80.5)]
+        expect(page.locator("section:has(#regions)")).to_contain_text("<b>chip</b>")

@@ -1,0 +1,1 @@
+"""A few rules from shapes to plans, which an operator team can ship."""

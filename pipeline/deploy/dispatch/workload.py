@@ -1,0 +1,83 @@
+"""The shapes to learn from, with what a plan is worth on each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.bmm.search.best import as_words, stock_plans
+from pipeline.bmm.stock.limits import needs_of
+from pipeline.bmm.timing.total import time_plans
+from pipeline.deploy.dispatch.shapes import Shapes, limits_of
+from pipeline.hardware.machine import Machine
+from pipeline.records import Records
+
+PAIRS_AT_ONCE = 8192  # Their arrays stay in the CPU's cache.
+BROKEN = 1000.0  # The slowdown charged for a plan that the check refuses, so that no rule takes its template.
+_OTHER_BRANCH = 4  # Counts as this many other fields.
+
+
+class Known(NamedTuple):
+    """Simulated or measured plans, by [case, slot]."""
+
+    plans: Records
+    factors: np.ndarray  # That time over the model's; NaN in an empty slot.
+
+
+@dataclass(frozen=True)
+class Workload:
+    machine: Machine
+    deployable: bool
+    shapes: Shapes
+    stock: Records
+    best: Records  # What a search for each shape picks.
+    calls: np.ndarray | None
+    known: Known | None
+
+    @cached_property
+    def limits(self) -> dict[str, int]:
+        return limits_of(self.machine, self.deployable)
+
+    @cached_property
+    def stock_us(self) -> np.ndarray:
+        return self.plan_us(np.arange(len(self.stock)), self.stock)
+
+    @cached_property
+    def best_us(self) -> np.ndarray:
+        return np.asarray(np.fmin(self.plan_us(np.arange(len(self.best)), self.best), self.stock_us))
+
+    def with_nearby(self, rows: np.ndarray, copies: int) -> "Workload":
+        """These cases, and then shapes near them. Each inherits all from its original, but its stock plan."""
+        shapes, parents = self.shapes.nearby(rows, copies), np.tile(rows, copies + 1)
+        stock = np.concatenate([self.stock[rows], stock_plans(shapes.cases[len(rows) :], self.machine)])
+        stock = stock.view(np.recarray)
+        calls = None if self.calls is None else self.calls[parents]
+        known = self.known and Known(*(part[parents] for part in self.known))
+        return Workload(self.machine, self.deployable, shapes, stock, stock, calls, known)
+
+    def plan_us(self, rows: np.ndarray, plans: Records) -> np.ndarray:
+        """The model's time, corrected as that of the case's most similar known plan is. NaN if it is infeasible."""
+        timings = time_plans(self.shapes.cases.take(rows), plans, self.machine)
+        times = np.where(timings.violations == 0, timings.total.clip(1) / self.machine.clock_mhz, np.nan)
+        if self.known is None:
+            return times
+        factor, nearest = np.ones(len(rows)), np.full(len(rows), np.inf)
+        for known, factors in zip(self.known.plans.T, self.known.factors[rows].T, strict=True):
+            known = known.take(rows)
+            distance = (as_words(known) != as_words(plans)).sum(axis=1) + _OTHER_BRANCH * (known.branch != plans.branch)
+            is_nearer = (distance < nearest) & ~np.isnan(factors)
+            factor[is_nearer], nearest[is_nearer] = factors[is_nearer], distance[is_nearer]
+        return times * factor
+
+    def template_us(self, rows: np.ndarray, templates: np.ndarray) -> np.ndarray:
+        """Of each template on the case beside it. Where it does not fit, that is the stock plan's time."""
+        times = self.stock_us[rows]
+        for start in range(0, len(rows), PAIRS_AT_ONCE):
+            part = slice(start, start + PAIRS_AT_ONCE)
+            plans, fits = self.shapes.plans(rows[part], templates[part], self.limits)
+            own = self.plan_us(rows[part], plans)
+            if self.deployable:
+                own[needs_of(self.shapes.cases.take(rows[part]), plans, self.machine) > 0] = np.nan
+            times[part] = np.where(fits, np.where(np.isnan(own), BROKEN * times[part], own), times[part])
+        return times
