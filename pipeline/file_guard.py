@@ -49,8 +49,10 @@ def will_write(*paths: str | Path) -> None:
     for path in paths:
         for folder in (real := Path(os.path.realpath(path)), *real.parents):
             is_stored = folder.name.startswith("sweep=") or folder.parent.name == "_jobs"
-            if is_stored and (folder.parent.parent / LAKE_MARK).exists():
+            if folder.name == LAKE_MARK or (is_stored and (folder.parent.parent / LAKE_MARK).exists()):
                 raise InputError(f"cannot write {path}: {folder} is a part of a lake; write somewhere else")
+        if os.path.isfile(real) and not real.stat().st_mode & 0o222:  # noqa: PTH113 - as below
+            raise InputError(f"cannot write {path}: it is read-only; write somewhere else")  # A rename would not care.
     if files := _current.get():
         _add(files, files.outputs, paths)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipeline.errors import InputError
@@ -39,6 +39,31 @@ _WITHOUT_CASES = {
         f"a table of `msprof op`, which holds no shapes; {_MSPROF_RUN}"
     ),
 }
+# By the first bytes of a file that is no text.
+SQLITE_MARK = b"SQLite format 3\0"
+_BY_START = {
+    re.escape(SQLITE_MARK): "a database, which this option does not take; give a table",
+    rb"PK\x03\x04": "a workbook, whose name must end in .xlsx; or an archive, to be unpacked",
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted workbook; the name of an old one must end in .xls",
+    rb"PAR1": "Parquet, whose name must end in .parquet",
+    rb"\x1f\x8b": "gzipped, so its name must end in .gz",
+    rb"(?s)(?!\xff\xfe|\xfe\xff).*[\x01-\x08]": "binary data; give a table, or the folder of a tool's results",
+}
+
+
+def first_bytes(path: Path) -> bytes:
+    """None of a pipe, which can be read only once."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(4096)
+    return b""
+
+
+def not_text_error(path: Path) -> InputError:
+    start = b"" if path.suffix.lower() == ".gz" else first_bytes(path)
+    kind = next((f"this is {kind}" for mark, kind in _BY_START.items() if re.match(mark, start)), None)
+    return InputError(f"{path}: {kind or 'not text in UTF-8, GBK or UTF-16; save it as CSV UTF-8'}")
 
 
 def unread_kind(path: Path) -> str | None:

@@ -18,6 +18,7 @@ def files(npupipe, tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "start_early", lambda *_: None)
     for name in ("p.csv", "it's.csv", "result_recommend.csv"):
         Path(name).write_text("m,n,k,base_m,base_n\n64,64,64,32,32\n")
+    Path("kept.csv").touch(0o444)
     Path("link.csv").symlink_to("p.csv")
     Path("here").symlink_to(".")
     os.link("p.csv", "twin.csv")
@@ -36,6 +37,8 @@ def files(npupipe, tmp_path, monkeypatch):
         "recommend p.csv -o link.csv",
         "recommend link.csv -o here/p.csv",
         "evaluate p.csv -o twin.csv",
+        "evaluate p.csv -o kept.csv",
+        "trace any -o lake/npupipe-lake.json",
         "verify p.csv -o in/../p.csv",
         "sql 'FROM t' --table t=p.csv -o p.csv",
         "sql 'FROM p.csv' -o p.csv",

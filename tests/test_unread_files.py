@@ -46,3 +46,13 @@ def test_a_folder_of_unread_files_names_one(npupipe, tmp_path):
 def test_a_folder_of_results_is_no_list_of_cases(npupipe, tmp_path):
     (tmp_path / "run/simulator").mkdir(parents=True)
     assert "a folder of results" in npupipe("recommend", "run").err
+
+
+@pytest.mark.parametrize(
+    ("start", "what"),
+    [(b"PK\3\4", ".xlsx"), (b"PAR1", ".parquet"), (b"\x1f\x8b", ".gz"), (b"\x7fELF\2", "binary data")],
+)
+def test_a_file_with_another_name_is_known_by_its_bytes(npupipe, tmp_path, start, what):
+    (tmp_path / "data").write_bytes(start + b"\0\xff\xff" * 9)
+    error = npupipe("recommend", "data").err
+    assert (what in error, "CSV" in error) == (True, False)

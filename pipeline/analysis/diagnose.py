@@ -1,6 +1,7 @@
 """Diagnoses kernels in this process: a tool's output where it lies, or a run of the lake."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from pipeline.analysis.diagnosis import DIAGNOSIS_TABLES, Diagnosis, gather_diag
 from pipeline.analysis.settings import Thresholds
 from pipeline.analysis.steps import AuditError
 from pipeline.errors import InputError
+from pipeline.given_table import GivenTable
 from pipeline.lake.connection import connect, new_connection
 from pipeline.lake.find_run import find_run
 from pipeline.lake.layout import FORMAT_FILE
@@ -46,7 +48,7 @@ def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds, op: 
     if op is not None and not tables:
         raise InputError(f"{path}: --op chooses among the kernels of a profile, and this is none")
     if not launches or op is not None:
-        return _diagnose_profiles(tables, options, thresholds, op, top)
+        return diagnose_profiles(tables, options, thresholds, op, top)
     if len(launches) > MAX_LAUNCHES:
         raise InputError(
             f"{path} holds {len(launches)} launches, and diagnose takes {MAX_LAUNCHES}; "
@@ -69,8 +71,8 @@ def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds, op: 
     return Diagnoses(diagnoses, failures)
 
 
-def _diagnose_profiles(
-    paths: list[Path], options: ReadOptions, thresholds: Thresholds, op: str | None, top: int
+def diagnose_profiles(
+    paths: Sequence[Path | GivenTable], options: ReadOptions, thresholds: Thresholds, op: str | None, top: int
 ) -> Diagnoses:
     diagnoses, failures = [], []
     for path in paths:
@@ -89,7 +91,7 @@ def _diagnose_profiles(
     return Diagnoses(diagnoses, failures)
 
 
-def _chosen_kernels(path: Path, op: str | None) -> list[ProfiledKernel]:
+def _chosen_kernels(path: Path | GivenTable, op: str | None) -> list[ProfiledKernel]:
     sheet = read_table(path)
     if not is_profile_sheet(sheet):
         raise InputError(

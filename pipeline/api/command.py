@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origi
 
 from pipeline.errors import InputError
 from pipeline.file_guard import guarded
-from pipeline.given_table import GivenTable
+from pipeline.given_table import GivenTable, given_table
 
 Result = TypeVar("Result")
 _WANTED = {Path: "a path", str: "text", int: "a whole number", float: "a number", bool: "True or False"}
@@ -89,9 +89,11 @@ def _converted(name: str, value: Any, declared: Any, option: Option) -> Any:
         is_several = isinstance(value, list | tuple | Iterator) and not is_rows
         return [_converted(name, item, get_args(kinds[0])[0], option) for item in (value if is_several else [value])]
     if kind in (Path, str) and isinstance(value, str | os.PathLike):
-        return Path(value).expanduser() if kind is Path else os.fspath(value)
+        text = os.fspath(value)
+        text = os.path.expanduser(text) if kind is Path or text.startswith("~/") else text  # noqa: PTH111 - may be a name
+        return kind(text)
     if GivenTable in kinds:
-        return _given_table(name, value)
+        return given_table(name, value)
     low, high = option.min or 0, option.max or float("inf")
     if kind in (int, float) and isinstance(value, Integral if kind is int else Real) and low <= kind(value) <= high:
         return kind(value)
@@ -102,15 +104,3 @@ def _converted(name: str, value: Any, declared: Any, option: Option) -> Any:
     wanted = _WANTED.get(kind) or f"one of {', '.join(get_args(kinds[0]))}"
     limits = (f" from {low} to {high}" if option.max else f" of {low} or more") * (kind in (int, float))
     raise InputError(f"{name} must be {wanted}{limits}, not {reprlib.repr(value)}")
-
-
-def _given_table(name: str, value: Any) -> GivenTable:
-    import pyarrow as pa
-
-    try:
-        if isinstance(value, list):  # from_pylist would drop the keys that the first row lacks.
-            keys = dict.fromkeys(key for row in value for key in row)
-            value = {key: [row.get(key) for row in value] for key in keys}
-        return GivenTable(name, pa.table(value))
-    except (AttributeError, TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{name} must be a file, a list of dicts, an Arrow table or a data frame: {error}") from None

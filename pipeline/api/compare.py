@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from pipeline.api import options
 from pipeline.api.command import Option, command
 from pipeline.errors import InputError
+from pipeline.given_table import GivenTable
 
 if TYPE_CHECKING:
     from pipeline.analysis.comparison import Comparison
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
 
 @command
 def compare(
-    old: Annotated[str, Option("A sweep's name, latest or previous; or a folder of results.")] = "previous",
-    new: Annotated[str, Option("The sweep or folder to judge.")] = "latest",
+    old: Annotated[
+        str | GivenTable, Option("A sweep's name, latest or previous; or a folder of results.")
+    ] = "previous",
+    new: Annotated[str | GivenTable, Option("The sweep or folder to judge.")] = "latest",
     *,
     threshold: Annotated[
         float | None, Option("Ignore a change of a simulated time up to this. Default: 1.", "PCT", min=0)
@@ -35,15 +38,16 @@ def compare(
     if not math.isfinite(threshold + noise):
         raise InputError("--threshold and --noise take a number of percent")
     limits = threshold, noise, stock, allow_missing
-    if not _are_paths(lake, old, new):
+    if isinstance(old, str) and isinstance(new, str) and not _are_paths(lake, old, new):
         if device:
             raise InputError("--device applies to two folders; a sweep has its own")
         return compare_sweeps(lake, old, new, *limits)
 
     from pipeline.jobs.ingest.folders import NEW, OLD, scratch_lake
 
-    with scratch_lake(Path(old), Path(new), device) as scratch:
-        return replace(compare_sweeps(scratch, OLD, NEW, *limits), old=old, new=new)
+    first, second = (Path(side) if isinstance(side, str) else side for side in (old, new))
+    with scratch_lake(first, second, device) as scratch:
+        return replace(compare_sweeps(scratch, OLD, NEW, *limits), old=str(old), new=str(new))
 
 
 def _are_paths(lake: Path, *names: str) -> bool:

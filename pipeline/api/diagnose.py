@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from pipeline.api import options
 from pipeline.api.command import Option, command
 from pipeline.errors import InputError
+from pipeline.given_table import GivenTable
 
 if TYPE_CHECKING:
     from pipeline.analysis.diagnose import Diagnoses
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 @command
 def diagnose(
     kernel: Annotated[
-        str, Option("Simulator or profiler output; or a run id, its start, or a case id.", "PATH|RUN_ID")
+        str | GivenTable, Option("Simulator or profiler output; or a run id, its start, or a case id.", "PATH|RUN_ID")
     ],
     *,
     name: Annotated[str | None, Option("The sweep to look in. Default: the newest that has the run.", "N")] = None,
@@ -28,14 +29,17 @@ def diagnose(
     lake: options.Lake = options.DEFAULT_LAKE,
 ) -> "Diagnoses":
     """What limits a kernel: the table `findings`, and the `failures` of launches that could not be read."""
-    from pipeline.analysis.diagnose import Diagnoses, diagnose_path, diagnose_stored
+    from pipeline.analysis.diagnose import Diagnoses, diagnose_path, diagnose_profiles, diagnose_stored
     from pipeline.analysis.settings import load_thresholds
     from pipeline.hardware.devices import load_device
     from pipeline.readers.traces.core_list import parse_cores
     from pipeline.readers.traces.options import ReadOptions
 
-    if name is None and os.path.exists(kernel):  # noqa: PTH110 - Path.exists raises on a case id too long for a file
+    # Path.exists raises on a case id that is too long for a file.
+    if isinstance(kernel, GivenTable) or (name is None and os.path.exists(kernel)):  # noqa: PTH110
         reading = ReadOptions(load_device(device) if device else None, parse_cores(cores), clock_mhz)
+        if isinstance(kernel, GivenTable):
+            return diagnose_profiles([kernel], reading, load_thresholds(thresholds), op, top)
         return diagnose_path(Path(kernel), reading, load_thresholds(thresholds), op, top)
     if thresholds or clock_mhz or op or cores != "all":
         raise InputError(

@@ -12,6 +12,7 @@ from pipeline.lake.connection import connect
 from pipeline.report.text.sweep_summary import SweepSummary
 from tests.lake import scenes
 from tests.lake.scenes import SWEEP, run, seen, write_inputs
+from tests.readers.traces import writers
 
 WRITE_FILES = SweepSummary.write_files
 OUTSIDE = "sweep c.csv --backend npusim --top 2"
@@ -39,6 +40,18 @@ def test_a_launch_that_cannot_be_read_keeps_its_stored_run(npupipe, trace, monke
     outcome = npupipe("ingest", "in/a", "--replace")
     assert seen() == old
     assert (outcome.code, "its stored run stays" in outcome.err) == (1, True)
+
+
+@pytest.mark.parametrize("is_run_again", [False, True])
+def test_what_is_left_of_a_launch_does_not_replace_the_whole(npupipe, trace, is_run_again):
+    other = writers.write_npusim(Path("in/a"), writers.cube_kernel(2), core=1)
+    run("ingest in/a")
+    other.unlink()
+    if is_run_again:
+        write_inputs(3)
+    outcome = npupipe("ingest", "in/a", "--replace")
+    assert column("SELECT DISTINCT core FROM events ORDER BY 1") == ([0] if is_run_again else [0, 1])
+    assert (outcome.code, f"{other} is gone" in outcome.err) == ((0, False) if is_run_again else (1, True))
 
 
 def test_a_stopped_ingest_resumes_and_names_what_goes(npupipe, monkeypatch):

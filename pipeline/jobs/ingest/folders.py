@@ -1,4 +1,4 @@
-"""Puts two result folders into a lake of their own, in this process, so that they can be compared."""
+"""Puts two result folders, or tables, into a lake of their own, in this process, so that they can be compared."""
 
 import os
 import tempfile
@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from pipeline.errors import InputError
+from pipeline.given_table import GivenTable
 from pipeline.hardware.devices import load_device
 from pipeline.jobs.ingest.run import Ingest, prepare_ingest
 from pipeline.jobs.ingest.task import Destination, LaunchBatch, ingest_batch
@@ -22,7 +23,7 @@ OLD, NEW = "old", "new"
 
 
 @contextmanager
-def scratch_lake(old: Path, new: Path, device: str | None) -> Iterator[Path]:
+def scratch_lake(old: Path | GivenTable, new: Path | GivenTable, device: str | None) -> Iterator[Path]:
     """A lake with the sweeps OLD and NEW. A launch of NEW that cannot be read is a failed run."""
     options = ReadOptions(load_device(device) if device else None)
     jobs = [prepare_ingest([path], name, device, options, False) for name, path in ((OLD, old), (NEW, new))]

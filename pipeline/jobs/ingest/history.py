@@ -24,6 +24,7 @@ class StoredRun(NamedTuple):
     status: str = "ok"
     error: str | None = None
     is_pruned: bool = False
+    event_count: int = 0
 
 
 class History:
@@ -36,8 +37,9 @@ class History:
         for batch in {*layout.committed_batches(lake, sweep), *self.damaged}:
             runs = {}
             for row in self._rows(batch, "runs"):
-                is_pruned = row["status"] == "ok" and bool(row["event_count"]) and not row["events_stored"]
-                run = StoredRun(batch, row["run_id"], row["origin"], row["status"], row["error"], is_pruned)
+                events = row["event_count"] or 0
+                is_pruned = row["status"] == "ok" and bool(events) and not row["events_stored"]
+                run = StoredRun(batch, row["run_id"], row["origin"], row["status"], row["error"], is_pruned, events)
                 runs[run.run_id] = run
                 self._by_place[run.origin].add(run)
             for row in self._rows(batch, "ingest_accounting"):  # It also tells of runs whose own file is lost.
@@ -50,6 +52,16 @@ class History:
         """Those from the same place or with any of its files, however they were named then."""
         places = (launch.origin, *launch.files, *launch.copies)
         return {run for place in places for run in self._by_place.get(str(place), ())}
+
+    def lost_file(self, launch: Launch) -> str | None:
+        """A file that gave a stored run events and is gone, if no file of the launch was written since."""
+        for run in sorted(self.runs_of(launch), key=lambda run: run.run_id):
+            rows = (row for row in self._rows(run.batch, "ingest_accounting") if row["run_id"] == run.run_id)
+            if gone := [row["file"] for row in rows if row["events"] and not Path(row["file"]).exists()]:
+                stored = layout.batch_file(self._lake, "ingest_accounting", self._sweep, run.batch).stat().st_mtime
+                if all(path.stat().st_mtime <= stored for path in launch.files if path.exists()):
+                    return str(min(gone))
+        return None
 
     def require_removable(self, runs: set[StoredRun]) -> None:
         """A damaged batch cannot be written again without some of its runs, so they go together or not at all."""

@@ -41,18 +41,21 @@ def resume_draft(draft: Path, sweep: str, items: list[Item], history: History) -
 
 
 def judge_draft(draft: Path, sweep: str, items: list[Item], history: History) -> Outcome:
-    """Takes out of the draft the failures that would replace a good run, or that are stored already."""
+    """Takes out of the draft the failures and remnants that would replace a good run, or that are stored already."""
     drafted, replaced, staying, refused = History(draft, sweep), set(), set(), {}
     for item in items:
         old, new = history.runs_of(item.launch), drafted.runs_of(item.launch)
-        is_read = any(run.status == "ok" for run in new)
+        has_shrunk = sum(run.event_count for run in new) < sum(run.event_count for run in old)
+        lost = history.lost_file(item.launch) if has_shrunk else None
+        is_read = any(run.status == "ok" for run in new) and not lost
         if is_read or not (old == new or any(run.status == "ok" for run in old)):
             replaced |= old
             continue
         staying |= old
         delete_batches(draft, sweep, {run.batch for run in new})
         if old != new:
-            refused[item.launch.origin] = next((run.error for run in new if run.error), "nothing was read")
+            cause = f"{lost} is gone; give another --name to store what is left" if lost else "nothing was read"
+            refused[item.launch.origin] = next((run.error for run in new if run.error), cause)
     return Outcome(replaced - staying, refused)
 
 

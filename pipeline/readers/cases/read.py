@@ -34,7 +34,7 @@ from pipeline.readers.timings.profiles import (
     is_profile_sheet,
     read_profile,
 )
-from pipeline.unread_files import naming_mistaken
+from pipeline.unread_files import SQLITE_MARK, first_bytes, naming_mistaken
 
 # Not part of a case, but other commands look for them under these names and types.
 _DEVICE = {"device": Field(Sheet.text, DEVICE_NAMES[1:])}
@@ -72,7 +72,7 @@ def read_cases(path: Path | GivenTable) -> pa.Table:
 
 
 def read_table(path: Path | GivenTable, more_names: Sequence[str] = ()) -> Sheet:
-    if isinstance(path, Path) and path.suffix.lower() == ".db":
+    if isinstance(path, Path) and (path.suffix.lower() == ".db" or first_bytes(path).startswith(SQLITE_MARK)):
         return database_sheet(path)
     return read_sheet(path, (*KNOWN_NAMES, *more_names))
 

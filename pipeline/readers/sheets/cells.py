@@ -9,6 +9,9 @@ from pipeline.errors import InputError
 MAX_CELL_CHARS = 1000  # For a cell that is parsed; text that is only carried through may be longer.
 MAX_TENSOR_AXES = 8
 CHINESE_UNITS = {"微秒": "us", "纳秒": "ns", "毫秒": "ms", "秒": "s"}
+TIME_UNITS = {unit + end: unit for unit in ("us", "ns", "ms", "s") for end in ("", "ec")} | CHINESE_UNITS
+# In GBK, these words of our column names are valid UTF-8 too, and a file with no other Chinese is read as that.
+_GBK_AS_UTF8 = {word.encode("gbk").decode(): word for word in ("维", "芯片")}
 
 # Full-width forms, no-break spaces and typographic signs. NFKC would also turn 10³ into 103.
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | dict.fromkeys((0xA0, 0x2009, 0x202F, 0x3000), 32)
@@ -38,6 +41,8 @@ def plain(text: str) -> str:
 @lru_cache(1 << 14)  # Every file is held against the same thousand names.
 def name_key(name: str) -> str:
     """What is left of a column name without letter case, spaces and punctuation."""
+    for misread, word in _GBK_AS_UTF8.items():
+        name = name.replace(misread, word)
     return "".join(filter(str.isalnum, plain(name)))
 
 

@@ -60,7 +60,7 @@ class Sheet:
     def text(self, name: str) -> pa.Array:
         column = self.table[name].combine_chunks()
         try:
-            if pa.types.is_list(column.type):  # A shape in a Parquet file.
+            if isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):  # A shape.
                 return pc.binary_join(column.cast(pa.list_(pa.string())), ",")
             return column.cast(pa.string())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

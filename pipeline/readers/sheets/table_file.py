@@ -17,20 +17,20 @@ import pyarrow.csv
 from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
 from pipeline.readers.sheets.cells import name_key, quoted
+from pipeline.readers.sheets.data_rows import data_rows
 from pipeline.readers.sheets.formula_guard import unguarded
 from pipeline.readers.sheets.header import Header, best_header
 from pipeline.readers.sheets.json_rows import json_table
 from pipeline.readers.sheets.limits import MAX_TITLE_LINES, MOST, require_within
 from pipeline.readers.sheets.sheet import Sheet
 from pipeline.readers.sheets.workbook import WORKBOOK_SUFFIXES, read_workbook
+from pipeline.unread_files import not_text_error
 
 _ENCODINGS = ["utf_8", "gb18030", "utf_16"]  # The first that fits. GB 18030 includes GBK.
-_NOT_TEXT = "not text in UTF-8, GBK or UTF-16; save it as CSV UTF-8"
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 20
 _CHUNK_ROWS = 8192
 _COMMENT_MARKS = ("#", "```")
-_TOTAL_LABELS = ("total", "totals", "grandtotal", "sum", "合计", "总计", "总和", "汇总")
 
 
 def read_sheet(path: Path | GivenTable, known: Iterable[str]) -> Sheet:
@@ -83,7 +83,7 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError:
-        raise InputError(f"{path}: {_NOT_TEXT} (a gzipped file must end in .gz)") from None
+        raise not_text_error(path) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: not a whole gzip file: {error}") from None
     except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
@@ -108,7 +108,11 @@ def _read_parquet(path: Path) -> pa.Table:
 
 def _plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+        kind = pa.string() if column.type.value_type == pa.string_view() else column.type.value_type
+        column = pa.chunked_array([chunk.dictionary.cast(kind).take(chunk.indices) for chunk in column.chunks], kind)
+    if pa.types.is_duration(column.type):  # With its unit, since the bare count may be of any.
+        nanoseconds = column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False)
+        return pc.binary_join_element_wise(pc.divide(nanoseconds, 1000).cast(pa.string()), "us", " ")
     if pa.types.is_floating(column.type):  # pandas writes an empty cell as NaN.
         return pc.if_else(pc.is_nan(column), None, column)
     return column.cast(pa.string()) if column.type in (pa.large_string(), pa.string_view()) else column
@@ -148,7 +152,7 @@ def _find_header(path: Path, head: bytes, keys: set[str]) -> Header:
         end += len(raw)
         text = raw.decode("utf-8-sig", "replace").rstrip("\r\n")
         if "\0" in text:
-            raise InputError(f"{path}: {_NOT_TEXT}")
+            raise not_text_error(path)
         for separator in _SEPARATORS:
             require_within(path, text.count(separator), "separators in a line")
             cells = next(csv.reader([text[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
@@ -230,22 +234,4 @@ def _tidied(origin: str, names: list[str], columns: list[pa.ChunkedArray], lines
         name = name or f"column_{index + 1}"
         if not kept.setdefault(name, column).equals(column):
             raise InputError(f"{origin}: two different columns are named {quoted(name)}")
-    sheet = Sheet(origin, pa.table(kept), lines, separator)
-    return _data_rows(sheet) if kept and len(sheet) else sheet
-
-
-def _data_rows(sheet: Sheet) -> Sheet:
-    first, *others = (column.combine_chunks() for column in sheet.table.columns)
-    filled = np.zeros(len(sheet), bool)
-    for column in others:
-        filled |= np.asarray(column.is_valid())
-    if not filled.all():
-        name = sheet.table.column_names[0]
-        filled |= np.asarray(pc.invert(pc.starts_with(sheet.text(name), "#")).fill_null(False))
-        sheet = sheet.select(filled)
-    last = sheet.table[0][-1].as_py() if len(sheet) > 1 and first.type == pa.string() else None
-    if last and name_key(last) in _TOTAL_LABELS:
-        raise sheet.error(
-            -1, sheet.table.column_names[0], f"{quoted(last)} looks like a totals row; delete or rename it"
-        )
-    return sheet
+    return data_rows(Sheet(origin, pa.table(kept), lines, separator))

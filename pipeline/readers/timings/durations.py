@@ -7,20 +7,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.errors import InputError
-from pipeline.readers.sheets.cells import CHINESE_UNITS, name_key, plain
+from pipeline.readers.sheets.cells import TIME_UNITS, name_key, plain
 from pipeline.readers.sheets.sheet import Sheet
 
 _MICROSECONDS = {"us": 1, "ns": 1e-3, "ms": 1e3, "s": 1e6}
-_UNITS = {unit: unit for unit in _MICROSECONDS} | CHINESE_UNITS
-_ENDS_IN_UNIT = re.compile(rf"(.*\d)\s*({'|'.join(_UNITS)})")
+_ENDS_IN_UNIT = re.compile(rf"(.*\d)\s*({'|'.join(TIME_UNITS)})")
 _ENGLISH = ("measured", "measured_time", "duration", "task_duration", "time", "kernel_time", "latency", "elapsed")
-_CHINESE = ("耗时", "时间", "时延", "延迟", "延时", "用时")
+_CHINESE = ("耗时", "时间", "时延", "延迟", "延时", "用时", "性能")
 _PLAIN = (*_ENGLISH, "实测", *(kind + word for kind in ("", "实测", "执行", "运行", "算子") for word in _CHINESE))
 _MEDIANS = tuple(kind + word for kind in ("median", "profiling_median", "中位") for word in _PLAIN)
 _MEANS = tuple(kind + word for kind in ("average", "profiling_average", "avg", "mean", "平均") for word in _PLAIN)
 # Of a table with several, the first kind is read.
 _UNIT_BY_NAME = [
-    {name_key(word + spelling): unit for word in words for spelling, unit in _UNITS.items()}
+    {name_key(word + spelling): unit for word in words for spelling, unit in TIME_UNITS.items()}
     for words in (("measured",), _PLAIN, _MEDIANS, _MEANS)
 ]
 DURATION_KEYS = frozenset(name for names in _UNIT_BY_NAME for name in names)
@@ -54,7 +53,7 @@ def _with_own_units(sheet: Sheet, name: str) -> pa.Array:
 
     def split(text: str) -> tuple[str, float | None]:
         if match := _ENDS_IN_UNIT.fullmatch(plain(text)):
-            return match[1], _MICROSECONDS[_UNITS[match[2]]]
+            return match[1], _MICROSECONDS[TIME_UNITS[match[2]]]
         if any(map(str.isdigit, text)):
             raise InputError(f"{name} has no unit; name it measured_us, measured_ms or measured_ns")
         return text, None

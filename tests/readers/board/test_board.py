@@ -1,5 +1,6 @@
 """Pipe times from a chip, through the commands."""
 
+import pyarrow.csv
 import pytest
 
 import pipeline
@@ -97,6 +98,13 @@ def test_a_profiles_matmuls_come_by_their_total_time(tmp_path):
     assert first_findings(pipeline.diagnose(tmp_path, op="add")) == [("vector_bound", None)]
     with pytest.raises(InputError, match="no kernel like 'conv' has pipe times"):
         pipeline.diagnose(path, op="conv")
+
+
+def test_a_small_kernel_of_a_model_is_not_told_to_change_its_shape(tmp_path):
+    path = profile(tmp_path / "kernel_details.csv", ("MatMulV2", 4, 5, 0.1, 1, 0))
+    [finding] = pipeline.diagnose(pyarrow.csv.read_csv(path)).findings.to_pylist()
+    assert finding["rule"] == "too_little_work"
+    assert ("fuse" in finding["advice"], "realistic" in finding["advice"]) == (True, False)
 
 
 def test_ingest_stores_board_results_with_their_findings(tmp_path, npupipe):

@@ -29,6 +29,12 @@ FORMS = {
     "spaces": 'name, m, time_us\n "甲", "1,024", 1.5\t\nb, 32 , 1234.25\n',
     "trailing separators": "name,m,time_us,\n甲,1024,1.5,,\nb,32,1234.25\n",
     "pandas index": ",name,m,time_us\n0,甲,1024,1.5\n1,b,32,1234.25\n",
+    "units row": CLEAN.replace("time_us\n", "time\n,(elements),[µs]\n"),
+    "units said twice": CLEAN.replace("time_us\n", "time_us\n单位,-,微秒\n"),
+    "joined files": CLEAN.replace("\nb", "\n\ufeffname,m,time_us\nb"),
+    "totals": CLEAN + "Total,1056,1235.75\nAverage:,528,617.9\n",
+    "totals first": CLEAN.replace("\n甲", "\n合计,-,1235.75\n甲"),
+    "subtotals": ",name,m,time_us\n1,甲,1024,1.5\n,小计,1024,1.5\n2,b,32,1234.25\n,小计,32,1234.25\n,总计,,1236\n",
     "code fence": f"```csv\n{CLEAN}```\n",
 }
 
@@ -55,6 +61,10 @@ def test_the_encodings_that_excel_saves(tmp_path, encoding):
 @pytest.mark.parametrize("name", ["µ", "é°", "\u00d7\u00d7\u00d7", "★★", "\x1b[0m注意"])
 def test_utf8_is_never_taken_for_gbk(tmp_path, name):
     assert read(tmp_path, f"name,m,time_us\n{name},1,2\n")[0] == [name]
+
+
+def test_a_case_may_be_named_like_a_summary(tmp_path):
+    assert read(tmp_path, "name,m,time_us\na,16,1\nsum,16,3\nb,16,4\nmean,16,9\n")[0] == ["a", "sum", "b", "mean"]
 
 
 def test_gzip(tmp_path):
@@ -93,7 +103,8 @@ def test_other_cells_settle_the_decimal_mark(tmp_path, rows, times):
         ("name,m,time_us\na,1,2\nb,1", "row 3: has 2 cells"),
         ('m,time_us,name\n1,2,"a\n3,4,b\n', "row 2: a quote is misplaced"),
         ("name,m,m,time_us\na,1,2,3\n", "two different columns are named 'm'"),
-        (CLEAN + "Total,1056,1235.75\n", "row 4, name: 'Total' looks like a totals row"),
+        (CLEAN + "Total,1056,99\n", "row 4, name: 'Total' looks like a totals row"),
+        ("name,m,time_us\n,,ms\na,1,2\n", "row 2, time_us: the unit 'ms' is not the one"),
         ("m,64\nname,m,time_us\na,1,2\n", "row 1: m is set above the header"),
         ("name,m,time_us\na," + "1" * 2000 + ",2\n", "longer than the limit"),
     ],

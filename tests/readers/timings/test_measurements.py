@@ -76,6 +76,20 @@ def test_a_refusal_names_its_cause(write, columns, cells, message):
         read_measurements(write(f"m,n,k,{columns}\n8,8,8,{cells}\n"))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "M维,N维,K维,time_ms,芯片\n1,2,3,0.004,910B4\n",  # Valid UTF-8 too.
+        "m,n,k,Time (usec),device\n1,2,3,4,910B4\n",
+        "M,N,K,性能,芯片\n,,,纳秒,\n1,2,3,4000,910B4\n合计,,,4000,\n",
+    ],
+)
+def test_headers_and_units_of_a_gbk_file(write, text):
+    (path := write("")).write_bytes(text.encode("gbk"))
+    [row] = read_measurements(path, "910B2")["measurements"].to_pylist()
+    assert [row[name] for name in ("m", "n", "k", "measured_us", "device")] == [1, 2, 3, 4, "Ascend910B4"]
+
+
 def test_timings_are_recognised_by_their_header(write):
     (path := write("")).write_bytes("名称,m,n,k,time_us\n甲,1,2,3,4\n".encode("gbk"))
     assert holds_timings(path)

@@ -32,9 +32,9 @@ def write_database(path, blocks="blockDim", shapes='"8,32;64,32"'):
     return path
 
 
-@pytest.mark.parametrize("blocks", ["blockDim", "blockNum"])
-def test_a_database_is_a_profile(tmp_path, blocks):
-    path = write_database(tmp_path / "run #1?.db", blocks)
+@pytest.mark.parametrize(("name", "blocks"), [("run #1?.db", "blockDim"), ("run.sqlite", "blockNum")])
+def test_a_database_is_a_profile(tmp_path, name, blocks):
+    path = write_database(tmp_path / name, blocks)
     assert is_profile(read_cases(path))
     tables = read_measurements(path, "910B2")
     assert tables["measurements"].select(["case_id", "calls", "measured_us", "mte2_us", "block_dim"]).to_pylist() == [
