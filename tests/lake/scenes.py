@@ -31,8 +31,9 @@ def run(command):
 
 
 def without_waste(monkeypatch):
-    """No cluster, no tables of results, and each fit only once."""
+    """No cluster, no waits for the disk, no tables of results, and each fit only once."""
     sweep_in_process(monkeypatch)
+    monkeypatch.setattr(os, "fsync", lambda _: None)
     for name in ("write_files", "show"):
         monkeypatch.setattr(SweepSummary, name, lambda *_: None)
     fits, fit = {}, fitting.calibrate

@@ -70,7 +70,8 @@ def test_the_commands_read_it(npupipe, lake, monkeypatch):
     compared = npupipe("compare", MONDAY, "tuesday")
     assert (compared.code, "65.13" in compared.out, "l1_stages 2 -> 1" in compared.out) == (3, True, True)
     for name in (MONDAY, "tuesday", "real"):
-        assert (npupipe("report", "--name", name).code, "warning" in npupipe("sql", "nights").err) == (0, False)
+        assert npupipe("report", "--name", name).code == 0
+    assert "warning" not in npupipe("sql", "nights").err
     assert npupipe("trace", "small_matmul", "-o", "t.json").code == 0
     assert sum(event["ph"] == "X" for event in json.loads(Path("t.json").read_text())["traceEvents"]) >= 76
     sweep_in_process(monkeypatch)

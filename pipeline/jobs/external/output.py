@@ -61,14 +61,18 @@ def _lines(log: Path) -> Iterator[str]:
 
 def read_output(output: Path, tool: str, settings: ProgramSettings, device: Device, run_id: str) -> Tables:
     """The tables of the kernel's last launch that ran, since earlier ones are warm-ups."""
-    launches = _kernel_launches(output, settings.kernel)
-    while True:
+    ran, nothing = {}, None
+    for name, launch in reversed(_kernel_launches(output, settings.kernel)):
         try:
-            tables = _read(last := launches.pop(), device, run_id)
-            break
-        except NothingToReadError:
-            if not launches:
-                raise
+            if name not in ran:
+                ran[name] = launch, _read(launch, device, run_id)
+        except NothingToReadError as error:
+            nothing = error
+    if nothing and not ran:
+        raise nothing
+    if len(ran) > 1:  # The last may be the one that only checks the result.
+        raise InputError(f"several kernels could be the one to time; set kernel in [backend] to one of {sorted(ran)}")
+    [(last, tables)] = ran.values()
     for row in tables["ingest_accounting"].to_pylist():
         if row["outcome"] == Outcome.NO_TRACE:
             raise InputError(untraced_note(row["file"]))
@@ -87,20 +91,21 @@ def require_compute(tables: Tables, case: Mapping[str, Any]) -> None:
         raise InputError("the trace has no CUBE or VECTOR work: the kernel left early, or the trace is incomplete")
 
 
-def _kernel_launches(output: Path, kernel: str | None) -> list[Launch]:
-    """In the order in which they ran."""
+def _kernel_launches(output: Path, kernel: str | None) -> list[tuple[str, Launch]]:
+    """Each after its kernel's name, in the order in which they ran."""
     launches = find_inputs([output]).launches
     names = [_kernel_name(launch, output.resolve()) for launch in launches]
     wanted = (kernel.lower(),) if kernel else _MATMUL_WORDS
     named = [index for index, name in enumerate(names) if any(word in name.lower() for word in wanted)]
-    kernels = {re.sub(r"^(kernel_)?\d+_|/\d+$", "", name) for name in names}
-    if len(kernels) == 1 and not (kernel and names[0]):  # There is no other kernel, and no name that contradicts.
+    kernels = [re.sub(r"^(kernel_)?\d+_|^device\d+/|/\d+$", "", name) for name in names]
+    named = [index for index in named if kernels[index] == kernel] or named
+    if len(set(kernels)) == 1 and not (kernel and names[0]):  # There is no other kernel, and no name that contradicts.
         named = list(range(len(launches)))
     if not named:
         raise InputError(f"no launch is named like {' or '.join(wanted)}; set kernel in [backend] to one of {names}")
     # Past the tenth launch, msprof's folders do not sort as text.
     named.sort(key=lambda index: [int(number) for number in re.findall(r"\d+", names[index])])
-    return [launches[index] for index in named]
+    return [(kernels[index], launches[index]) for index in named]
 
 
 def _kernel_name(launch: Launch, output: Path) -> str:

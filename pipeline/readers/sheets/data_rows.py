@@ -57,7 +57,7 @@ def _without_units(sheet: Sheet) -> Sheet:
         return sheet
     cells = sheet.table.slice(0, 1).to_pylist()[0]
     words = {name: name_key(str(cell)) for name, cell in cells.items() if cell not in (None, name)}
-    is_units = any(words.values()) and set(words.values()) <= {*TIME_UNITS, *_OTHER_UNITS}
+    is_units = set(words.values()) <= {*TIME_UNITS, *_OTHER_UNITS}
     if not (is_units and len(sheet) > 1 and len(cells) > 1):
         return sheet
     names = {name: name for name in cells}

@@ -90,6 +90,8 @@ def test_values_reach_the_program_as_single_arguments(backend, tmp_path, name):
         ("true", {"name": "msprof", "env": {"REPORT": "lost core"}}, "core1.cubecore0 ran and has no trace"),
         ("true", {"name": "msprof", "kernel": "gemm"}, "is a kernel named like 'gemm'"),
         ("true", {"name": "msprof", "env": {"KERNELS": "fill cast"}}, "set kernel in [backend]"),
+        ("true", {"env": {"KERNELS": "my_bmm MatMulV2"}}, "one of ['MatMulV2', 'my_bmm']"),
+        ("true", {"name": "msprof", "env": {"KERNELS": "my_bmm MatMulV2"}}, "one of ['MatMulV2', 'my_bmm']"),
         ("true", {"kernel": "gemm"}, "no launch is named like gemm"),
         ("true", {"env": {"KERNELS": "bmm_early"}}, "the kernel left early"),
         ("true", {"env": {"REPORT": "nothing"}}, "exited with 0 but wrote no report: auto generate report failed!"),
@@ -108,7 +110,12 @@ def test_a_failure_gives_its_cause_and_its_log(backend, tmp_path, body, settings
 @pytest.mark.parametrize("name", ["npusim", "msprof"])
 @pytest.mark.parametrize(
     ("kernels", "kernel", "launch"),
-    [("fill MatMul MatMul cast", None, 2), ("fill MatMul _Z4cast", "cast", 2), ("mine " * 12, None, 11)],
+    [
+        ("fill MatMul MatMul cast", None, 2),
+        ("fill MatMul _Z4cast", "cast", 2),
+        ("bmm bmm_check", "bmm", 0),
+        ("mine " * 12, None, 11),
+    ],
 )
 def test_the_right_launch_of_several_is_read(backend, tmp_path, name, kernels, kernel, launch):
     row, _ = run(backend(name=name, kernel=kernel, env={"KERNELS": kernels}), tmp_path)

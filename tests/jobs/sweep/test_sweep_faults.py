@@ -16,6 +16,7 @@ from pipeline.jobs.sweep.setup import SweepRequest, prepare_sweep
 from pipeline.lake import layout
 from pipeline.lake.connection import connect
 from pipeline.lake.tables.registry import TABLES
+from tests.jobs.in_process import sweep_in_process
 
 SWEEP = '[[family]]\nname = "f"\nbatch = [1, 48]\nm = [8, 200]\nn = 96\nk = [1, 4096]\n'
 SMALL_BATCHES = "from pipeline.jobs.sweep import batches; batches.MIN_BATCH_COST = 15_000"
@@ -68,8 +69,9 @@ def contents(lake):
 
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
-    """The tables of an undisturbed run on one worker."""
-    with chdir(tmp_path_factory.mktemp("undisturbed")):
+    """The tables of an undisturbed run in this process."""
+    with chdir(tmp_path_factory.mktemp("undisturbed")), pytest.MonkeyPatch.context() as patch:
+        sweep_in_process(patch)
         Path("s.toml").write_text(SWEEP)
         run_sweep(prepare_sweep(SweepRequest("s.toml"), Path("lake")), Path("lake"), 1, None)
         tables = contents("lake")

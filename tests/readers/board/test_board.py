@@ -5,6 +5,7 @@ import pytest
 
 import pipeline
 from pipeline.errors import InputError
+from tests.jobs.in_process import sweep_in_process
 
 PIPES = (
     "aic_time(us),aic_total_cycles,aic_cube_time(us),aic_mte2_time(us),aiv_time(us),aiv_vec_time(us),aiv_mte2_time(us)"
@@ -107,14 +108,15 @@ def test_a_small_kernel_of_a_model_is_not_told_to_change_its_shape(tmp_path):
     assert ("fuse" in finding["advice"], "realistic" in finding["advice"]) == (True, False)
 
 
-def test_ingest_stores_board_results_with_their_findings(tmp_path, npupipe):
+def test_ingest_stores_board_results_with_their_findings(tmp_path, npupipe, monkeypatch):
+    sweep_in_process(monkeypatch)
     for call in (0, 1):
         op_folder(tmp_path / f"in/OPPROF_1_A/device0/mm/{call}", 100, [(100, 90, 60)] * 4, "_20270101")
     path = profile(tmp_path / "in/kernel_details.csv", ("MatMulV2", 32, 20, 4, 18, 0))
     query = (
         "SELECT backend, rule, count(*) FROM runs JOIN diagnoses USING (run_id) WHERE rank = 1 GROUP BY ALL ORDER BY 1"
     )
-    assert npupipe("ingest", "in", "--device", "910B2", "--workers", 1).code == 0
+    assert npupipe("ingest", "in", "--device", "910B2").code == 0
     profile(path, ("MatMulV2", 32, 20, 19, 4, 0))
     assert npupipe("ingest", path, "--name", "in", "--device", "910B2", "--replace").code == 0
     assert npupipe("sql", query, "--format", "csv").out.split()[1:] == ["msprof_op,few_cores,2", "profile,cube_bound,1"]

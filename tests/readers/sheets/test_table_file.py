@@ -31,6 +31,7 @@ FORMS = {
     "pandas index": ",name,m,time_us\n0,甲,1024,1.5\n1,b,32,1234.25\n",
     "units row": CLEAN.replace("time_us\n", "time\n,(elements),[µs]\n"),
     "units said twice": CLEAN.replace("time_us\n", "time_us\n单位,-,微秒\n"),
+    "ruler": CLEAN.replace("time_us\n", "time_us\n,---,-\n"),
     "joined files": CLEAN.replace("\nb", "\n\ufeffname,m,time_us\nb"),
     "totals": CLEAN + "Total,1056,1235.75\nAverage:,528,617.9\n",
     "totals first": CLEAN.replace("\n甲", "\n合计,-,1235.75\n甲"),
