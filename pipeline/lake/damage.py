@@ -47,7 +47,9 @@ class Damage(NamedTuple):
             remedy = f"run `npupipe {'calibrate' if self.table in CALIBRATED else 'analyze'} {name}`"
         else:
             kind = evident_kind(snapshot, self.sweep)
-            replace = " --replace" * (kind == "ingest" or self.table == "sweeps")
+            # Release 0.1.0 kept no index, and its sweeps cannot be resumed with today's model.
+            is_released = not snapshot.stamps("runs", self.sweep) and _row(snapshot, self.sweep).get("complete")
+            replace = " --replace" * bool(kind == "ingest" or self.table == "sweeps" or is_released)
             remedy = f"repeat its `npupipe {kind}` command with `{name}{replace}`"
         if self.table in layout.LARGE_TABLES:
             other = f"`npupipe prune {name}` drops the events and keeps the rest"

@@ -87,6 +87,11 @@ def test_it_takes_more_data_and_can_be_pruned(npupipe, lake):
     assert connection.sql("SELECT sweep FROM sweeps WHERE complete ORDER BY 1").fetchall() == [("real",), ("tuesday",)]
 
 
+def test_a_damaged_sweep_of_the_release_is_to_be_replaced(npupipe, lake):
+    next(lake.glob("runs/sweep=tuesday/*")).unlink()
+    assert "`--name tuesday --replace`" in npupipe("analyze", "--name", "tuesday").err
+
+
 def test_the_parameter_file_gives_its_values():
     written = tomllib.loads((RELEASED / "params.toml").read_text())["parameters"]
     parameters = load_machine("Ascend950PR_9589", str(RELEASED / "params.toml")).parameters

@@ -18,8 +18,8 @@ _AVERAGE = "average|avg|mean|平均值?|均值"
 _DASHES = r"^[-/\x{2014}]+$"
 _LABEL_COLUMNS = 3  # An index may come before the names.
 _ROUNDING = 0.005
-_OTHER_UNITS = ("", "unit", "units", "单位", "elements", "elems", "元素", "count", "个", "次", "bytes", "字节")
-_OTHER_UNITS += ("cycles", "ticks", "tflops", "gflops", "gbs")
+_OTHER_UNITS = {"", "unit", "units", "单位", "elements", "elems", "元素", "count", "个", "次", "bytes", "字节"}
+_OTHER_UNITS |= {"cycles", "ticks", "tflops", "gflops", "gbs"}
 _UNIT_OF_NAME = re.compile(rf"(?<![a-z])({'|'.join(TIME_UNITS)})\W*$")
 
 
@@ -77,7 +77,7 @@ def _without_summaries(sheet: Sheet) -> Sheet:
     for name in sheet.table.column_names[:_LABEL_COLUMNS]:
         if sheet.table[name].type != pa.string() or not (labelled := _says(sheet, name, f"{_TOTAL}|{_AVERAGE}")).any():
             continue
-        summaries = labelled & (not labelled.all())
+        summaries = labelled & (not labelled.all() and sheet.table.num_columns > 1)
         for other in sheet.table.column_names:
             if other != name and summaries.any():
                 summaries &= _is_blank_or_sums_up(sheet, other, labelled)
