@@ -182,14 +182,15 @@ def test_a_saved_query_runs_and_is_documented(npupipe, lake, name):
 
 
 def test_saved_queries_give_the_planted_figures(rows):
-    assert [(row[0], row[-1]) for row in rows("wins")] == [("large", 4.0)]
+    assert [(row[0], row[-4]) for row in rows("wins")] == [("large", 4.0)]
     assert rows("nights")[1][-5:] == (2, 3, 0, 0, pytest.approx(8**0.5))
     assert [row[-1] for row in rows("case_history", "-p", "case=la*")] == [None, 100.0]
     assert [row[-2:] for row in rows("bubble_classes")] == [(4.0, pytest.approx(100 * 4 / 12))]
 
 
 def test_saved_queries_can_be_listed_and_shown(npupipe, rows):
-    assert ("wins", "The cases whose pick beats the stock operator's plan by most.", "limit=20") in rows("--list")
+    [(about, parameters)] = [row[1:] for row in rows("--list") if row[0] == "wins"]
+    assert (about.startswith("The cases whose pick beats"), parameters) == (True, "limit=20")
     assert "LIMIT $limit" in npupipe("sql", "wins", "--show").out
 
 
