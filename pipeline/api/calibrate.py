@@ -50,7 +50,7 @@ def calibrate(
     from pipeline.calibration.datasets import find_datasets, the_one_to_write
     from pipeline.calibration.parameter_file import check_destination, write_calibration
     from pipeline.hardware.parameters import checked_values
-    from pipeline.report.output import write_table
+    from pipeline.report.output import write_result
     from pipeline.report.text.sweep_summary import results_folder
 
     check_destination(output)
@@ -72,5 +72,5 @@ def calibrate(
     tables = {}
     for table in results[0].tables:
         rows = tables[table.removeprefix("calibration_")] = pa.concat_tables(result.tables[table] for result in results)
-        write_table(rows, folder / f"{table}.csv")
+        write_result(rows, folder / f"{table}.csv")
     return Calibrated(**tables, by_dataset=results, folder=folder)

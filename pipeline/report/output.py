@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from pipeline.atomic_file import replacing
 from pipeline.errors import InputError
+from pipeline.own_files import keeping_edits
 from pipeline.report.data_formats import csv_chunks, json_chunks
 from pipeline.report.text.tables import aligned_chunks, markdown_chunks
 from pipeline.report.workbook import write_workbook
@@ -87,6 +88,12 @@ def write_table(table: Rows, path: Path) -> int:
             raise
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     return sum(sizes)
+
+
+def write_result(table: Rows, path: Path) -> None:
+    """A table of a results folder."""
+    with keeping_edits(path):
+        write_table(table, path)
 
 
 def write_csv(names: Sequence[str], batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:

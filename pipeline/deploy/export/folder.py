@@ -6,8 +6,7 @@ from pathlib import Path
 from pipeline.atomic_file import replacing
 from pipeline.errors import InputError
 from pipeline.file_guard import will_write
-
-RECEIPTS = ".npupipe-export"  # The digest of every file written here, one a line.
+from pipeline.own_files import add_receipts, is_own
 
 
 def write_files(folder: Path, files: dict[str, bytes]) -> None:
@@ -15,17 +14,11 @@ def write_files(folder: Path, files: dict[str, bytes]) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"-o {folder}: is a file, and export needs a folder")
     will_write(*(folder / name for name in files))
-    receipts = folder / RECEIPTS
-    ours = set(receipts.read_text(encoding="ascii", errors="replace").split()) if receipts.exists() else set()
-    for path in (folder / name for name in files if (folder / name).exists()):
-        if path.is_dir() or _digest(path.read_bytes()) not in ours:
+    for path in (folder / name for name in files):
+        if path.exists() and not is_own(path, folder):
             raise InputError(f"{path} was not written by export, or has changed since; give -o another folder")
     # The receipts come first, so that an interrupted export can be run again.
-    lines = "".join(f"{digest}\n" for digest in sorted(ours | set(map(_digest, files.values()))))
-    for name, content in ({RECEIPTS: lines.encode()} | files).items():
+    add_receipts(folder, (hashlib.sha256(content).hexdigest() for content in files.values()))
+    for name, content in files.items():
         with replacing(folder / name) as temporary:
             temporary.write_bytes(content)
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

@@ -14,7 +14,7 @@ from pipeline.errors import InputError
 from pipeline.file_guard import will_write
 from pipeline.lake.connection import connect
 from pipeline.lake.layout import folder_name
-from pipeline.report.output import emit, write_table
+from pipeline.report.output import emit, write_result
 from pipeline.report.text.plans import plan_outline, range_text
 from pipeline.resources import read_sql
 
@@ -59,9 +59,9 @@ class SweepSummary:
         return self._picks().read_all()
 
     def write_files(self, folder: Path) -> None:
-        write_table(self._picks(), folder / PICKS_FILE)
+        write_result(self._picks(), folder / PICKS_FILE)
         for table in RUN_TABLES:
-            write_table(self._query("run_table", table=table), folder / f"{table}.csv")
+            write_result(self._query("run_table", table=table), folder / f"{table}.csv")
 
     def show(self, format: str, output: Path | None) -> None:
         """Every pick for a program; for a person, the families, the largest gains and how their own plans did."""
