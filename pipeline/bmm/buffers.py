@@ -1,12 +1,14 @@
 """Chooses the K chunk, the K step and the stage counts that go with a plan's tiles."""
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.constraints import footprint, l1_slot_bytes
+from pipeline.bmm.constraints import free_event_ids
+from pipeline.bmm.footprints import footprint, l1_slot_bytes
+from pipeline.bmm.formats import k_unit
 from pipeline.bmm.nest import Nest, k_is_contiguous, nest_of, pacing_hold, streams
 from pipeline.bmm.plans import PER_ITEM, Plan, l1_slots
 from pipeline.hardware.arithmetic import ceil_div, round_down, round_up
-from pipeline.hardware.costs import stored_k
 from pipeline.hardware.dtypes import DTYPE_BYTES
+from pipeline.hardware.limits import LONGEST_MMAD_SIDE
 from pipeline.hardware.machine import Chip
 from pipeline.hardware.rows import LINE_BYTES, SECTOR_BYTES
 from pipeline.jit import jitable
@@ -15,12 +17,6 @@ LONG_ROW_BYTES = 512  # At this length the cost of a row no longer shows.
 LARGE_CHUNK_BYTES = 32 * 1024  # At this size T_cmd no longer shows, and four stages cover the read latency.
 LONGEST_CHUNK = 1 << 20
 MOST_HELD = 0.75  # Of L1. The rest is for the streamed operand.
-
-
-@jitable
-def k_unit(case: Case) -> int:
-    """The K of one fractal."""
-    return max(stored_k(case.dtype_a, 1), stored_k(case.dtype_b, 1))
 
 
 @jitable
@@ -57,13 +53,13 @@ def fit_buffers(chip: Chip, case: Case, plan: Plan) -> Nest:
     if l1_stages + plan.l1_stages_a + plan.l1_stages_b == 0 and streams(plan):
         plan.l1_stages_a = int(plan.hold_a == PER_ITEM and 2 * slot_a > MOST_HELD * chip.l1)
         plan.l1_stages_b = int(plan.hold_b == PER_ITEM and 2 * slot_b > MOST_HELD * chip.l1)
-    least = footprint(case, plan, nest)
+    least = footprint(chip, case, plan, nest)
     # A slot of the ring holds one unit of K, or all of K if nothing is streamed.
     slot_a, slot_b = slot_a * (plan.hold_a == pacing_hold(plan)), slot_b * (plan.hold_b == pacing_hold(plan))
     chunk_unit, ring = slot_a + slot_b, slot_a * l1_slots(plan, True) + slot_b * l1_slots(plan, False)
     room = chip.l1 - (least.l1 - ring)
 
-    longest_step = unit * max(1, int(min(chip.l0a / least.l0a, chip.l0b / least.l0b)))
+    longest_step = unit * max(1, int(min(chip.l0a / least.l0a, chip.l0b / least.l0b, LONGEST_MMAD_SIDE // unit)))
     if k_l1 == 0 and streams(plan):
         wanted = unit * int(LARGE_CHUNK_BYTES / chunk_unit + 1)
         if k_is_contiguous(case):
@@ -85,6 +81,8 @@ def fit_buffers(chip: Chip, case: Case, plan: Plan) -> Nest:
         two_stages = ring * (ceil_div(min(k_l1, k), unit) if streams(plan) else 1)
         single_load = not streams(plan) and nest.items <= plan.used_core_num
         l1_stages = 1 if single_load or two_stages > room else 4 if streams(plan) and 2 * two_stages <= room else 2
+        plan.l1_stages = l1_stages
+        l1_stages -= l1_stages > 2 and free_event_ids(case, plan) < 0
     plan.l1_stages = l1_stages
     plan.l0c_stages = l0c_stages if l0c_stages else 2 if 2 * least.l0c <= chip.l0c else 1
     return nest

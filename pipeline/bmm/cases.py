@@ -60,6 +60,8 @@ class Case:
     trans_a: bool
     given_trans_a: bool  # Also where M is 1, since the stock tiling step goes by the flag.
     trans_b: bool
+    turns_a: bool  # The case states that K is not contiguous, so the load into L0 transposes.
+    turns_b: bool
     has_bias: bool
     bias_batched: bool
     out_nd: bool
@@ -84,7 +86,8 @@ def case_records(table: pa.Table) -> Records:
             cases[name] = pc.index_in(table[name], pa.array(DTYPES)).to_numpy()
         elif name in (CASE.names or ()):
             cases[name] = table[name].to_numpy()
-    # Two 4-bit values share a byte along K, so K is contiguous however such an operand is indexed.
+    cases["turns_a"], cases["turns_b"] = cases["trans_a"], ~cases["trans_b"]
+    # Two 4-bit values share a byte along K, so loads from GM are timed with K contiguous however they are indexed.
     cases["trans_a"] &= cases["dtype_a"] != FP4
     cases["trans_b"] |= cases["dtype_b"] == FP4
     cases["given_trans_a"] = cases["trans_a"]

@@ -4,8 +4,7 @@ from pipeline.bmm.cases import case_records, case_table
 from pipeline.bmm.search.best import best_plans
 from pipeline.bmm.stock.limits import needs_of
 from pipeline.bmm.stock.routing import stock_choices
-from pipeline.bmm.tables.user_plans import plan_records
-from pipeline.bmm.timing.ranges import speedup_ranges
+from pipeline.bmm.tables.user_plans import stated_plans
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.jit import MANY_PLANS, precompiling
@@ -23,8 +22,7 @@ def compile_search() -> None:
     stock = stock_choices(cases[:1], machine).plans.repeat(len(cases))
     best_plans(cases, machine, stock=stock)
     time_plans(cases, stock, machine)
-    speedup_ranges(cases, stock, stock, machine)
-    plan_records(case_table(SAMPLE), cases, machine)
+    stated_plans(case_table(SAMPLE), cases, machine)
 
 
 def precompile() -> None:

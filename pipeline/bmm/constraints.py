@@ -1,18 +1,17 @@
 """The one check of a plan. The search proposes nothing that it refuses."""
 
-from typing import NamedTuple
-
 from pipeline.bmm.cases import Case
-from pipeline.bmm.nest import Nest, can_fold, cube_extents, group_shares, is_partly_broadcast, streams
-from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, PER_ITEM, SPECIAL, STREAM_K, TO_MATMUL, Plan, bias_slots, l1_slots
-from pipeline.hardware.arithmetic import padded, round_up
-from pipeline.hardware.costs import operand_bytes
-from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES, FP32
+from pipeline.bmm.footprints import footprint, load_extents
+from pipeline.bmm.formats import k_unit, scales_in_fixp, sums_integers, tail_slice_k
+from pipeline.bmm.nest import Nest, can_fold, cube_extents, is_partly_broadcast, streams
+from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, SPECIAL, STREAM_K, TO_MATMUL, Plan, bias_slots, l1_slots
+from pipeline.hardware import limits
+from pipeline.hardware.arithmetic import FRACTAL
+from pipeline.hardware.dtypes import BF16, DTYPE_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
 MAX_STAGES = 8
-UB_ALIGNMENT = 32
 
 # Bit i of a violation mask stands for message i. The names in braces are result columns and Chip fields.
 MESSAGES = (
@@ -42,72 +41,32 @@ MESSAGES = (
     "an operand can stay in L1 for the whole kernel only if it has one matrix",
     "the last round can be cut only if items are single tiles of one batch and a full round comes first, spread only "
     "if they are whole matrices with no partial broadcast, and changed in one way only",
+    "no cube instruction multiplies {dtype_a} by {dtype_b}; convert one of them first",
+    "this chip cannot write a product of {dtype_a} and {dtype_b} as {dtype_c}",
+    f"a cube instruction takes at most {limits.LONGEST_MMAD_SIDE} along each side, and a load into L0 "
+    f"{limits.MOST_L0_LOAD_FRACTALS} fractals; the tile is "
+    "{plan_base_m} x {plan_base_n} x {plan_base_k}",
+    "all K steps, chunks and slices but the last must be multiples of 32 for 8-bit inputs and of 64 with MX scales, "
+    "where base_k is {plan_base_k}, k_l1 {plan_k_l1} and single_core_k {plan_single_core_k}",
+    f"a load takes at most {limits.MOST_LOAD_MATRICES} matrices of {limits.MOST_LOAD_ROWS} rows and "
+    f"{limits.MOST_LOAD_COLUMNS} columns",
+    "FIXP's buffer holds the scales of 512 columns on the 950 and of 256 before it, and base_n is {plan_base_n}",
+    "one FIXP command cannot write b_l0 = {plan_b_l0} outputs that lie {m} x {n} elements apart",
+    f"two pipes have {limits.EVENT_IDS} event ids, one for each slot between them, and the L1 slots of A, B and the "
+    "bias, or the L0 and bias table's slots, are more: l1_stages is {plan_l1_stages} and l0_stages {plan_l0_stages}",
+    "with the unit flag FIXP must write all that was computed, and MergeBatch writes only the diagonal",
 )
 (
     L1, L0A, L0B, L0C, BIAS_TABLE, UB, CORES, SIZES, FRACTALS, REGION, VECTOR_ONLY, FOLD, MERGE, SUBGROUP, SLICING,
-    SLICES, RESIDENT, LAST_ROUND,
+    SLICES, RESIDENT, LAST_ROUND, INPUT_TYPES, OUTPUT_TYPE, MMAD_SIZE, K_STEP, LOAD_SIZE, SCALE_BUFFER, OUTPUT_STRIDE,
+    EVENT_IDS, UNIT_FLAG,
 ) = (1 << bit for bit in range(len(MESSAGES)))  # fmt: skip
+# We infer these two from the vendor's reference, and a hand-written kernel may get round them. Such a plan is timed.
+INFERRED = EVENT_IDS | UNIT_FLAG
 
 
-class Footprint(NamedTuple):
-    """Bytes that a plan occupies, with all its stages."""
-
-    l1: float
-    l0a: float
-    l0b: float
-    l0c: float
-    bt: float
-    ub: float
-
-
-@jitable
-def footprint(case: Case, plan: Plan, nest: Nest) -> Footprint:
-    bias_rows = (nest.group if case.bias_batched else 1) if case.has_bias else 0
-    if plan.branch == SPECIAL:
-        copies_a = 1 if group_shares(case, plan, True) else nest.group
-        copies_b = 1 if group_shares(case, plan, False) else nest.group
-        stage = (
-            _in_ub(case.dtype_a, copies_a * nest.region_m * case.k)
-            + _in_ub(case.dtype_b, copies_b * nest.region_n * case.k)
-            + _in_ub(case.dtype_c, bias_rows * nest.region_n)
-            + _in_ub(case.dtype_c, nest.group * nest.region_m * nest.region_n)
-        )
-        return Footprint(0.0, 0.0, 0.0, 0.0, 0.0, float(stage * plan.l1_stages))
-
-    rows, columns = cube_extents(case, plan, nest)
-    in_l0 = 1 if plan.merge_b0 > 1 else min(plan.b_l0, nest.group)
-    l1 = (
-        l1_slots(plan, True) * l1_slot_bytes(case, plan, nest, True)
-        + l1_slots(plan, False) * l1_slot_bytes(case, plan, nest, False)
-        + bias_slots(plan) * bias_rows * padded(nest.region_n) * DTYPE_BYTES[case.dtype_c]
-    )
-    step_k = min(plan.base_k, plan.k_l1, nest.slice_k)
-    slices = max(nest.grid_k, plan.tail_k_cnt)
-    return Footprint(
-        l1,
-        plan.l0_stages * in_l0 * operand_bytes(case.dtype_a, rows, step_k),
-        plan.l0_stages * in_l0 * operand_bytes(case.dtype_b, columns, step_k),
-        float(plan.l0c_stages) * in_l0 * padded(rows) * padded(columns) * ACCUMULATOR_BYTES,
-        float(min(bias_rows, in_l0)) * padded(columns) * ACCUMULATOR_BYTES,
-        float(slices) * _in_ub(FP32, columns) if slices > 1 else 0.0,  # The reduction takes at least a row of each.
-    )
-
-
-@jitable
-def _in_ub(dtype: int, elements: int) -> int:
-    return round_up(int(elements * DTYPE_BYTES[dtype] + 0.5), UB_ALIGNMENT)
-
-
-@jitable
-def l1_slot_bytes(case: Case, plan: Plan, nest: Nest, of_a: bool) -> float:
-    hold, dtype = (plan.hold_a, case.dtype_a) if of_a else (plan.hold_b, case.dtype_b)
-    if hold == PER_CORE:
-        return operand_bytes(dtype, nest.m if of_a else case.n, case.k)
-    k = nest.slice_k if hold == PER_ITEM else min(plan.k_l1, nest.slice_k)
-    if plan.merge_b0 > 1:
-        return operand_bytes(dtype, cube_extents(case, plan, nest)[0 if of_a else 1], k)
-    rows, columns = (nest.region_m, nest.region_n) if hold == PER_ITEM else (nest.tile_m, nest.tile_n)
-    return (1 if group_shares(case, plan, of_a) else nest.group) * operand_bytes(dtype, rows if of_a else columns, k)
+def messages(mask: int, figures: dict[str, object]) -> str:
+    return "; ".join(message.format(**figures) for bit, message in enumerate(MESSAGES) if mask >> bit & 1)
 
 
 @jitable
@@ -127,9 +86,53 @@ def is_well_formed(plan: Plan) -> bool:
 
 
 @jitable
+def type_violations(chip: Chip, case: Case) -> int:
+    """What rules out every plan on the cube cores."""
+    if chip.any_types:
+        return 0
+    if not limits.cube_takes(case.dtype_a, case.dtype_b):
+        return INPUT_TYPES
+    on_vector_cores = sums_integers(case) and case.dtype_c == BF16
+    return OUTPUT_TYPE * (not (on_vector_cores or limits.fixp_writes(chip, sums_integers(case), case.dtype_c)))
+
+
+@jitable
+def free_event_ids(case: Case, plan: Plan) -> int:
+    """Of those between MTE1 and MTE2."""
+    return limits.EVENT_IDS - l1_slots(plan, True) - l1_slots(plan, False) - case.has_bias * bias_slots(plan)
+
+
+@jitable
+def _instruction_violations(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
+    rows, columns = cube_extents(case, plan, nest)
+    unit, chunk = k_unit(case), min(plan.k_l1, nest.slice_k)
+    step, most = min(plan.base_k, chunk), limits.MOST_L0_LOAD_FRACTALS
+    too_long = max(rows, columns) > most * FRACTAL or step > min(limits.LONGEST_MMAD_SIDE, most * unit)
+    mask = MMAD_SIZE * too_long
+    if unit > FRACTAL:
+        lengths = step * (step < chunk) | chunk * (chunk < nest.slice_k)
+        lengths |= nest.slice_k * (nest.grid_k > 1 and unit == limits.MX_STEP)
+        mask |= K_STEP * (lengths & (unit - 1) > 0)
+    mask |= LOAD_SIZE * (_load_is_too_large(case, plan, nest, True) or _load_is_too_large(case, plan, nest, False))
+    mask |= SCALE_BUFFER * (nest.tile_n > limits.scaled_columns(chip) and scales_in_fixp(case))
+    several = min(plan.b_l0, nest.group) > 1
+    mask |= OUTPUT_STRIDE * (several and case.m * case.n > limits.longest_output_stride(chip))
+    mask |= EVENT_IDS * (free_event_ids(case, plan) < 0 or plan.l0_stages + 2 * case.has_bias > limits.EVENT_IDS)
+    return mask | UNIT_FLAG * (plan.fixpipe_unitflag and plan.merge_b0 > 1)
+
+
+@jitable
+def _load_is_too_large(case: Case, plan: Plan, nest: Nest, of_a: bool) -> bool:
+    matrices, length, k = load_extents(case, plan, nest, of_a)
+    rows, columns = (k, length) if (case.turns_a if of_a else case.turns_b) else (length, k)
+    counted = columns * min(DTYPE_BYTES[case.dtype_a if of_a else case.dtype_b], 1.0)  # 4-bit data counts as bytes.
+    return matrices > limits.MOST_LOAD_MATRICES or rows > limits.MOST_LOAD_ROWS or counted > limits.MOST_LOAD_COLUMNS
+
+
+@jitable
 def check(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     """The violation mask of a well-formed plan; 0 if it is feasible."""
-    used = footprint(case, plan, nest)
+    used = footprint(chip, case, plan, nest)
     mask = L1 * (used.l1 > chip.l1) | L0A * (used.l0a > chip.l0a) | L0B * (used.l0b > chip.l0b)
     mask |= L0C * (used.l0c > chip.l0c) | BIAS_TABLE * (used.bt > chip.bt) | UB * (used.ub > chip.ub)
     cut, sliced_tail = plan.tail_m_main > 0, plan.tail_k_cnt > 1
@@ -142,6 +145,7 @@ def check(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     mask |= CORES * (plan.used_core_num > chip.cube_cores) | VECTOR_ONLY * (case.k == 0)
     if (plan.base_m | plan.base_n | plan.base_k | plan.k_l1) & 15:
         mask |= FRACTALS
+    mask |= type_violations(chip, case) | _instruction_violations(chip, case, plan, nest)
     single_tile = nest.region_m == nest.tile_m and nest.region_n == nest.tile_n
     if not single_tile and (
         (nest.m_cnt > 1 and nest.region_m % nest.tile_m > 0) or (nest.n_cnt > 1 and nest.region_n % nest.tile_n > 0)
@@ -158,6 +162,7 @@ def check(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     mask |= SLICING * (sliced != (plan.branch == STREAM_K) or (sliced and not (can_slice_k(chip, case) and case.k > 1)))
     if sliced:
         crowded = sliced_tail and not 0 < nest.rest * plan.tail_k_cnt <= plan.used_core_num
+        mask |= K_STEP * (sliced_tail and tail_slice_k(case, plan.tail_k_cnt) >= case.k > 1)
         mask |= SLICES * (not single_tile or plan.b_l1 > 1 or crowded)
     if (plan.hold_a == PER_CORE and case.batch_a > 1 and not plan.fold_batch) or (
         plan.hold_b == PER_CORE and case.batch_b > 1

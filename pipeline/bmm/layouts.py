@@ -1,8 +1,10 @@
 """How the cube cores find a case's operands in GM, and what it costs to put them so."""
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.formats import has_mx_scales
 from pipeline.hardware import costs
 from pipeline.hardware.dtypes import DTYPE_BYTES, FP32
+from pipeline.hardware.limits import SHORT_STRIDE
 from pipeline.hardware.machine import Chip
 from pipeline.hardware.rows import Layout, is_packed
 from pipeline.jit import jitable
@@ -15,9 +17,10 @@ CONVERTING_ARCH, ALIGNED_BYTES, ALSO_EASY_BYTES = 2201, 256, 384
 @jitable
 def stored_layout(case: Case, of_a: bool) -> Layout:
     """The one source of an operand's pitch."""
+    stride, scaled = float(case.m if of_a else case.n) * case.k, has_mx_scales(case, of_a)
     if of_a:
-        return Layout(case.dtype_a, not case.trans_a, False, case.m if case.trans_a else case.k)
-    return Layout(case.dtype_b, case.trans_b, case.b_nz, case.k if case.trans_b else case.n)
+        return Layout(case.dtype_a, not case.trans_a, False, case.m if case.trans_a else case.k, stride, scaled)
+    return Layout(case.dtype_b, case.trans_b, case.b_nz, case.k if case.trans_b else case.n, stride, scaled)
 
 
 @jitable
@@ -25,17 +28,17 @@ def is_converted(chip: Chip, case: Case, of_a: bool) -> bool:
     """On the 910B, a large plain matmul has the vector cores rewrite an operand with an odd pitch as NZ first."""
     if chip.arch != CONVERTING_ARCH or chip.unaligned_row == 0 or case.batch_b > 1:
         return False
-    dtype, _, fractal, elements = stored_layout(case, of_a)
+    dtype, _, fractal, elements, _, _ = stored_layout(case, of_a)
     pitch = int(elements * DTYPE_BYTES[dtype])
     odd = pitch % ALIGNED_BYTES != 0 and dtype != FP32 and not is_packed(pitch) and pitch != ALSO_EASY_BYTES
     shortest = min(case.m * (1 if case.trans_a else case.batch), case.n, case.k)
-    return odd and not fractal and shortest >= LEAST_CONVERTED_SIDE
+    return (odd or elements > SHORT_STRIDE) and not fractal and shortest >= LEAST_CONVERTED_SIDE
 
 
 @jitable
 def layout_of(chip: Chip, case: Case, of_a: bool) -> Layout:
-    dtype, k_contiguous, fractal, pitch = stored_layout(case, of_a)
-    return Layout(dtype, k_contiguous, fractal or is_converted(chip, case, of_a), pitch)
+    dtype, k_contiguous, fractal, pitch, stride, scaled = stored_layout(case, of_a)
+    return Layout(dtype, k_contiguous, fractal or is_converted(chip, case, of_a), pitch, stride, scaled)
 
 
 @jitable

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from pipeline.bmm.cases import BATCH_AXES, Case
+from pipeline.bmm.formats import stacked_columns, stacked_rows, tail_slice_k
 from pipeline.bmm.plans import PER_ITEM, STREAMED, Plan
-from pipeline.hardware.arithmetic import ceil_div, padded
+from pipeline.hardware.arithmetic import ceil_div
 from pipeline.jit import jitable
 
 
@@ -67,12 +68,6 @@ def pacing_hold(plan: Plan) -> int:
 
 
 @jitable
-def stacked_rows(case: Case, batches: int) -> int:
-    """Rows of a merged stack of A. A transposed A is padded batch by batch."""
-    return batches * (padded(case.m) if case.trans_a else case.m)
-
-
-@jitable
 def shared_run(case: Case, of_a: bool) -> int:
     """How many consecutive output batches use one matrix of this operand."""
     run = 1
@@ -122,7 +117,7 @@ def nest_of(case: Case, plan: Plan) -> Nest:
 def cube_extents(case: Case, plan: Plan, nest: Nest) -> tuple[int, int]:
     """The rows and columns of the largest cube instruction."""
     if plan.merge_b0 > 1:
-        return stacked_rows(case, nest.group), nest.group * padded(case.n)
+        return stacked_rows(case, nest.group), stacked_columns(case, nest.group)
     return nest.tile_m, nest.tile_n
 
 
@@ -143,7 +138,7 @@ def last_round(case: Case, plan: Plan, nest: Nest) -> LastRound:
 
     piece_m = plan.tail_m_main if plan.tail_m_main else nest.region_m
     piece_n = plan.tail_n_main if plan.tail_m_main else nest.region_n
-    piece_k = ceil_div(case.k, max(plan.tail_k_cnt, 1))
+    piece_k = tail_slice_k(case, plan.tail_k_cnt)
     edge_m, edge_n = nest.m - (nest.m_cnt - 1) * nest.region_m, case.n - (nest.n_cnt - 1) * nest.region_n
     edges_m, edges_n, corners = _edge_tiles(plan, nest)
     pieces = rows = columns = extra_rows = extra_columns = area = 0

@@ -6,13 +6,18 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.bmm.cases import case_table
-from pipeline.hardware.dtypes import default_output
+from pipeline.hardware.dtypes import default_output, rated_as
 
 _AWKWARD = (1, 2, 3, 7, 13, 17, 31, 97, 127, 257, 509, 1021, 4099)
 
 
 def random_cases(
-    count: int, seed: int, dtypes: Sequence[str] = ("bf16",), max_size: int = 4096, max_batch: int = 2048
+    count: int,
+    seed: int,
+    dtypes: Sequence[str] = ("bf16",),
+    max_size: int = 4096,
+    max_batch: int = 2048,
+    any_pair: bool = False,
 ) -> pa.Table:
     """Log-uniform sizes, a third of them powers of two and a sixth 1 or prime, with every option mixed in."""
     random = np.random.default_rng(seed)
@@ -33,7 +38,8 @@ def random_cases(
         row |= {"trans_a": draws[2] < 0.25, "trans_b": draws[3] < 0.5, "has_bias": draws[4] < 0.2}
         row |= {"bias_batched": draws[4] < 0.04, "b_nz": draws[5] < 0.05, "deterministic_level": 2 * (draws[6] < 0.05)}
         if draws[7] < 0.05:
-            row["dtype_b"] = dtypes[int(draws[8] * len(dtypes))]
+            partners = [other for other in dtypes if any_pair or rated_as(other) == rated_as(dtype)]
+            row["dtype_b"] = partners[int(draws[8] * len(partners))]
         if draws[9] < 0.15:
             row |= {"batch_a": 1, "batch_b": 1}
         elif draws[9] < 0.35:

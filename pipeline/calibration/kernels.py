@@ -110,9 +110,7 @@ def load_kernels(steps: Steps, machine: Machine) -> Kernels:
         require_supported(table, machine)
         if not traced:
             _warn_of_unsteady_repeats(table)
-        table, ran = (
-            (table, plan_records(table, case_records(table), machine)) if traced else _timed_plans(table, machine)
-        )
+        table, ran = _timed_plans(table, traced, machine)
         plans.append(ran)
         table = table.select([*_COLUMNS, *(("run", "is_stock") if traced else ("spread_us",))])
         tables.append(table.append_column("traced", pa.repeat(traced, len(table))))
@@ -122,13 +120,14 @@ def load_kernels(steps: Steps, machine: Machine) -> Kernels:
     return Kernels(table, case_records(table), np.concatenate(plans).view(np.recarray)[order])
 
 
-def _timed_plans(measurements: pa.Table, machine: Machine) -> tuple[pa.Table, Records]:
+def _timed_plans(measurements: pa.Table, traced: bool, machine: Machine) -> tuple[pa.Table, Records]:
     """The plan that each row states, or else the stock operator's. One that breaks a limit has no modelled time."""
-    cases, stated = case_records(measurements), measurements["has_plan"].fill_null(False).to_numpy()
-    plans, usable = stock_plans(cases, machine), np.ones(len(cases), bool)
+    cases = case_records(measurements)
+    stated = np.ones(len(cases), bool) if traced else measurements["has_plan"].fill_null(False).to_numpy()
+    plans = stock_plans(cases, machine)
     if stated.any():
         plans[stated] = plan_records(measurements.filter(stated), cases[stated], machine)
-        usable[stated] = time_plans(cases[stated], plans[stated], machine).violations == 0
+    usable = time_plans(cases, plans, machine).total > 0
     if not usable.all():
         logging.getLogger("npupipe").warning(
             "Left out %d timed plans that break a limit of the model, such as one of case %s; "

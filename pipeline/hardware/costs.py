@@ -6,6 +6,7 @@ max(issue + its pipe's latency, end of the one before it) + that time, so queued
 
 from pipeline.hardware.arithmetic import FRACTAL, padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.hardware.limits import FEWEST_PIPELINED_FRACTALS
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
@@ -41,13 +42,14 @@ def mmad_ticks(chip: Chip, dtype: int, m: int, n: int, k: int) -> float:
 
 
 @jitable
-def l0a_load_ticks(chip: Chip, dtype: int, m: int, k: int) -> float:
-    return operand_bytes(dtype, m, k) / chip.l0a_rate
+def needs_barrier(m: int, n: int) -> bool:
+    """Whether a step that adds to an m x n tile may be issued only when the one before it has ended."""
+    return (padded(m) >> 4) * (padded(n) >> 4) < FEWEST_PIPELINED_FRACTALS
 
 
 @jitable
-def l0b_load_ticks(chip: Chip, dtype: int, n: int, k: int) -> float:
-    return operand_bytes(dtype, n, k) / chip.l0b_rate
+def l0_load_ticks(chip: Chip, to_l0a: bool, size: float) -> float:
+    return size / (chip.l0a_rate if to_l0a else chip.l0b_rate)
 
 
 @jitable

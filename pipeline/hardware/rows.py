@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from pipeline.hardware.costs import FRACTAL_ROW_BYTES
 from pipeline.hardware.dtypes import DTYPE_BYTES
+from pipeline.hardware.limits import ARCH_950, LONGEST_L1_STRIDE, MX_GROUP, SHORT_STRIDE
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
@@ -18,6 +19,8 @@ class Layout(NamedTuple):
     k_contiguous: bool
     fractal: bool
     pitch: int  # Elements from one stored row to the next.
+    stride: float = 0.0  # The same for matrices.
+    scaled: bool = False  # It has MX scales, which come with each load.
 
 
 class Access(NamedTuple):
@@ -27,6 +30,12 @@ class Access(NamedTuple):
     fetched: float  # Bytes that the core itself draws from GM, if it misses.
     l2_bytes: float  # Bytes of L2 bandwidth.
     split_ticks: float  # For rows that cross a line or a sector needlessly.
+
+
+@jitable
+def loaded_bytes(element_type: int, scaled: bool) -> float:
+    """Of one element, with its share of an MX scale."""
+    return DTYPE_BYTES[element_type] + scaled / MX_GROUP
 
 
 @jitable
@@ -45,6 +54,19 @@ def load_rows(layout: Layout, extent: int, k: int) -> int:
     if layout.fractal:
         return int((run * DTYPE_BYTES[layout.element_type] + FRACTAL_ROW_BYTES - 0.5) / FRACTAL_ROW_BYTES)
     return runs if run < layout.pitch else 1
+
+
+@jitable
+def commands_of(chip: Chip, layout: Layout, apart: bool, loads: float, matrices: int, rows: float, block: int) -> float:
+    """The MTE2 commands of `loads` loads with `rows` runs in all. Each takes `block` elements of each of `matrices`.
+
+    Where a distance does not fit its field, a command takes one row or one matrix.
+    """
+    short_fields = chip.arch != ARCH_950
+    if short_fields and layout.pitch >= SHORT_STRIDE and not layout.fractal:
+        return rows
+    apart = apart or (short_fields and (layout.stride >= SHORT_STRIDE or block > LONGEST_L1_STRIDE))
+    return loads * ((matrices if apart else 1) + layout.scaled)
 
 
 @jitable

@@ -5,12 +5,13 @@ from typing import Annotated
 import numpy as np
 
 from pipeline.bmm.cases import BATCH_AXES, Case
+from pipeline.bmm.formats import bias_dtype, stacked_columns, stacked_rows
 from pipeline.bmm.layouts import layout_of, stored_layout
 from pipeline.bmm.plans import PER_CORE, SPECIAL, STREAMED, Plan
-from pipeline.hardware.arithmetic import ceil_div, padded
+from pipeline.hardware.arithmetic import ceil_div
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
 from pipeline.hardware.machine import Chip
-from pipeline.hardware.rows import Layout, access_of, load_rows, plain_access
+from pipeline.hardware.rows import Layout, access_of, commands_of, load_rows, loaded_bytes, plain_access
 from pipeline.jit import jitable
 from pipeline.sim import places
 from pipeline.sim.places import BIAS, A, B
@@ -41,7 +42,10 @@ class Operand:
     blocks_across: int
     blocks_deep: int
     blocks: int
-    pitch: int  # Elements in a stored row.
+    pitch: int
+    stride: float
+    scaled: bool
+    element_bytes: float
     gm_efficiency: float  # These four are the Access of a whole block, which also prices a ragged one.
     fetched: float
     l2_bytes: float
@@ -55,14 +59,13 @@ OPERAND = row_dtype(Operand)
 def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> None:
     operand.role = role
     _describe_batches(operand, case, plan)
-    layout = Layout(case.dtype_c, False, False, case.n) if role == BIAS else stored_layout(case, role == A)
-    operand.element_type, operand.k_contiguous, operand.fractal, operand.pitch = layout
+    layout = Layout(case.dtype_c, False, False, case.n, 0.0, False) if role == BIAS else stored_layout(case, role == A)
+    operand.element_type, operand.k_contiguous, operand.fractal, operand.pitch, operand.stride, operand.scaled = layout
     operand.extent = case.n if role != A else case.batch * case.m if plan.fold_batch else case.m
     operand.depth = case.k if role != BIAS else 1 if case.has_bias else 0
     operand.into_ub = plan.branch == SPECIAL
     operand.bypass = (role == A and plan.bypass_a) or (role == B and plan.bypass_b)
     operand.apart = (role == A and plan.apart_a) or (role == B and plan.apart_b)
-    operand.apart &= not operand.into_ub
 
     extent, depth = plan.single_core_m if role == A else plan.single_core_n, plan.single_core_k
     if role != BIAS and plan.branch != SPECIAL:
@@ -81,7 +84,9 @@ def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> Non
 
 @jitable
 def price_operand(operand: Operand, chip: Chip, case: Case, plan: Plan) -> None:
-    """Adds to the description what only timing needs."""
+    """Adds to the description what depends on the chip."""
+    operand.element_type = bias_dtype(chip, case) if operand.role == BIAS else operand.element_type
+    operand.element_bytes = loaded_bytes(operand.element_type, operand.scaled)
     access = plain_access()
     if operand.role != BIAS and not operand.into_ub:
         layout, stacked = layout_of(chip, case, operand.role == A), operand.block_matrices if plan.merge_b0 > 1 else 1
@@ -133,15 +138,24 @@ def load_window(operand: Operand, box: Box, instruction: Instruction) -> tuple[i
 def load_size(operand: Operand, box: Box, instruction: Instruction) -> tuple[float, int]:
     """A load's bytes and contiguous runs."""
     matrices, _, extent, _, depth = load_window(operand, box, instruction)
-    layout = Layout(operand.element_type, operand.k_contiguous, operand.fractal, operand.pitch)
-    rows = matrices * load_rows(layout, extent, depth)
-    return matrices * extent * depth * DTYPE_BYTES[operand.element_type], 1 if operand.into_ub else rows
+    rows = matrices * load_rows(_layout(operand), extent, depth)
+    return matrices * extent * depth * operand.element_bytes, 1 if operand.into_ub else rows
 
 
 @jitable
-def load_commands(operand: Operand, box: Box) -> int:
+def _layout(operand: Operand) -> Layout:
+    return Layout(
+        operand.element_type, operand.k_contiguous, operand.fractal, operand.pitch, operand.stride, operand.scaled
+    )
+
+
+@jitable
+def load_commands(chip: Chip, operand: Operand, box: Box, rows: int) -> int:
     """The MTE2 commands that one load instruction stands for."""
-    return box.batches if operand.apart and not operand.shared else 1
+    if operand.into_ub or operand.role == BIAS:
+        return 1
+    matrices, block = 1 if operand.shared else box.batches, operand.block_extent * operand.block_depth
+    return int(commands_of(chip, _layout(operand), operand.apart, 1.0, matrices, float(rows), block))
 
 
 @jitable
@@ -158,4 +172,4 @@ def cube_shape(case: Case, plan: Plan, box: Box) -> tuple[int, int]:
     """The rows and columns of a tile's cube instruction, in which merged batches are stacked."""
     if plan.merge_b0 == 1:
         return box.rows, box.columns
-    return box.batches * (padded(box.rows) if case.trans_a else box.rows), box.batches * padded(box.columns)
+    return stacked_rows(case, box.batches), stacked_columns(case, box.batches)

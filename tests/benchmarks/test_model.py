@@ -15,6 +15,7 @@ from pipeline.report.output import write_table
 from tests.benchmarks.exhaustive import least_ticks
 from tests.benchmarks.harness import best_seconds, run_command, show
 from tests.bmm.invariants import assert_sound
+from tests.bmm.recount import broken_limits
 
 SEED = 20270102
 MACHINE = load_machine()
@@ -60,6 +61,17 @@ def test_100_000_random_cases_are_sound():
         huge = random_cases(5_000, SEED, machine.input_dtypes, max_size=50_000, max_batch=2000)
         assert_sound(recommend(pa.concat_tables([usual, huge]), machine), machine)
     show("sound recommendations", 100_000, "cases")
+
+
+@pytest.mark.parametrize("sku", ["950PR_9589", "910B2"])
+def test_a_recount_finds_no_broken_limit(sku):
+    machine = load_machine(sku)
+    usual = random_cases(80_000, SEED + 1, machine.input_dtypes)
+    huge = random_cases(20_000, SEED + 2, machine.input_dtypes, max_size=100_000, max_batch=5000)
+    result = recommend(pa.concat_tables([usual, huge]), machine, with_stock=True)
+    broken = broken_limits(result, machine.device)
+    show(f"{sku}: broken limits in {len(result):,} picks and stock plans", sum(map(len, broken.values())), target="0")
+    assert broken == {} and all(result["feasible"].to_pylist())
 
 
 def test_picks_are_near_an_exhaustive_search():

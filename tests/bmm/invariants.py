@@ -2,12 +2,10 @@
 
 import numpy as np
 
+from tests.bmm.recount import broken_limits
+
 SIZES = {"fp16": 2, "bf16": 2, "fp32": 4, "hf32": 4, "fp8": 1, "fp8_e5m2": 1, "hif8": 1, "int8": 1, "fp4": 0.5}
 SLACK = 1 + 1e-9
-
-
-def up16(values):
-    return np.ceil(values / 16) * 16
 
 
 def assert_sound(result, machine):
@@ -19,17 +17,7 @@ def assert_sound(result, machine):
     batch = np.maximum(column["batch_a"], column["batch_b"])
 
     assert column["feasible"].all()
-    rows, columns = (up16(np.minimum(plan[f"base_{side}"], plan[f"single_core_{side}"])) for side in "mn")
-    merged = plan["merge_b0"] > 1
-    all_rows, all_columns = np.where(merged, up16(plan["merge_b0"] * m), rows * plan["b_l0"]), columns * plan["b_l0"]
-    step = up16(np.minimum.reduce([plan["base_k"], plan["k_l1"], plan["single_core_k"]]))
-    chunk = up16(np.minimum(plan["k_l1"], plan["single_core_k"]))
-    streamed = cube & (plan["resident"] == "none") & (plan["l1_stages_a"] + plan["l1_stages_b"] == 0)
-    accumulators = np.where(merged, all_rows, rows) * all_columns
-    assert (plan["l0_stages"] * all_rows * step * size_a <= device.l0a_size)[cube].all()
-    assert (plan["l0_stages"] * all_columns * step * size_b <= device.l0b_size)[cube].all()
-    assert (plan["l0c_stages"] * accumulators * 4 <= device.l0c_size)[cube].all()
-    assert (plan["l1_stages"] * (all_rows * size_a + all_columns * size_b) * chunk <= device.l1_size)[streamed].all()
+    assert broken_limits(result, device) == {}
     assert (column["l1_bytes"] <= device.l1_size).all() and (column["ub_bytes"] <= device.ub_size).all()
 
     factors = {name: machine[f"cube_factor.{name.removesuffix('_e5m2')}"] for name in machine.input_dtypes}

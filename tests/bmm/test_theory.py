@@ -58,12 +58,18 @@ def test_merging_four_batches_saves_061_us_of_transfer(m):
     assert best(128, m, 128, 512, branch="IterBatch")["t_mte2"] - merged["t_mte2"] == pytest.approx(0.61, abs=0.005)
 
 
+def test_mixed_inputs_run_at_the_slower_rate():
+    mixed = case_table([{"m": 8192, "n": 8192, "k": 8192, "dtype_b": other} for other in ("int8", "fp8", "fp32")])
+    times = recommend(mixed, THEORY)["t_mmad"].to_pylist()
+    assert times == pytest.approx([factor * 2 * 8192**3 / 486e6 for factor in (1, 1, 2)], rel=2e-3)
+
+
 def test_balance_point():
     assert best(1, 64, 64, 64)["balance_point"] == pytest.approx(486e12 / (1.6e12 / 2))
 
 
 def test_ten_thousand_random_cases():
-    result = recommend(random_cases(10_000, 1, THEORY.input_dtypes), THEORY).to_pydict()
+    result = recommend(random_cases(10_000, 1, THEORY.input_dtypes, any_pair=True), THEORY).to_pydict()
     assert set(result["plan_branch"]) == set(BRANCHES)
     assert all(result["feasible"])
     assert all(time > 0 for time in result["t_total"])  # Which a NaN is not.

@@ -2,11 +2,11 @@
 
 from pipeline.bmm.buffers import MOST_HELD, even_cut
 from pipeline.bmm.cases import Case
-from pipeline.bmm.nest import is_partly_broadcast, stacked_rows
+from pipeline.bmm.formats import l1_bytes, stacked_columns, stacked_rows
+from pipeline.bmm.nest import is_partly_broadcast
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_CORE, PER_ITEM, STREAMED, Plan
 from pipeline.bmm.search.seeds import free_seed, longest_side, outline_batches, widest_tile
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
-from pipeline.hardware.costs import operand_bytes
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
@@ -20,14 +20,14 @@ def propose_iter_batch(chip: Chip, case: Case, cores: int, seeds: Records, count
     """Forms a and b for each group size; forms c and d with one batch an item."""
     if case.batch == 1:
         return count
-    size_a, size_b = operand_bytes(case.dtype_a, case.m, case.k), operand_bytes(case.dtype_b, case.n, case.k)
+    size_a, size_b = l1_bytes(case, True, case.m, case.k), l1_bytes(case, False, case.n, case.k)
     per_core = ceil_div(case.batch, cores)
     stages = 1 if per_core == 1 else 2
     previous_m = previous_n = 0
     # The squarest tile loads the least into L0. A tall or a flat one streams its other operand only once.
     for l0c_stages, height in ((2, 256), (1, 256), (2, 1024), (2, 64)):
         area = chip.l0c // (l0c_stages * ACCUMULATOR_BYTES)
-        tallest = min(max(height, area // padded(case.n)), area // FRACTAL, longest_side(chip.l0a, case.dtype_a))
+        tallest = min(max(height, area // padded(case.n)), area // FRACTAL, longest_side(chip, case, True))
         tile_m = even_cut(case.m, tallest & -FRACTAL, FRACTAL)
         tile_n = even_cut(case.n, widest_tile(chip, case, tile_m, l0c_stages), FRACTAL)
         if tile_m == previous_m and tile_n == previous_n:
@@ -65,8 +65,8 @@ def propose_merge_batch(chip: Chip, case: Case, cores: int, seeds: Records, coun
     per_core = ceil_div(case.batch, cores)
     for group in GROUP_SIZES[1:]:
         rows = padded(stacked_rows(case, group))
-        too_tall = rows > longest_side(chip.l0a, case.dtype_a)
-        if group > case.batch or too_tall or group * padded(case.n) > widest_tile(chip, case, rows, 1):
+        too_tall = rows > longest_side(chip, case, True)
+        if group > case.batch or too_tall or stacked_columns(case, group) > widest_tile(chip, case, rows, 1):
             break
         if per_core % group == 1 and per_core > 3 and per_core % 2 == 0:
             continue  # Every core would end on a batch that is merged with nothing.

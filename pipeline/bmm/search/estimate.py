@@ -2,10 +2,9 @@
 
 from pipeline.bmm.buffers import LONG_ROW_BYTES
 from pipeline.bmm.cases import Case
-from pipeline.bmm.nest import stacked_rows
+from pipeline.bmm.formats import element_bytes, l0_bytes, stacked_columns, stacked_rows
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_CORE, SPECIAL, STREAMED, Plan
 from pipeline.hardware import costs
-from pipeline.hardware.arithmetic import padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
@@ -33,16 +32,16 @@ def estimate(chip: Chip, case: Case, plan: Plan) -> float:
     elif plan.branch != ITER_BATCH and plan.branch != MERGE_BATCH:
         rounds = (rounds + items / cores) / 2  # Cutting the last round wins back part of its idle time.
 
-    size_a, size_b = DTYPE_BYTES[case.dtype_a], DTYPE_BYTES[case.dtype_b]
+    size_a, size_b = element_bytes(case, True), element_bytes(case, False)
     down, across = _pieces(rows, plan.base_m), _pieces(columns, plan.base_n)
     dtype = costs.slower_dtype(chip, case.dtype_a, case.dtype_b)
     if plan.merge_b0 > 1:
-        cube = costs.mmad_ticks(chip, dtype, stacked_rows(case, group), group * padded(columns), k)
+        cube = costs.mmad_ticks(chip, dtype, stacked_rows(case, group), stacked_columns(case, group), k)
     else:
         cube = group * costs.mmad_ticks(chip, dtype, rows, columns, k)
     mte1 = group * (
-        across * costs.l0a_load_ticks(chip, case.dtype_a, rows, k)
-        + down * costs.l0b_load_ticks(chip, case.dtype_b, columns, k)
+        across * costs.l0_load_ticks(chip, True, l0_bytes(case, True, rows, k))
+        + down * costs.l0_load_ticks(chip, False, l0_bytes(case, False, columns, k))
     )
     rate = min(chip.core_read_rate, chip.l2_rate / cores)
     gm_a = case.batch_a * case.m * size_a * case.k / chip.gm_rate

@@ -1,16 +1,17 @@
 """Why a branch has no plan for a case."""
 
 from pipeline.bmm import plans
-from pipeline.bmm.buffers import k_unit
 from pipeline.bmm.cases import Case
-from pipeline.bmm.constraints import can_slice_k
-from pipeline.bmm.nest import stacked_rows
+from pipeline.bmm.constraints import can_slice_k, messages, type_violations
+from pipeline.bmm.formats import k_unit, stacked_columns, stacked_rows
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
-from pipeline.hardware.dtypes import ACCUMULATOR_BYTES
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPES
 from pipeline.hardware.machine import Chip
 
 
 def why_no_plan(chip: Chip, case: Case, branch: int) -> str:
+    if (mask := type_violations(chip, case)) and branch != plans.SPECIAL:
+        return messages(mask, {f"dtype_{side}": DTYPES[getattr(case, f"dtype_{side}")] for side in "abc"})
     name = plans.BRANCHES[branch]
     if branch == plans.SPECIAL:
         return f"Special takes only K = 0 or 1, and K is {case.k}"
@@ -24,7 +25,7 @@ def why_no_plan(chip: Chip, case: Case, branch: int) -> str:
     if branch == plans.MERGE_BATCH:
         if case.has_bias or not case.batch_a == case.batch_b == case.batch:
             return "MergeBatch takes no bias" if case.has_bias else "MergeBatch needs equal batches in A and B"
-        rows, columns = padded(stacked_rows(case, 2)), 2 * padded(case.n)
+        rows, columns = padded(stacked_rows(case, 2)), stacked_columns(case, 2)
         needed = int(rows) * int(columns) * ACCUMULATOR_BYTES
         buffer = f"needs {needed:,} B of L0C's {chip.l0c:,}" if needed > chip.l0c else "does not fit L0A and L0B twice"
         return f"two merged batches make a tile of {rows} x {columns}, which {buffer}"

@@ -1,10 +1,11 @@
 """A seed is a plan's outline: its tiles, batches and cores, with the buffers still to be fitted."""
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.formats import k_unit, scales_in_fixp
 from pipeline.bmm.plans import STREAMED, Plan
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
-from pipeline.hardware.costs import stored_k
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.hardware.limits import MOST_L0_LOAD_FRACTALS, scaled_columns
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 from pipeline.records import Records
@@ -46,13 +47,15 @@ def outline_batches(plan: Plan, case: Case, branch: int, cores: int, group: int,
 
 
 @jitable
-def longest_side(l0_size: int, dtype: int) -> int:
+def longest_side(chip: Chip, case: Case, of_a: bool) -> int:
     """The tile side at which two stages of the shortest K step fill L0A or L0B."""
-    return int(l0_size / (2 * stored_k(dtype, 1) * DTYPE_BYTES[dtype])) & -FRACTAL
+    room, dtype = (chip.l0a, case.dtype_a) if of_a else (chip.l0b, case.dtype_b)
+    return min(int(room / (2 * k_unit(case) * DTYPE_BYTES[dtype])) & -FRACTAL, MOST_L0_LOAD_FRACTALS * FRACTAL)
 
 
 @jitable
 def widest_tile(chip: Chip, case: Case, tile_m: int, l0c_stages: int) -> int:
     """The most columns that go with `tile_m` rows; 0 if there are none."""
-    columns = min(chip.l0c // (l0c_stages * ACCUMULATOR_BYTES * tile_m), longest_side(chip.l0b, case.dtype_b))
+    columns = min(chip.l0c // (l0c_stages * ACCUMULATOR_BYTES * tile_m), longest_side(chip, case, False))
+    columns = min(columns, scaled_columns(chip)) if scales_in_fixp(case) else columns
     return min(columns, chip.bt // ACCUMULATOR_BYTES if case.has_bias else columns) & -FRACTAL

@@ -4,7 +4,8 @@ import math
 
 from pipeline.bmm.buffers import even_cut
 from pipeline.bmm.cases import Case
-from pipeline.bmm.constraints import UB_ALIGNMENT
+from pipeline.bmm.footprints import UB_ALIGNMENT
+from pipeline.bmm.formats import bias_dtype, element_bytes
 from pipeline.bmm.plans import SPECIAL, STREAMED, Plan
 from pipeline.bmm.search.seeds import free_seed, outline
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div
@@ -30,10 +31,10 @@ def propose_special(chip: Chip, case: Case, seeds: Records, count: int) -> int:
 @jitable
 def vector_plan(chip: Chip, case: Case, plan: Plan, items_per_core: int, stages: int) -> None:
     """Whole matrices, whole rows or parts of a row: the largest item that gives each core that many, and fits UB."""
-    size_a, size_b = case.k * DTYPE_BYTES[case.dtype_a], case.k * DTYPE_BYTES[case.dtype_b]
+    size_a, size_b = case.k * element_bytes(case, True), case.k * element_bytes(case, False)
     size_c = DTYPE_BYTES[case.dtype_c]
     room = chip.ub // stages - 4 * UB_ALIGNMENT
-    per_column, per_row = size_b + case.has_bias * size_c, size_a + case.n * size_c
+    per_column, per_row = size_b + case.has_bias * DTYPE_BYTES[bias_dtype(chip, case)], size_a + case.n * size_c
     wanted = ceil_div(case.batch * case.m * case.n, items_per_core * chip.vector_cores)
     group, rows, columns = 1, 1, case.n
     fitting_rows = int((room - case.n * per_column) / per_row)

@@ -1,13 +1,13 @@
 """Branches that deal output tiles to the cores: ToMatmul, ASW_Basic and its reduced form, and StreamK."""
 
-from pipeline.bmm.buffers import MOST_HELD, aligned_cut, even_cut, k_unit
+from pipeline.bmm.buffers import MOST_HELD, aligned_cut, even_cut
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
+from pipeline.bmm.formats import k_unit, l1_bytes
 from pipeline.bmm.nest import can_fold
 from pipeline.bmm.plans import PER_CORE, PER_ITEM, STREAM_K, TO_MATMUL
 from pipeline.bmm.search.seeds import free_seed, longest_side, outline, widest_tile
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
-from pipeline.hardware.costs import operand_bytes
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 from pipeline.records import Records
@@ -24,9 +24,9 @@ def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Record
     """For each height: the widest tiles with one and two L0C stages, and those that fill the last round."""
     fold = branch == TO_MATMUL
     batch, m = (1, case.batch * case.m) if fold else (case.batch, case.m)
-    hold_a = (fold or case.batch_a == 1) and operand_bytes(case.dtype_a, m, case.k) <= MOST_HELD * chip.l1
-    hold_b = case.batch_b == 1 and operand_bytes(case.dtype_b, case.n, case.k) <= MOST_HELD * chip.l1
-    tallest = longest_side(chip.l0a, case.dtype_a)
+    hold_a = (fold or case.batch_a == 1) and l1_bytes(case, True, m, case.k) <= MOST_HELD * chip.l1
+    hold_b = case.batch_b == 1 and l1_bytes(case, False, case.n, case.k) <= MOST_HELD * chip.l1
+    tallest = longest_side(chip, case, True)
     first = count
     for height in TILE_HEIGHTS:
         tile_m = even_cut(m, min(height, tallest), FRACTAL)
@@ -61,13 +61,13 @@ def propose_panels(chip: Chip, case: Case, branch: int, cores: int, seeds: Recor
     fold = branch == TO_MATMUL
     batch, m = (1, case.batch * case.m) if fold else (case.batch, case.m)
     for height in PANEL_TILE_HEIGHTS:
-        tile_m = even_cut(m, min(height, longest_side(chip.l0a, case.dtype_a)), FRACTAL)
+        tile_m = even_cut(m, min(height, longest_side(chip, case, True)), FRACTAL)
         widest = max(widest_tile(chip, case, tile_m, 1), FRACTAL)
         tile_n = _tile_width(chip, case, ceil_div(case.n, widest), widest)
         down, across = ceil_div(m, tile_m), ceil_div(case.n, tile_n)
         for holds_a, held, panels, tiles in (
-            (True, operand_bytes(case.dtype_a, tile_m, case.k), batch * down, across),
-            (False, operand_bytes(case.dtype_b, tile_n, case.k), batch * across, down),
+            (True, l1_bytes(case, True, tile_m, case.k), batch * down, across),
+            (False, l1_bytes(case, False, tile_n, case.k), batch * across, down),
         ):
             if tiles == 1 or panels * tiles <= cores or held > MOST_HELD * chip.l1:
                 continue
@@ -123,7 +123,7 @@ def propose_stream_k(chip: Chip, case: Case, seeds: Records, count: int) -> int:
         return count
     fold = can_fold(case)
     batch, m = (1, case.batch * case.m) if fold else (case.batch, case.m)
-    fewest_rows = ceil_div(m, min(512, longest_side(chip.l0a, case.dtype_a)))
+    fewest_rows = ceil_div(m, min(512, longest_side(chip, case, True)))
     previous_m = 0
     for row_factor in SLICED_TILE_COUNTS:
         tile_m = padded(ceil_div(m, fewest_rows * row_factor))

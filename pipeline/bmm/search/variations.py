@@ -1,8 +1,9 @@
 """Small changes to a complete plan. The search keeps each one that makes the plan faster."""
 
-from pipeline.bmm.buffers import LONGEST_CHUNK, aligned_cut, even_cut, k_unit
+from pipeline.bmm.buffers import LONGEST_CHUNK, aligned_cut, even_cut
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
+from pipeline.bmm.formats import k_unit
 from pipeline.bmm.nest import Nest, k_is_contiguous, streams
 from pipeline.bmm.plans import ASW, ITER_BATCH, PER_CORE, SPECIAL, STREAM_K, STREAMED, Plan
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up

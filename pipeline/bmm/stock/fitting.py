@@ -2,13 +2,14 @@
 
 from pipeline.bmm import constraints
 from pipeline.bmm.cases import Case
+from pipeline.bmm.formats import k_unit
 from pipeline.bmm.nest import can_fold, nest_of
 from pipeline.bmm.plans import ASW, ASW_REDUCED, SPECIAL, STREAMED, TO_MATMUL, Plan
 from pipeline.bmm.search.seeds import DEFAULT_SWIZZLE
 from pipeline.bmm.stock import limits
 from pipeline.bmm.stock.older_chips import slice_k
 from pipeline.bmm.stock.problem import KNOWN_ARCH, problem_of
-from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_down
+from pipeline.hardware.arithmetic import ceil_div, padded, round_down, round_up
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
@@ -24,16 +25,26 @@ def shrink_to_fit(chip: Chip, case: Case, plan: Plan, keep_stages: bool) -> bool
     """Whether the plan ends up feasible. With `keep_stages`, tiles give way before L0 or L0C loses a stage."""
     for _ in range(MAX_SHRINKS):
         mask = constraints.check(chip, case, plan, nest_of(case, plan))
-        if mask == 0 or not _shrink(plan, mask, keep_stages):
+        if mask == 0 or not _shrink(plan, mask, k_unit(case), keep_stages):
             break
     return mask == 0
 
 
 @jitable
-def _shrink(plan: Plan, mask: int, keep_stages: bool) -> bool:
+def _shrink(plan: Plan, mask: int, unit: int, keep_stages: bool) -> bool:
     """One step towards fitting. False if no step is left."""
     in_l0 = mask & (constraints.L0A | constraints.L0B)
-    if mask & constraints.L1 and plan.l1_stages > 2:
+    if mask & constraints.K_STEP:
+        plan.base_k, plan.k_l1 = round_up(plan.base_k, unit), round_up(plan.k_l1, unit)
+        plan.single_core_k = round_up(plan.single_core_k, unit)
+    elif mask & constraints.SCALE_BUFFER or (mask & constraints.MMAD_SIZE and plan.base_n > plan.base_k):
+        plan.single_core_n = plan.single_core_n if plan.single_core_n > plan.base_n else padded(plan.base_n // 2)
+        plan.base_n = padded(plan.base_n // 2)
+    elif mask & constraints.OUTPUT_STRIDE and plan.b_l0 > 1:
+        plan.b_l0 = 1
+    elif mask == constraints.EVENT_IDS and plan.l1_stages > 2:
+        plan.l1_stages = 2 if keep_stages else 3  # The real kernel's four stages share their ids with the bias.
+    elif mask & constraints.L1 and plan.l1_stages > 2:
         plan.l1_stages = 2
     elif mask & constraints.L1 and plan.k_l1 > plan.base_k and STREAMED in (plan.hold_a, plan.hold_b):
         steps = ceil_div(plan.k_l1, plan.base_k)
@@ -43,8 +54,8 @@ def _shrink(plan: Plan, mask: int, keep_stages: bool) -> bool:
         plan.b_l0 = min(plan.b_l0, plan.b_l1)
     elif in_l0 and plan.l0_stages > 1 and not keep_stages:
         plan.l0_stages = 1
-    elif (in_l0 or mask & constraints.L1) and plan.base_k > FRACTAL:
-        plan.base_k = padded(plan.base_k // 2)
+    elif (in_l0 or mask & (constraints.L1 | constraints.MMAD_SIZE)) and plan.base_k > unit:
+        plan.base_k = round_up(plan.base_k // 2, unit)
         plan.k_l1 = max(round_down(plan.k_l1, plan.base_k), plan.base_k)
     elif mask & constraints.L0C and plan.l0c_stages > 1 and not keep_stages:
         plan.l0c_stages = 1

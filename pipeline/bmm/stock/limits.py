@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.constraints import footprint, is_well_formed
+from pipeline.bmm.constraints import is_well_formed
+from pipeline.bmm.footprints import footprint
 from pipeline.bmm.nest import Nest, band_rows, can_fold, last_round, nest_of
 from pipeline.bmm.plans import PER_CORE, PER_ITEM, SPECIAL, STREAMED, Plan
 from pipeline.bmm.search.seeds import DEFAULT_SWIZZLE
@@ -137,7 +138,7 @@ def _stage_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     if plan.l1_stages_a not in (0, plan.l1_stages) or plan.l1_stages_b not in (0, plan.l1_stages):
         return L1_STAGES
     whole_batches, sliced = plan.merge_b0 > 1 or iterates(plan, nest), nest.grid_k > 1 or plan.tail_k_cnt > 1
-    used, one_round = footprint(case, plan, nest), nest.items <= plan.used_core_num
+    used, one_round = footprint(chip, case, plan, nest), nest.items <= plan.used_core_num
     one_load = one_round and (plan.k_l1 >= nest.slice_k or STREAMED not in (plan.hold_a, plan.hold_b))
     l1_suits = plan.l1_stages == 2 or (plan.l1_stages == 4 and not whole_batches and not sliced)
     l1_suits = l1_suits or (one_load and 2 * used.l1 <= plan.l1_stages * chip.l1)

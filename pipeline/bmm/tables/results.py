@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from pipeline.bmm.cases import CASES, case_records, named_devices, require_supported
 from pipeline.bmm.compiling import precompile
-from pipeline.bmm.constraints import MESSAGES
+from pipeline.bmm.constraints import INFERRED, messages
 from pipeline.bmm.plans import BRANCHES, SPECIAL
 from pipeline.bmm.search.best import ANY_BRANCH, Ranking, best_plans, search
 from pipeline.bmm.search.refusals import why_no_plan
@@ -58,24 +58,17 @@ def recommend(
 ) -> pa.Table:
     """The `top` best distinct plans of each case, and with `with_stock` the stock plan too.
 
-    A case for which `branch` has no plan keeps one infeasible row that says why.
+    A case that has no plan, or none in `branch`, keeps one infeasible row that says why.
     """
     cases, stock = prepare(table, machine, through_api)
     only = ANY_BRANCH if branch is None else BRANCHES.index(branch_name(branch))
     ranking, alternatives = search(cases, machine, top, only, stock.plans, deployable=deployable)
     choices, counts = choose(ranking, stock.plans, with_stock), ranking.counts
-    result = describe(table, cases, stock, choices, machine, alternatives)
-    if branch is not None and not with_stock and not counts.all():
-        chip, exists = (
-            machine.chips[0],
-            best_plans(cases, machine, 1, only, stock.plans).counts if deployable else counts,
-        )
-        needs_kernel = f"every {BRANCHES[only]} plan that was found needs a new kernel"
-        reasons = [
-            None if counts[row] else needs_kernel if exists[row] else why_no_plan(chip, cases[row], only)
-            for row in choices.case_rows.tolist()
-        ]
-        result = _without_plans(result, pa.array(reasons, pa.string()), BRANCHES[only])
+    result = describe(table, cases, stock, choices, machine)
+    if (branch is None or not with_stock) and not counts.all():
+        chip = machine.chips[0]
+        reasons = [None if counts[row] else why_no_plan(chip, cases[row], only) for row in choices.case_rows.tolist()]
+        result = _without_plans(result, pa.array(reasons, pa.string()), None if branch is None else BRANCHES[only])
     return result
 
 
@@ -111,11 +104,11 @@ def beside_best(given: pa.Table, cases: Records, best: Records, machine: Machine
     """Adds the best_ columns to result rows. Where the best plan is clearly faster, the advice is to take it."""
     timings = time_plans(cases, best, machine)
     plan, times = plan_values(cases, best, timings, machine), _times_us(timings, machine)
-    columns = {f"best_{name}": pa.array(plan[name]) for name in _COMPARED_PLAN}
+    columns = {f"best_{name}": pc.if_else(timings.violations > 0, None, plan[name]) for name in _COMPARED_PLAN}
     columns |= {f"best_{name}": pa.array(time, mask=timings.violations > 0) for name, time in times.items()}
     advice = [
         own
-        if time is None or time < 1.02 * best_time
+        if time is None or best_time is None or time < 1.02 * best_time
         else f"{own.partition(';')[0]}; {branch} on {cores} cores with tiles of {m} x {n} x {k}, k_l1 {k_l1} and last "
         f"round {tail} would save {time - best_time:.3g} µs"
         for own, time, best_time, branch, cores, m, n, k, k_l1, tail in zip(
@@ -220,7 +213,7 @@ def describe(
         "vendor_strategy": named(stock.strategies[rows], STRATEGIES),
         "vendor_stand_in": stock.stand_in[rows],
         **{f"vendor_base_{side}": pa.array(stock_plans[f"base_{side}"], mask=~on_cube) for side in "mnk"},
-        "vendor_t_total": stock_ticks / machine.clock_mhz,
+        "vendor_t_total": pa.array(stock_ticks / machine.clock_mhz, mask=stock_ticks == 0),
         "speedup_vs_vendor": stock_ticks / np.maximum(timings.total, 1e-9),
         **range_values(cases, plans, stock_plans, ~is_vendor & (timings.violations == 0), machine),
         "expected_us": expected_us(source, cases, stock_plans, stock_ticks, machine),
@@ -244,15 +237,21 @@ def _with_violations(result: pa.Table, masks: np.ndarray, machine: Machine) -> p
     )
     texts = [""] * len(masks)
     for row, values in zip(broken.tolist(), figures.to_pylist(), strict=True):
-        messages = (message for bit, message in enumerate(MESSAGES) if masks[row] >> bit & 1)
-        texts[row] = "; ".join(message.format(**limits, **values) for message in messages)
-    return _replaced(_blanked(result, _ONLY_IF_FEASIBLE, pa.array(masks > 0)), {"violations": pa.array(texts)})
+        texts[row] = messages(masks[row], limits | values)
+    return _replaced(
+        _blanked(result, _ONLY_IF_FEASIBLE, pa.array(masks & ~INFERRED > 0)), {"violations": pa.array(texts)}
+    )
 
 
-def _without_plans(result: pa.Table, reasons: pa.Array, branch: str) -> pa.Table:
+def _without_plans(result: pa.Table, reasons: pa.Array, branch: str | None) -> pa.Table:
     refused = reasons.is_valid()
     plan_names = [column.name for column in (*PLAN_COLUMNS[4:], *FOOTPRINT_COLUMNS)]
-    changes = {"plan_branch": branch, "violations": reasons, "feasible": False, "is_vendor": False}
+    changes = {
+        "plan_branch": pa.scalar(branch, pa.string()),
+        "violations": reasons,
+        "feasible": False,
+        "is_vendor": False,
+    }
     return _replaced(
         _blanked(result, (*plan_names, *_ONLY_IF_FEASIBLE), refused),
         {name: pc.if_else(refused, value, result[name]) for name, value in changes.items()},

@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.bmm.buffers import even_cut, fit_buffers, k_unit
+from pipeline.bmm.buffers import even_cut, fit_buffers
 from pipeline.bmm.cases import MAX_DIMENSION, Case
 from pipeline.bmm.constraints import MAX_STAGES, is_well_formed
+from pipeline.bmm.formats import k_unit
 from pipeline.bmm.nest import can_fold, last_round, nest_of
 from pipeline.bmm.plans import (
     ASW,
@@ -215,7 +216,7 @@ def _complete_items(chip: Chip, case: Case, plan: Plan, hints: Hints) -> None:
         columns = round_up(ceil_div(case.n, max(hints.n_cnt, 1)), max(plan.base_n, FRACTAL))
         plan.single_core_n = case.n if whole_batches else columns
     if plan.base_m == 0:
-        tallest = longest_side(chip.l0a, case.dtype_a) if plan.single_core_m and plan.branch != ITER_BATCH else 256
+        tallest = longest_side(chip, case, True) if plan.single_core_m and plan.branch != ITER_BATCH else 256
         plan.base_m = even_cut(plan.single_core_m if plan.single_core_m else m, tallest, FRACTAL)
     if plan.base_n == 0:
         widest = max(widest_tile(chip, case, plan.base_m, 1), FRACTAL)

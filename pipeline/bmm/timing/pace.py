@@ -79,7 +79,7 @@ def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
     per_chunk, per_step, per_tile = 1 / work.chunks, 1 / work.steps, 1 / work.tiles
     mte1_step, cube_step = work.mte1 * per_step, work.cube * per_step
     start_up = chip.mte1_latency + mte1_step + chip.mmad_latency
-    step = max(mte1_step, cube_step, (start_up + cube_step) / plan.l0_stages)
+    step = max(mte1_step, cube_step + work.barrier, (start_up + cube_step) / plan.l0_stages)
 
     fixp = costs.fixp_ticks(chip, float(work.batches), work.rows, work.columns, work.written, transfers.write_rate)
     hidden = min(work.last_mmad, fixp * per_tile) if plan.fixpipe_unitflag else 0.0

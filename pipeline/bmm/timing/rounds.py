@@ -100,7 +100,7 @@ def _load_resident(chip: Chip, case: Case, nest: Nest, of_a: bool, active: float
     loads = resident_load(chip, layout_of(chip, case, of_a), nest.m if of_a else case.n, case.k)
     out.mte2 += loads_ticks(chip, loads, active, demand, True)
     out.gm = out.gm_reads = out.gm_reads + gm_ticks(chip, loads, demand)
-    out.dma_cmd_count += 1
+    out.dma_cmd_count += loads.commands
 
 
 @jitable

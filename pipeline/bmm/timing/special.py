@@ -1,6 +1,7 @@
 """Special runs on the vector cores: an item is loaded into one UB stage, computed in one go, and stored."""
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.formats import element_bytes
 from pipeline.bmm.nest import group_shares
 from pipeline.bmm.plans import Plan
 from pipeline.bmm.timing.bandwidth import Transfers
@@ -16,14 +17,15 @@ from pipeline.jit import jitable
 @jitable
 def vector_work(chip: Chip, case: Case, plan: Plan, batches: int, rows: int, columns: int, k: int) -> Work:
     """K is 0 or 1, and so is an operand's count of commands. A load into UB is one run, and wastes no bandwidth."""
-    size_a = (1 if group_shares(case, plan, True) else batches) * rows * k * DTYPE_BYTES[case.dtype_a]
-    size_b = (1 if group_shares(case, plan, False) else batches) * columns * k * DTYPE_BYTES[case.dtype_b]
+    size_a = (1 if group_shares(case, plan, True) else batches) * rows * k * element_bytes(case, True)
+    size_b = (1 if group_shares(case, plan, False) else batches) * columns * k * element_bytes(case, False)
     a, b = Loads(float(k), float(k), size_a, plain_access()), Loads(float(k), float(k), size_b, plain_access())
-    bias, outputs = bias_loads(case, batches, columns), float(batches) * rows * columns
+    bias, outputs = bias_loads(chip, case, batches, columns), float(batches) * rows * columns
     vector = costs.vector_ticks(chip, costs.slower_dtype(chip, case.dtype_a, case.dtype_b), outputs)
     return Work(
         a, b, bias, batches, rows, columns, tiles=1.0, chunks=1.0, steps=1.0, first_chunk=1.0, mte1=0.0, cube=vector,
-        last_mmad=0.0, written=outputs * DTYPE_BYTES[case.dtype_c], instructions=2.0 + 2 * k + bias.commands,
+        last_mmad=0.0, barrier=0.0,
+        written=outputs * DTYPE_BYTES[case.dtype_c], instructions=2.0 + 2 * k + bias.commands,
     )  # fmt: skip
 
 

@@ -5,7 +5,7 @@ MTE2_GM, MTE2_L2, MTE1, MMAD, FIXPIPE, SCALAR, REDUCE = range(len(BOTTLENECKS))
 
 
 class Timing:
-    """Times are ticks, and total = launch + lead_in + steady + stall + drain. All are 0 for an infeasible plan."""
+    """Times are ticks, and total = launch + lead_in + steady + stall + drain. All are 0 for a plan that cannot run."""
 
     total: float
     launch: float

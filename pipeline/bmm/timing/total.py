@@ -3,7 +3,8 @@
 import math
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.constraints import SIZES, check, footprint, is_well_formed
+from pipeline.bmm.constraints import INFERRED, SIZES, check, is_well_formed
+from pipeline.bmm.footprints import footprint
 from pipeline.bmm.layouts import start_ticks
 from pipeline.bmm.nest import LastRound, Nest, last_round, nest_of
 from pipeline.bmm.plans import Plan
@@ -114,11 +115,11 @@ def time_all(chips: Records, cases: Records, plans: Records, timings: Records) -
         nest = nest_of(case, plan)
         out.violations = check(chip, case, plan, nest)
         out.l1_bytes, out.l0a_bytes, out.l0b_bytes, out.l0c_bytes, out.bt_bytes, out.ub_bytes = footprint(
-            case, plan, nest
+            chip, case, plan, nest
         )
         out.groups, out.m_cnt, out.n_cnt, out.grid_k = nest.groups, nest.m_cnt, nest.n_cnt, nest.grid_k
         out.full_rounds, out.rest = nest.full_rounds, nest.rest
-        if out.violations == 0:
+        if out.violations & ~INFERRED == 0:
             time_plan(chip, case, plan, nest, out)
             last = last_round(case, plan, nest)
             out.last_pieces, out.last_batches = last.pieces, last.batches

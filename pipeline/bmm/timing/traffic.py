@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.formats import bias_dtype, element_bytes
 from pipeline.bmm.nest import LastRound, Nest, band_rows, group_shares, shared_run
 from pipeline.bmm.plans import PER_CORE, SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div
@@ -50,9 +51,10 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
     matrix_out = float(nest.m) * case.n * out_size
     bias = loaded_bias = 0.0
     if case.has_bias:
-        bias = case.n * out_size * (case.batch if case.bias_batched else 1)
+        bias_size = DTYPE_BYTES[bias_dtype(chip, case)]
+        bias = case.n * bias_size * (case.batch if case.bias_batched else 1)
         fetches = nest.batch if case.bias_batched else nest.groups
-        loaded_bias = (float(case.n) * fetches * nest.m_cnt + last.extra_columns) * out_size
+        loaded_bias = (float(case.n) * fetches * nest.m_cnt + last.extra_columns) * bias_size
 
     written, workspace = nest.batch * matrix_out, 0.0
     if nest.grid_k > 1:
@@ -138,10 +140,10 @@ def operand_reads(
 ) -> tuple[float, int, float]:
     """The bytes of one matrix, the passes over it, and all bytes loaded = matrix x fetches x passes + cut tiles."""
     if of_a:
-        hold, line, lines, extra = plan.hold_a, case.k * DTYPE_BYTES[case.dtype_a], nest.m, last.extra_rows
+        hold, line, lines, extra = plan.hold_a, case.k * element_bytes(case, True), nest.m, last.extra_rows
         passes, other, tile, region = nest.n_cnt, case.n, nest.tile_n, nest.region_n
     else:
-        hold, line, lines, extra = plan.hold_b, case.k * DTYPE_BYTES[case.dtype_b], case.n, last.extra_columns
+        hold, line, lines, extra = plan.hold_b, case.k * element_bytes(case, False), case.n, last.extra_columns
         passes, other, tile, region = nest.m_cnt, nest.m, nest.tile_m, nest.region_m
     if plan.branch != SPECIAL and hold == STREAMED and tile < region:
         passes = ceil_div(other, tile)

@@ -86,4 +86,6 @@ def _timed(source: Source, machine: Machine, cells: pa.Table, table: pa.Table) -
     if time_plans(cases, plans, machine).violations.any():
         raise ValueError(f"a plan among the {source.title} ran on {machine.device.sku}, and the check refuses it")
     groups = np.array(cells["group"].to_pylist() if stated else [""] * len(cases))
-    return TimedKernels(source, machine, cases, plans, cells["measured_us"].to_numpy(), groups)
+    feasible = time_plans(cases, plans, machine).total > 0
+    measured = cells["measured_us"].to_numpy()
+    return TimedKernels(source, machine, cases[feasible], plans[feasible], measured[feasible], groups[feasible])

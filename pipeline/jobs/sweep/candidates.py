@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from pipeline.bmm.buffers import k_unit
 from pipeline.bmm.cases import CASES, case_records
-from pipeline.bmm.search.best import ANY_BRANCH, search
+from pipeline.bmm.formats import k_unit
+from pipeline.bmm.search.best import best_plans
 from pipeline.bmm.stock.routing import StockChoices
 from pipeline.bmm.tables.plan_columns import clipped
 from pipeline.bmm.tables.results import Choices, beside_best, choose, describe, prepare

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pyarrow as pa
 
+from pipeline.bmm.formats import l0_bytes
 from pipeline.events import CODED, EVENTS, VOCABULARIES
-from pipeline.hardware.costs import operand_bytes
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPES
 from pipeline.jit import compiled
 from pipeline.sim import places
@@ -122,9 +122,9 @@ def _fill(
                     size = result_bytes(case, box, widened(row.place))
                     rows = box.slices if action == places.READ_SLICES else box.batches * box.rows
                 elif action == places.TO_L0A:
-                    size = operand_bytes(case.dtype_a, cube_m, widened(instruction.k))
+                    size = l0_bytes(case, True, cube_m, widened(instruction.k))
                 elif action == places.TO_L0B:
-                    size = operand_bytes(case.dtype_b, cube_n, widened(instruction.k))
+                    size = l0_bytes(case, False, cube_n, widened(instruction.k))
                 elif action == places.TO_BIAS_TABLE:
                     size = (box.batches if case.bias_batched else 1) * box.columns * ACCUMULATOR_BYTES
                 elif action == places.CUBE:

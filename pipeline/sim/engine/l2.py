@@ -8,7 +8,6 @@ from typing import Annotated
 
 import numpy as np
 
-from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 from pipeline.sim.operands import Operand, load_window, matrix_of
@@ -64,7 +63,7 @@ def open_cache(cache: Cache, blocks: np.ndarray, operands: np.ndarray, chip: Chi
         cache.first_block[role] = first
         first += operand.blocks
         if not operand.bypass:
-            size = operand.matrices * operand.extent * operand.depth * DTYPE_BYTES[operand.element_type]
+            size = operand.matrices * operand.extent * operand.depth * operand.element_bytes
             cacheable += size
             other_copies += size * chip.other_b_copies[dtype] * (role == B)
     cache.shared_miss_share = chip.shared_miss_share
@@ -97,7 +96,7 @@ def end_access(cache: Cache, chip: Chip) -> None:
 @jitable
 def read(cache: Cache, blocks: np.ndarray, operand: Operand, box: Box, instruction: Instruction) -> None:
     matrices, start, length, k0, k = load_window(operand, box, instruction)
-    element = DTYPE_BYTES[operand.element_type]
+    element = operand.element_bytes
     done = 0
     while done < matrices:
         matrix = matrix_of(operand, box.batch + done) if operand.broadcast else box.batch + done

@@ -7,6 +7,7 @@ ahead of the clock until each of its pipes needs a transfer to end.
 import numpy as np
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.formats import l0_bytes
 from pipeline.bmm.plans import Plan
 from pipeline.hardware import costs
 from pipeline.hardware.dtypes import FP32
@@ -42,13 +43,15 @@ def run_ahead(
                     idle_from = max(at_front, lane.ended)
                     if tick(lane.issued) > tick(idle_from):
                         record(log, lane, idle_from, lane.issued, widened(instruction.place), blocker)
-                action = ACTION_AT[instruction.place]
+                action, box = ACTION_AT[instruction.place], boxes[instruction.box]
+                adds = action == places.CUBE and instruction.member == 0 and instruction.k0 > box.k0
+                if adds and costs.needs_barrier(*cube_shape(case, plan, box)):
+                    lane.issued = max(lane.issued, lane.ended)
                 lane.began = max(lane.issued + _latency(chip, action), lane.ended)
                 if action <= places.WRITE_UB:
                     lane.pending = 1
                     join(clock, beginnings, lane.began, ~number)
                     break
-                box = boxes[instruction.box]
                 if action == places.CUBE:
                     stacked = box.batches * box.batches if plan.merge_b0 > 1 else 1
                     totals.flops += 2 * stacked * box.rows * box.columns * instruction.k
@@ -127,9 +130,9 @@ def _latency(chip: Chip, action: int) -> float:
 def _duration(chip: Chip, case: Case, plan: Plan, action: int, box: Box, k: int) -> float:
     rows, columns = cube_shape(case, plan, box)
     if action == places.TO_L0A:
-        return costs.l0a_load_ticks(chip, case.dtype_a, rows, k)
+        return costs.l0_load_ticks(chip, True, l0_bytes(case, True, rows, k))
     if action == places.TO_L0B:
-        return costs.l0b_load_ticks(chip, case.dtype_b, columns, k)
+        return costs.l0_load_ticks(chip, False, l0_bytes(case, False, columns, k))
     if action == places.TO_BIAS_TABLE:
         return (box.batches if case.bias_batched else 1) * costs.bias_table_ticks(box.columns)
     dtype = working_dtype(chip, case, action)

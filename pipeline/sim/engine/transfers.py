@@ -31,7 +31,7 @@ def begin_transfer(
     if ACTION_AT[place] == places.READ:
         operand = operands[OPERAND_AT[place]]
         lane.byte_count, lane.rows = load_size(operand, box, instruction)
-        lane.commands = load_commands(operand, box)
+        lane.commands = load_commands(chip, operand, box, lane.rows)
         if operand.bypass:
             cache.missed = cache.drawn = lane.byte_count
             cache.gm_demand = lane.byte_count / operand.gm_efficiency

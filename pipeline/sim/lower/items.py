@@ -3,6 +3,7 @@
 import numpy as np
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.formats import tail_slice_k
 from pipeline.bmm.plans import SPECIAL, Plan
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.jit import jitable
@@ -67,11 +68,11 @@ def place_item(box: Box, grid: Grid, case: Case, plan: Plan, index: int) -> None
 
 
 @jitable
-def tail_cut(box: Box, plan: Plan) -> tuple[int, int, int]:
+def tail_cut(box: Box, case: Case, plan: Plan) -> tuple[int, int, int]:
     """The rows, columns and depth of the pieces into which the last round cuts this item."""
     rows = plan.tail_m_main if plan.tail_m_main > 0 else box.rows
     columns = plan.tail_n_main if plan.tail_n_main > 0 else box.columns
-    return rows, columns, max(1, ceil_div(box.k, max(1, plan.tail_k_cnt)))
+    return rows, columns, tail_slice_k(case, plan.tail_k_cnt)
 
 
 @jitable
@@ -123,7 +124,7 @@ def _cut_last_round(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan) -> in
     whole = boxes[len(boxes) - 1]
     for index in range(grid.full_items, grid.items):
         place_item(whole, grid, case, plan, index)
-        rows, columns, depth = tail_cut(whole, plan)
+        rows, columns, depth = tail_cut(whole, case, plan)
         slices = max(1, ceil_div(whole.k, depth))
         for column in range(0, whole.columns, columns):
             for row in range(0, whole.rows, rows):

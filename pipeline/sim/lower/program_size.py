@@ -44,7 +44,7 @@ def _program_size(case: Case, plan: Plan, grid: Grid, box: Box) -> tuple[int, in
             place_item(box, grid, case, plan, item)
             whole_work, whole_waits = _item_size(case, plan, box.batches, box.rows, box.columns, box.k, box.slices)
             box.slices *= max(1, plan.tail_k_cnt)
-            more_work, more_waits = _cut_size(case, plan, box, plan.b_l1, tail_cut(box, plan))
+            more_work, more_waits = _cut_size(case, plan, box, plan.b_l1, tail_cut(box, case, plan))
             work, waits = work + more_work - whole_work, waits + more_waits - whole_waits
     work += _CORE_INSTRUCTIONS * plan.used_core_num
     return work, work + waits + SCALAR_EVENTS * plan.used_core_num

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.bmm.formats import l0_bytes, l1_bytes
 from pipeline.hardware.arithmetic import padded
-from pipeline.hardware.costs import operand_bytes
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES, INT8
 from pipeline.hardware.machine import Machine
 from pipeline.sim import places
-from pipeline.sim.operands import OPERAND, cube_shape, describe_operand, load_window, matrix_of
+from pipeline.sim.operands import OPERAND, cube_shape, describe_operand, load_window, matrix_of, price_operand
 from pipeline.sim.places import BIAS, LANE_AT, PLACES, A, B
 from pipeline.sim.program import SUBCORES_PER_CORE, Program, subcore_name
 from pipeline.sim.replay.hazards import ReplayError, SubCore
@@ -55,6 +55,7 @@ class _Replay:
         operands = np.zeros(len(inputs), OPERAND)
         for role, operand in enumerate(operands):
             describe_operand(operand, role, self.case, self.plan)
+            price_operand(operand, chip, self.case, self.plan)
         self.operands, self.boxes = list(_plain(operands)), list(_plain(program.boxes))
         self.inputs = [
             values.reshape(operand.matrices, operand.extent, operand.depth)
@@ -120,11 +121,11 @@ class _Replay:
             matrices = [matrix_of(operand, box.batch + member) for member in range(count)]
         values = self.inputs[place.operand][matrices, start : start + length, k0 : k0 + k]
         if place.dst_mem == "UB" or place.operand == BIAS:
-            size = values.size * DTYPE_BYTES[operand.element_type]
+            size = values.size * operand.element_bytes
         elif self.plan.merge_b0 > 1:
-            size = operand_bytes(operand.element_type, cube_shape(self.case, self.plan, box)[place.operand], k)
+            size = l1_bytes(self.case, place.operand == A, cube_shape(self.case, self.plan, box)[place.operand], k)
         else:
-            size = count * operand_bytes(operand.element_type, length, k)
+            size = count * l1_bytes(self.case, place.operand == A, length, k)
         area = f"{place.dst_mem} {_OPERAND_NAMES[place.operand]}"
         self.buffers.write((area, step.slot, 0), Loaded(values, box.batch, start, k0), size)
 
@@ -148,7 +149,7 @@ class _Replay:
             matrix[:, : values.shape[1]] = values
         else:
             matrix = values[step.member if len(values) > 1 else 0].astype(self.accumulator, copy=False)
-        size = operand_bytes(self.operands[role].element_type, extent, step.k)
+        size = l0_bytes(self.case, role == A, extent, step.k)
         self.buffers.write((_L0_OF[role], step.slot, step.member), matrix.reshape(extent, step.k), size)
 
     def _move_bias(self, step: Any, box: Any) -> None:

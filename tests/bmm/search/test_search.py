@@ -104,7 +104,7 @@ def test_a_dtype_that_the_chip_lacks_is_refused():
         recommend(one(dtype_b="fp8"), load_machine("910B2"))
 
 
-def test_true_fp32_is_eight_times_slower_than_hf32_and_mixed_inputs_take_the_slower_rate():
+def test_true_fp32_is_eight_times_slower_than_hf32():
     machine = load_machine(params="datasheet")
     plan = {"plan_base_m": [256], "plan_base_n": [256]}
 
@@ -113,8 +113,8 @@ def test_true_fp32_is_eight_times_slower_than_hf32_and_mixed_inputs_take_the_slo
         return evaluate(pa.table(table.to_pydict() | plan), machine)["t_mmad"][0].as_py()
 
     bf16 = 4 * 128**3 / 32 / 1650
-    times = [t_mmad(*pair) for pair in (("hf32", "hf32"), ("fp32", "fp32"), ("fp4", "fp4"), ("bf16", "fp8"))]
-    assert times == pytest.approx([2 * bf16, 16 * bf16, bf16 / 4, bf16])
+    times = [t_mmad(*pair) for pair in (("hf32", "hf32"), ("fp32", "fp32"), ("fp4", "fp4"), ("fp8", "fp8_e5m2"))]
+    assert times == pytest.approx([2 * bf16, 16 * bf16, bf16 / 4, bf16 / 2])
 
 
 def test_a_search_that_runs_out_of_seeds_stops(monkeypatch):
