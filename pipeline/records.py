@@ -6,7 +6,7 @@ import numpy as np
 
 Records: TypeAlias = Any  # A numpy.recarray. NumPy's stubs forget that type at every index.
 
-_SCALARS = {int: np.int64, float: np.float64, bool: np.bool_}
+_SCALARS = {int: np.int64, float: np.float64, bool: np.bool_, np.int32: np.int32}
 
 
 def record_dtype(layout: type) -> np.dtype:

@@ -6,6 +6,7 @@ from pipeline.bmm.footprints import footprint, l1_slot_bytes
 from pipeline.bmm.formats import k_unit
 from pipeline.bmm.nest import Nest, k_is_contiguous, nest_of, pacing_hold, streams
 from pipeline.bmm.plans import PER_ITEM, Plan, l1_slots
+from pipeline.bmm.stages import WIDENS_WEIGHTS, stage_of
 from pipeline.hardware.arithmetic import ceil_div, round_down, round_up
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.limits import LONGEST_MMAD_SIDE
@@ -58,13 +59,16 @@ def fit_buffers(chip: Chip, case: Case, plan: Plan) -> Nest:
     slot_a, slot_b = slot_a * (plan.hold_a == pacing_hold(plan)), slot_b * (plan.hold_b == pacing_hold(plan))
     chunk_unit, ring = slot_a + slot_b, slot_a * l1_slots(plan, True) + slot_b * l1_slots(plan, False)
     room = chip.l1 - (least.l1 - ring)
+    most_units = int(room / ring) if ring else 0
+    if stage_of(chip, case) == WIDENS_WEIGHTS:
+        most_units = min(most_units, int(chip.ub / least.ub))
 
     longest_step = unit * max(1, int(min(chip.l0a / least.l0a, chip.l0b / least.l0b, LONGEST_MMAD_SIDE // unit)))
     if k_l1 == 0 and streams(plan):
         wanted = unit * int(LARGE_CHUNK_BYTES / chunk_unit + 1)
         if k_is_contiguous(case):
             wanted = max(wanted, int(LONG_ROW_BYTES / DTYPE_BYTES[case.dtype_a]))
-        fitting = unit * max(1, int(room / ring))
+        fitting = unit * max(1, most_units)
         k_l1 = even_cut(k, min(wanted, fitting), unit)
         if k_is_contiguous(case):
             k_l1 = round_up(aligned_cut(chip, case.dtype_a, k, k_l1, fitting), unit)
@@ -73,7 +77,7 @@ def fit_buffers(chip: Chip, case: Case, plan: Plan) -> Nest:
     elif k_l1 == 0:
         k_l1 = round_up(k, unit)
     elif k_l1 == LONGEST_CHUNK:
-        k_l1 = min(round_up(k, unit), unit * max(1, int(room / ring)))
+        k_l1 = min(round_up(k, unit), unit * max(1, most_units))
         k_l1 = round_up(aligned_cut(chip, case.dtype_a, k, k_l1, k_l1), unit) if k_is_contiguous(case) else k_l1
     plan.k_l1 = k_l1
     plan.base_k = base_k if base_k else even_cut(min(k_l1, k), longest_step, unit)

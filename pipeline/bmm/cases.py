@@ -1,12 +1,14 @@
 """A case is one BMM to compute: its table columns, and its record for compiled code."""
 
 import math
+import re
 from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.bmm.group_sizes import EQUAL, MAX_RUNS, as_runs, group_rows
 from pipeline.columns import Column, TableSchema
 from pipeline.errors import InputError
 from pipeline.hardware.devices import DEFAULT_DEVICE
@@ -17,6 +19,10 @@ from pipeline.records import Records, record_dtype, zeros
 BATCH_AXES = 4
 MAX_DIMENSION = 2**31 - 1  # For M, N, K and the output batch.
 MAX_VOLUME = 2**60  # For batch x M x N x K, which keeps every count within 64 bits.
+
+PLAIN, TRANSPOSED, GROUPED = range(3)  # Operators. A quantised one is known by its types and scales.
+SCALE_KINDS = ("", "per_tensor", "per_channel", "per_token", "per_group", "mx")
+IMPLIED_SCALES, PER_TENSOR, PER_CHANNEL, PER_TOKEN, PER_GROUP, MX = range(len(SCALE_KINDS))
 
 CASES = TableSchema(
     "cases",
@@ -40,8 +46,16 @@ CASES = TableSchema(
         Column("batch_shape_b", pa.string(), "B's batch axes, each equal to A's or 1 on one side", default=""),
         Column("bias_batched", pa.bool_(), "Each output batch has its own bias row", default=False),
         Column("b_nz", pa.bool_(), "B is stored in the fractal NZ format", default=False),
+        Column("op_type", pa.string(), "The vendor's name for the operator, such as GroupedMatmul", default=""),
+        Column("pitch_a", pa.int64(), "From one stored row of A to the next; 0 if rows are dense", "elements", 0),
+        Column("pitch_b", pa.int64(), "The same for B", "elements", 0),
+        Column("pitch_c", pa.int64(), "The same for the output", "elements", 0),
+        Column("scale_kind", pa.string(), f"{', '.join(SCALE_KINDS[1:])}; empty for what the types imply", default=""),
+        Column("group_sizes", pa.string(), "GroupedMatmul: each group's rows, or how rows are routed", default=""),
     ),
 )
+# Rows that agree in these are the same kernel. What op_type implies is stated in the others.
+SHAPE_COLUMNS = tuple(column for column in CASES.columns if column.name not in ("case_id", "op_type"))
 
 
 class Case:
@@ -66,6 +80,15 @@ class Case:
     bias_batched: bool
     out_nd: bool
     b_nz: bool
+    operator: int
+    scale_kind: int
+    pitch_a: int
+    pitch_b: int
+    pitch_c: int
+    rows: int  # Of the output, over all batches.
+    runs: int  # Of groups of one height; 0 where every batch has M rows.
+    run_rows: Annotated[np.ndarray, np.int32, MAX_RUNS]
+    run_groups: Annotated[np.ndarray, np.int32, MAX_RUNS]
 
 
 CASE = record_dtype(Case)
@@ -79,13 +102,34 @@ def case_table(rows: list[dict[str, object]]) -> pa.Table:
     return pa.Table.from_pylist(filled, CASES.arrow)
 
 
+def operators_of(op_types: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    names = op_types.unique()
+    keys = [re.sub("[^a-z]", "", (name or "").lower()) for name in names.to_pylist()]
+    codes = [GROUPED if "groupedmatmul" in key else TRANSPOSED if "transposebatchm" in key else PLAIN for key in keys]
+    return np.array(codes, np.int64)[pc.index_in(op_types, names).to_numpy()]
+
+
+def filled(table: pa.Table, column: Column) -> pa.ChunkedArray:
+    """A lake that was written before a column was added has it empty."""
+    values = table[column.name]
+    return values.fill_null(column.default) if values.null_count and column.default is not None else values
+
+
 def case_records(table: pa.Table) -> Records:
     cases = zeros(table.num_rows, CASE)
-    for name in CASES.arrow.names:
-        if name in _DTYPE_COLUMNS:
-            cases[name] = pc.index_in(table[name], pa.array(DTYPES)).to_numpy()
+    for column in SHAPE_COLUMNS:
+        name, values = column.name, filled(table, column)
+        if name in (*_DTYPE_COLUMNS, "scale_kind"):
+            cases[name] = pc.index_in(values, pa.array(DTYPES if name in _DTYPE_COLUMNS else SCALE_KINDS)).to_numpy()
         elif name in (CASE.names or ()):
-            cases[name] = table[name].to_numpy()
+            cases[name] = values.to_numpy()
+    cases["operator"] = operators_of(table["op_type"])
+    grouped = np.flatnonzero(pc.not_equal(table["group_sizes"].fill_null(""), "").to_numpy())
+    cases["operator"][grouped] = GROUPED
+    cases["bias_batched"][grouped] |= cases["has_bias"][grouped]
+    for row, form in zip(grouped.tolist(), table["group_sizes"].take(grouped).to_pylist(), strict=True):
+        if form != EQUAL:
+            _set_groups(cases[row], form)
     cases["turns_a"], cases["turns_b"] = cases["trans_a"], ~cases["trans_b"]
     # Two 4-bit values share a byte along K, so loads from GM are timed with K contiguous however they are indexed.
     cases["trans_a"] &= cases["dtype_a"] != FP4
@@ -100,7 +144,22 @@ def case_records(table: pa.Table) -> Records:
             if text:
                 axes[row] = ([1] * BATCH_AXES + [int(length) for length in text.split("x")])[-BATCH_AXES:]
     cases["batch"] = math.prod(np.maximum(cases["axes_a"], cases["axes_b"]).T)
+    in_runs = np.flatnonzero(cases["runs"])
+    cases["rows"] = cases["batch"] * cases["m"]
+    cases["rows"][in_runs] = (cases["run_rows"][in_runs].astype(np.int64) * cases["run_groups"][in_runs]).sum(axis=1)
     return cases
+
+
+def _set_groups(case: Case, form: str) -> None:
+    rows, counts = as_runs(group_rows(form, int(case.batch_b), int(case.m)))
+    case.batch_a = case.batch_b = counts.sum()
+    case.m = rows.max()
+    if len(rows) > 1:
+        case.runs, case.run_rows[: len(rows)], case.run_groups[: len(rows)] = len(rows), rows, counts
+
+
+def supported_dtypes(machine: Machine, name: str) -> tuple[str, ...]:
+    return machine.input_dtypes + {"dtype_b": ("int4",), "dtype_c": ("fp32", "int32")}.get(name, ())
 
 
 def named_devices(table: pa.Table) -> list[str] | None:
@@ -116,7 +175,7 @@ def named_devices(table: pa.Table) -> list[str] | None:
 def require_supported(table: pa.Table, machine: Machine) -> None:
     """Refuses the first case with a type that the chip lacks."""
     for name in _DTYPE_COLUMNS:
-        supported = machine.input_dtypes + (("fp32", "int32") if name == "dtype_c" else ())
+        supported = supported_dtypes(machine, name)
         row = pc.index(pc.is_in(table[name], pa.array(supported)), False).as_py()
         if row >= 0:
             raise InputError(

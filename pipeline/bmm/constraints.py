@@ -1,13 +1,15 @@
 """The one check of a plan. The search proposes nothing that it refuses."""
 
-from pipeline.bmm.cases import Case
+from pipeline.bmm.cases import GROUPED, Case
 from pipeline.bmm.footprints import footprint, load_extents
-from pipeline.bmm.formats import k_unit, scales_in_fixp, sums_integers, tail_slice_k
+from pipeline.bmm.formats import k_unit, sums_integers, tail_slice_k
+from pipeline.bmm.layouts import matrix_stride
 from pipeline.bmm.nest import Nest, can_fold, cube_extents, is_partly_broadcast, streams
-from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, SPECIAL, STREAM_K, TO_MATMUL, Plan, bias_slots, l1_slots
+from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, SPECIAL, STREAM_K, STREAMED, TO_MATMUL, Plan, bias_slots, l1_slots
+from pipeline.bmm.stages import NO_STAGE, SCALES_SUMS, WIDENS_WEIGHTS, fills_scale_buffer, stage_of
 from pipeline.hardware import limits
 from pipeline.hardware.arithmetic import FRACTAL
-from pipeline.hardware.dtypes import BF16, DTYPE_BYTES
+from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, FP16, FP32
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
@@ -30,7 +32,7 @@ MESSAGES = (
     "single_core_m x single_core_n ({plan_single_core_m} x {plan_single_core_n}) must be whole tiles of "
     "{plan_base_m} x {plan_base_n}, or the whole dimension",
     "Special takes only K = 0 or 1, and K = 0 takes only Special, but K is {k}",
-    "folding the batch into M needs batch_b = 1, a plain A and no batched bias",
+    "folding the batch into M needs batch_b = 1, a plain A, dense rows and no batched bias",
     "MergeBatch needs merge_b0 of 2 or more, equal batches, no bias, and each output whole in one L0 tile, and has "
     "{plan_merge_b0}, batches of {batch_a} and {batch_b}, and {m} x {n} outputs in tiles of "
     "{plan_base_m} x {plan_base_n}",
@@ -55,11 +57,14 @@ MESSAGES = (
     f"two pipes have {limits.EVENT_IDS} event ids, one for each slot between them, and the L1 slots of A, B and the "
     "bias, or the L0 and bias table's slots, are more: l1_stages is {plan_l1_stages} and l0_stages {plan_l0_stages}",
     "with the unit flag FIXP must write all that was computed, and MergeBatch writes only the diagonal",
+    "GroupedMatmul deals out tiles of one group at a time, with all of K, and cuts none if the groups differ",
+    "the vector cores scale this case's sums or widen its B, so it takes no merging and no K slices, and a widened "
+    "B is streamed one matrix at a time",
 )
 (
     L1, L0A, L0B, L0C, BIAS_TABLE, UB, CORES, SIZES, FRACTALS, REGION, VECTOR_ONLY, FOLD, MERGE, SUBGROUP, SLICING,
     SLICES, RESIDENT, LAST_ROUND, INPUT_TYPES, OUTPUT_TYPE, MMAD_SIZE, K_STEP, LOAD_SIZE, SCALE_BUFFER, OUTPUT_STRIDE,
-    EVENT_IDS, UNIT_FLAG,
+    EVENT_IDS, UNIT_FLAG, GROUPS, VECTOR_STAGE,
 ) = (1 << bit for bit in range(len(MESSAGES)))  # fmt: skip
 # We infer these two from the vendor's reference, and a hand-written kernel may get round them. Such a plan is timed.
 INFERRED = EVENT_IDS | UNIT_FLAG
@@ -90,10 +95,23 @@ def type_violations(chip: Chip, case: Case) -> int:
     """What rules out every plan on the cube cores."""
     if chip.any_types:
         return 0
-    if not limits.cube_takes(case.dtype_a, case.dtype_b):
+    stage = stage_of(chip, case)
+    if stage != WIDENS_WEIGHTS and not limits.cube_takes(case.dtype_a, case.dtype_b):
         return INPUT_TYPES
-    on_vector_cores = sums_integers(case) and case.dtype_c == BF16
-    return OUTPUT_TYPE * (not (on_vector_cores or limits.fixp_writes(chip, sums_integers(case), case.dtype_c)))
+    # A chip with too few vector cores for our stage still has its own way to make bf16 of integer sums.
+    converted = case.dtype_c == BF16 or (stage == SCALES_SUMS and case.dtype_c in (FP16, FP32))
+    return OUTPUT_TYPE * (not (converted or limits.fixp_writes(chip, sums_integers(case), case.dtype_c)))
+
+
+@jitable
+def operator_violations(chip: Chip, case: Case, plan: Plan) -> int:
+    """What the case's operator rules out of a plan's outline."""
+    mask, sliced = 0, plan.branch == STREAM_K
+    if case.operator == GROUPED:
+        mask |= GROUPS * (plan.b_l1 > 1 or plan.spread_tail or sliced or (case.runs > 0 and plan.tail_m_main > 0))
+    stage = NO_STAGE if plan.branch == SPECIAL else stage_of(chip, case)
+    held = stage == WIDENS_WEIGHTS and (plan.hold_b != STREAMED or plan.b_l1 > 1)
+    return mask | VECTOR_STAGE * (stage != NO_STAGE and (held or sliced or plan.merge_b0 > 1))
 
 
 @jitable
@@ -114,9 +132,11 @@ def _instruction_violations(chip: Chip, case: Case, plan: Plan, nest: Nest) -> i
         lengths |= nest.slice_k * (nest.grid_k > 1 and unit == limits.MX_STEP)
         mask |= K_STEP * (lengths & (unit - 1) > 0)
     mask |= LOAD_SIZE * (_load_is_too_large(case, plan, nest, True) or _load_is_too_large(case, plan, nest, False))
-    mask |= SCALE_BUFFER * (nest.tile_n > limits.scaled_columns(chip) and scales_in_fixp(case))
+    mask |= SCALE_BUFFER * (nest.tile_n > limits.scaled_columns(chip) and fills_scale_buffer(chip, case))
     several = min(plan.b_l0, nest.group) > 1
-    mask |= OUTPUT_STRIDE * (several and case.m * case.n > limits.longest_output_stride(chip))
+    mask |= OUTPUT_STRIDE * (
+        several and matrix_stride(case.batch, case.m, case.n, case.pitch_c) > limits.longest_output_stride(chip)
+    )
     mask |= EVENT_IDS * (free_event_ids(case, plan) < 0 or plan.l0_stages + 2 * case.has_bias > limits.EVENT_IDS)
     return mask | UNIT_FLAG * (plan.fixpipe_unitflag and plan.merge_b0 > 1)
 
@@ -135,6 +155,7 @@ def check(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     used = footprint(chip, case, plan, nest)
     mask = L1 * (used.l1 > chip.l1) | L0A * (used.l0a > chip.l0a) | L0B * (used.l0b > chip.l0b)
     mask |= L0C * (used.l0c > chip.l0c) | BIAS_TABLE * (used.bt > chip.bt) | UB * (used.ub > chip.ub)
+    mask |= operator_violations(chip, case, plan)
     cut, sliced_tail = plan.tail_m_main > 0, plan.tail_k_cnt > 1
     if (plan.fold_batch and not can_fold(case)) or (plan.branch == TO_MATMUL and not plan.fold_batch):
         mask |= FOLD

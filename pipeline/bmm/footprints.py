@@ -6,7 +6,8 @@ from pipeline.bmm.cases import Case
 from pipeline.bmm.formats import bias_dtype, element_bytes, l0_bytes, l1_bytes
 from pipeline.bmm.nest import Nest, cube_extents, group_shares
 from pipeline.bmm.plans import PER_CORE, PER_ITEM, SPECIAL, Plan, bias_slots, l1_slots
-from pipeline.hardware.arithmetic import padded, round_up
+from pipeline.bmm.stages import SCALES_SUMS, WEIGHT_SLOTS_IN_UB, WIDENS_WEIGHTS, stage_of
+from pipeline.hardware.arithmetic import ceil_div, padded, round_up
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES, FP32
 from pipeline.hardware.limits import BIAS_UNIT_BYTES
 from pipeline.hardware.machine import Chip
@@ -49,17 +50,28 @@ def footprint(chip: Chip, case: Case, plan: Plan, nest: Nest) -> Footprint:
         + bias_slots(plan) * bias_rows * round_up(int(nest.region_n * bias_bytes), BIAS_UNIT_BYTES)
     )
     step_k = min(plan.base_k, plan.k_l1, nest.slice_k)
-    slices = max(nest.grid_k, plan.tail_k_cnt)
     return Footprint(
         l1,
         plan.l0_stages * in_l0 * l0_bytes(case, True, rows, step_k),
         plan.l0_stages * in_l0 * l0_bytes(case, False, columns, step_k),
         float(plan.l0c_stages) * in_l0 * padded(rows) * padded(columns) * ACCUMULATOR_BYTES,
         float(min(bias_rows, in_l0)) * padded(columns) * ACCUMULATOR_BYTES,
-        float(slices) * _in_ub(DTYPE_BYTES[FP32], columns)
-        if slices > 1
-        else 0.0,  # The reduction takes at least a row of each.
+        _beside_cube(chip, case, plan, nest, in_l0),
     )
+
+
+@jitable
+def _beside_cube(chip: Chip, case: Case, plan: Plan, nest: Nest, in_l0: int) -> float:
+    """What a cube plan takes of UB."""
+    stage, slices, columns = stage_of(chip, case), max(nest.grid_k, plan.tail_k_cnt), padded(nest.tile_n)
+    if stage == SCALES_SUMS:  # An output as wide as the sums takes their place.
+        size = ACCUMULATOR_BYTES + DTYPE_BYTES[case.dtype_c] % ACCUMULATOR_BYTES
+        return in_l0 * ceil_div(nest.tile_m, 2) * columns * size
+    if stage == WIDENS_WEIGHTS:
+        size = element_bytes(case, False) + DTYPE_BYTES[case.dtype_a]
+        return WEIGHT_SLOTS_IN_UB * ceil_div(min(plan.k_l1, nest.slice_k), 2) * columns * size
+    # The reduction takes at least a row of each slice.
+    return float(slices) * _in_ub(DTYPE_BYTES[FP32], nest.tile_n) if slices > 1 else 0.0
 
 
 @jitable

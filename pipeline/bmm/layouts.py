@@ -1,7 +1,8 @@
 """How the cube cores find a case's operands in GM, and what it costs to put them so."""
 
-from pipeline.bmm.cases import Case
+from pipeline.bmm.cases import PLAIN, Case
 from pipeline.bmm.formats import has_mx_scales
+from pipeline.bmm.stages import operator_ticks
 from pipeline.hardware import costs
 from pipeline.hardware.dtypes import DTYPE_BYTES, FP32
 from pipeline.hardware.limits import SHORT_STRIDE
@@ -17,16 +18,24 @@ CONVERTING_ARCH, ALIGNED_BYTES, ALSO_EASY_BYTES = 2201, 256, 384
 @jitable
 def stored_layout(case: Case, of_a: bool) -> Layout:
     """The one source of an operand's pitch."""
-    stride, scaled = float(case.m if of_a else case.n) * case.k, has_mx_scales(case, of_a)
-    if of_a:
-        return Layout(case.dtype_a, not case.trans_a, False, case.m if case.trans_a else case.k, stride, scaled)
-    return Layout(case.dtype_b, case.trans_b, case.b_nz, case.k if case.trans_b else case.n, stride, scaled)
+    k_contiguous, side = (not case.trans_a, case.m) if of_a else (case.trans_b, case.n)
+    rows, row = (side, case.k) if k_contiguous else (case.k, side)
+    pitch = max(case.pitch_a if of_a else case.pitch_b, row)
+    stride = matrix_stride(case.batch_a if of_a else case.batch_b, rows, row, pitch)
+    dtype = case.dtype_a if of_a else case.dtype_b
+    return Layout(dtype, k_contiguous, case.b_nz and not of_a, pitch, stride, has_mx_scales(case, of_a))
+
+
+@jitable
+def matrix_stride(matrices: int, rows: int, row: int, pitch: int) -> float:
+    """Where a pitch has room for a row of every matrix, as in [M, B, K], the matrices lie side by side."""
+    return float(row) if matrices > 1 and pitch >= float(matrices) * row else float(rows) * max(pitch, row)
 
 
 @jitable
 def is_converted(chip: Chip, case: Case, of_a: bool) -> bool:
     """On the 910B, a large plain matmul has the vector cores rewrite an operand with an odd pitch as NZ first."""
-    if chip.arch != CONVERTING_ARCH or chip.unaligned_row == 0 or case.batch_b > 1:
+    if chip.arch != CONVERTING_ARCH or chip.unaligned_row == 0 or case.batch_b > 1 or case.operator != PLAIN:
         return False
     dtype, _, fractal, elements, _, _ = stored_layout(case, of_a)
     pitch = int(elements * DTYPE_BYTES[dtype])
@@ -44,9 +53,9 @@ def layout_of(chip: Chip, case: Case, of_a: bool) -> Layout:
 @jitable
 def start_ticks(chip: Chip, case: Case, cores: int) -> float:
     """The launch, and any conversion that has to end before the first load."""
-    size = 0.0
+    size, launch = 0.0, costs.launch_ticks(chip, case.dtype_a, cores) + operator_ticks(chip, case)
     if is_converted(chip, case, True):
         size += float(case.batch_a) * case.m * case.k * DTYPE_BYTES[case.dtype_a]
     if is_converted(chip, case, False):
         size += float(case.n) * case.k * DTYPE_BYTES[case.dtype_b]
-    return costs.launch_ticks(chip, case.dtype_a, cores) + (costs.conversion_ticks(chip, size) if size else 0.0)
+    return launch + (costs.conversion_ticks(chip, size) if size else 0.0)

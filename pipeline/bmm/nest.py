@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from pipeline.bmm.cases import BATCH_AXES, Case
 from pipeline.bmm.formats import stacked_columns, stacked_rows, tail_slice_k
+from pipeline.bmm.groups import tile_rows
 from pipeline.bmm.plans import PER_ITEM, STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.jit import jitable
@@ -40,7 +41,9 @@ class LastRound(NamedTuple):
 
 @jitable
 def can_fold(case: Case) -> bool:
-    return case.batch_b == 1 and (case.batch == 1 or not (case.trans_a or case.bias_batched))
+    return case.batch_b == 1 and (
+        case.batch == 1 or not (case.trans_a or case.bias_batched or case.pitch_a + case.pitch_c > 0)
+    )
 
 
 @jitable
@@ -103,7 +106,7 @@ def nest_of(case: Case, plan: Plan) -> Nest:
         groups = items = full_rounds * cores + rest
     else:
         groups = ceil_div(batch, group) if group > 1 else batch
-        items = groups * m_cnt * n_cnt * grid_k
+        items = (tile_rows(case, False, region_m) if case.runs else groups * m_cnt) * n_cnt * grid_k
         full_rounds = items // cores
         rest = items - full_rounds * cores
     tile_m, tile_n = min(plan.base_m, region_m), min(plan.base_n, region_n)

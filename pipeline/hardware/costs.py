@@ -5,12 +5,13 @@ max(issue + its pipe's latency, end of the one before it) + that time, so queued
 """
 
 from pipeline.hardware.arithmetic import FRACTAL, padded
-from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES, FP16, FP32
 from pipeline.hardware.limits import FEWEST_PIPELINED_FRACTALS
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
 BIAS_TABLE_RATE = 32  # Bytes a tick.
+UB_TO_L1_RATE = 256  # Assumed to be that of the paths out of L1.
 FIXP_ELEMENTS_PER_TICK = 64
 FRACTAL_ROW_BYTES = 32
 
@@ -91,6 +92,21 @@ def store_ticks(chip: Chip, size: float, rate: float) -> float:
 def fixp_ticks(chip: Chip, matrices: float, m: int, n: int, size: float, rate: float) -> float:
     """A FIXP command that writes `size` bytes from this many m x n accumulator tiles."""
     return max(matrices * m * padded(n) / FIXP_ELEMENTS_PER_TICK, store_ticks(chip, size, rate))
+
+
+@jitable
+def dequantise_ticks(chip: Chip, elements: float) -> float:
+    return vector_ticks(chip, FP32, elements * chip.dequantise_passes)
+
+
+@jitable
+def widen_ticks(chip: Chip, elements: float) -> float:
+    return vector_ticks(chip, FP16, elements * chip.widen_passes)
+
+
+@jitable
+def ub_to_l1_ticks(size: float) -> float:
+    return size / UB_TO_L1_RATE
 
 
 @jitable

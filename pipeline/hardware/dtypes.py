@@ -15,14 +15,15 @@ _BYTES = {
     "int8": 1,
     "fp4": 0.5,
     "int32": 4,
+    "int4": 0.5,
 }
 DTYPES = tuple(_BYTES)
-FP16, BF16, FP32, HF32, FP8, FP8_E5M2, HIF8, INT8, FP4, INT32 = range(len(DTYPES))
+FP16, BF16, FP32, HF32, FP8, FP8_E5M2, HIF8, INT8, FP4, INT32, INT4 = range(len(DTYPES))
 DTYPE_BYTES = np.array(list(_BYTES.values()), dtype=np.float64)
 ACCUMULATOR_BYTES = 4
 
-# The types with a rate of their own. fp8_e5m2 runs at the rate of fp8, and int32 is only ever an output.
-RATED_DTYPES = tuple(name for name in DTYPES if name not in ("fp8_e5m2", "int32"))
+# The types with a rate of their own. fp8_e5m2 runs at the rate of fp8, int32 is only ever an output, and int4 a weight.
+RATED_DTYPES = tuple(name for name in DTYPES if name not in ("fp8_e5m2", "int32", "int4"))
 
 _ALIASES = {
     "fp16": ("f16", "float16", "half"),
@@ -35,6 +36,7 @@ _ALIASES = {
     "int8": ("i8", "s8"),
     "fp4": ("fp4_e2m1", "float4", "float4_e2m1", "float4_e2m1fn", "e2m1", "mxfp4"),
     "int32": ("i32", "s32"),
+    "int4": ("i4", "s4"),
 }
 _CANONICAL = {alias: name for name, aliases in _ALIASES.items() for alias in (name, *aliases)}
 

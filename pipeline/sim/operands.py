@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from pipeline.bmm.cases import BATCH_AXES, Case
-from pipeline.bmm.formats import bias_dtype, stacked_columns, stacked_rows
+from pipeline.bmm.formats import bias_dtype, has_narrow_weights, stacked_columns, stacked_rows
 from pipeline.bmm.layouts import layout_of, stored_layout
 from pipeline.bmm.plans import PER_CORE, SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div
@@ -15,7 +15,7 @@ from pipeline.hardware.rows import Layout, access_of, commands_of, load_rows, lo
 from pipeline.jit import jitable
 from pipeline.sim import places
 from pipeline.sim.places import BIAS, A, B
-from pipeline.sim.program import Box, Instruction, row_dtype
+from pipeline.sim.program import Box, Instruction, row_dtype, widened
 
 
 class Operand:
@@ -74,6 +74,8 @@ def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> Non
             extent, depth = min(extent, plan.base_m if role == A else plan.base_n), min(depth, plan.k_l1)
         elif hold == PER_CORE:
             extent, depth = operand.extent, operand.depth
+        if role == B and hold == STREAMED and has_narrow_weights(case):  # Each vector core loads half of a chunk.
+            depth = ceil_div(min(depth, case.k), 2)
     operand.block_matrices = 1 if operand.shared else min(plan.b_l1, operand.matrices)
     operand.block_extent = min(extent, operand.extent)
     operand.block_depth = max(1, min(depth, operand.depth))
@@ -159,10 +161,16 @@ def load_commands(chip: Chip, operand: Operand, box: Box, rows: int) -> int:
 
 
 @jitable
-def result_bytes(case: Case, box: Box, place: int) -> float:
-    """What a store writes, or a load of partial sums reads."""
-    elements = box.batches * box.rows * box.columns
-    if place == places.STORE_SLICE or place == places.LOAD_SLICES:
+def result_bytes(case: Case, box: Box, instruction: Instruction) -> float:
+    """What a store writes, or a load from a workspace reads."""
+    elements, place = box.batches * box.rows * box.columns, widened(instruction.place)
+    if place >= places.WEIGHTS_TO_WORKSPACE:
+        return box.columns * instruction.k * DTYPE_BYTES[case.dtype_a]
+    if (
+        place == places.STORE_SLICE
+        or place == places.LOAD_SLICES
+        or places.TILE_TO_WORKSPACE <= place <= places.LOAD_SUMS
+    ):
         return float(elements * ACCUMULATOR_BYTES * (box.slices if place == places.LOAD_SLICES else 1))
     return elements * DTYPE_BYTES[case.dtype_c]
 

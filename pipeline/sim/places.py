@@ -6,6 +6,7 @@ import numpy as np
 
 # What the engine does with an instruction. The first four are transfers through L2.
 READ, READ_SLICES, WRITE_TILE, WRITE_UB, TO_L0A, TO_L0B, TO_BIAS_TABLE, CUBE, VECTOR, VECTOR_SUM, NO_WORK = range(11)
+TO_UB, TO_L1, SCALE, WIDEN = range(NO_WORK + 1, NO_WORK + 5)  # Those of a quantised case's vector stage.
 A, B, BIAS = range(3)
 
 
@@ -63,6 +64,18 @@ MULTIPLY = _place(Place("vector item: multiply", "VECTOR", "RV_VMUL", VECTOR))
 FILL = _place(Place("vector item: fill", "VECTOR", "RV_VDUP", VECTOR))
 STORE_UB = _place(Place("vector item: write the output", "MTE3", "MOV_SRC_TO_DST_ALIGNv2", WRITE_UB, "UB", "GM"))
 FINISH = _place(Place("end: the last store completes", "SCALAR", "BAR"))
+_FIX, _MOVE = "FIX_L0C_TO_DST", "MOV_SRC_TO_DST_ALIGNv2"
+TILE_TO_WORKSPACE = _place(Place("tile: write the sums to the workspace", "FIXP", _FIX, WRITE_TILE, "L0C", "GM"))
+TILE_TO_UB = _place(Place("tile: write the sums to UB", "FIXP", _FIX, TO_UB, "L0C", "UB"))
+LOAD_SUMS = _place(Place("scale: load the sums", "MTE2", _MOVE, READ_SLICES, "GM", "UB"))
+SCALE_SUMS = _place(Place("scale: multiply and cast", "VECTOR", "RV_VMUL", SCALE))
+STORE_SCALED = _place(Place("scale: write the output", "MTE3", _MOVE, WRITE_UB, "UB", "GM"))
+LOAD_WEIGHTS = _ub_load("widen: load B", B)
+WIDEN_WEIGHTS = _place(Place("widen: cast and multiply", "VECTOR", "RV_VMUL", WIDEN))
+WEIGHTS_TO_WORKSPACE = _place(Place("widen: write B to the workspace", "MTE3", _MOVE, WRITE_UB, "UB", "GM"))
+WEIGHTS_TO_L1 = _place(Place("widen: write B to L1", "MTE3", _MOVE, TO_L1, "UB", "L1"))
+LOAD_WIDENED = _place(Place("K chunk: load the widened B", "MTE2", _MOVE, READ_SLICES, "GM", "L1"))
+AWAIT_WIDENED = _place(Place("K chunk: await the widened B", "MTE2", "WAIT_INTRA_BLOCK"))
 
 # A place has two program counters: its wait, and then its work.
 FIRST_PC, PC_STEP, WORK_OFFSET = 0x1000, 8, 4
@@ -106,10 +119,16 @@ FLAGS = {
     "UB_COMPUTED": "VECTOR",
     "SLICE_WRITTEN": "FIXP",  # Set on a cube core, and seen by each of its vector cores.
     "BARRIER": "ALL",  # Opens for every core after the last SLICE_WRITTEN.
+    "TILE_READY": "FIXP",  # These two go from a cube core to both its vector cores,
+    "WEIGHTS_TAKEN": "MTE1",
+    "AIV0_STORED": "MTE3",  # and these two come back.
+    "AIV1_STORED": "MTE3",
 }
 FLAG_COUNT = len(FLAGS)
 A_FREE, B_FREE, BIAS_FREE, BIAS_TABLE_FREE, L0_FREE, L0C_FREE, UB_FREE = range(7)
-A_READY, B_READY, BIAS_READY, L0_READY, L0C_READY, UB_LOADED, UB_COMPUTED, SLICE_WRITTEN, BARRIER = range(7, FLAG_COUNT)
+A_READY, B_READY, BIAS_READY, L0_READY, L0C_READY, UB_LOADED, UB_COMPUTED, SLICE_WRITTEN, BARRIER = range(7, 16)
+TILE_READY, WEIGHTS_TAKEN, AIV0_STORED, AIV1_STORED = range(16, FLAG_COUNT)
+FROM_CUBE, FROM_VECTORS = 1 << TILE_READY | 1 << WEIGHTS_TAKEN, 1 << AIV0_STORED | 1 << AIV1_STORED
 
 # A buffer has the number of its FREE flag, which starts with one set for each slot. An operand's L1 buffer has the
 # operand's number.

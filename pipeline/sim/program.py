@@ -44,8 +44,8 @@ class Instruction:
     box: Annotated[int, np.int32]
     k0: Annotated[int, np.int32]  # The part of K that it moves or multiplies.
     k: Annotated[int, np.int32]
-    waits: Annotated[int, np.uint16]  # One bit a flag. They block the pipe in front of the instruction.
-    sets: Annotated[int, np.uint16]  # These fire when it ends.
+    waits: Annotated[int, np.uint32]  # One bit a flag. They block the pipe in front of the instruction.
+    sets: Annotated[int, np.uint32]  # These fire when it ends.
     member: Annotated[int, np.uint16]  # Which batch of the box, or which K slice.
     place: Annotated[int, np.uint8]
     slot: Annotated[int, np.uint8]  # The slot that it writes.

@@ -74,7 +74,8 @@ shaped AS (
     SELECT
         *,
         concat_ws(' ', batch_a, batch_b, m, n, k, dtype_a, dtype_b, dtype_c, trans_a, trans_b, has_bias, out_nd,
-            deterministic_level, batch_shape_a, batch_shape_b, bias_batched, b_nz) AS shape
+            deterministic_level, batch_shape_a, batch_shape_b, bias_batched, b_nz, 'a' || nullif(pitch_a, 0),
+            'b' || nullif(pitch_b, 0), 'c' || nullif(pitch_c, 0), nullif(scale_kind, ''), nullif(group_sizes, '')) AS shape
     FROM measurements
 ),
 -- A method is named after its file by default, so it joins the key only where the shape alone is ambiguous.

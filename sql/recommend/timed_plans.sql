@@ -9,7 +9,7 @@ WITH kernels AS (
     GROUP BY ALL
 ),
 shaped AS (
-    SELECT *, concat_ws(' ', device, *COLUMNS(lambda name: list_contains($case_columns, name))) AS shape FROM kernels
+    SELECT *, concat_ws(' ', device, *COLUMNS(lambda name: list_contains($case_columns, name) AND name <> 'op_type')) AS shape FROM kernels
 )
 SELECT * EXCLUDE (shape, kernel, labels)
 FROM shaped

@@ -49,7 +49,7 @@ def test_each_limit_is_refused_with_its_reason(device, changes, limit, message):
 def test_types_that_no_instruction_takes_have_no_plan(device):
     types = [("fp16", "fp32", "fp32"), ("bf16", "fp16", "bf16"), ("bf16", "bf16", "int32"), ("int8", "int8", "bf16")]
     cases = [{"m": 256, "n": 256, "k": 256, "dtype_a": a, "dtype_b": b, "dtype_c": c} for a, b, c in types]
-    for result in (recommend(cases, device=device), evaluate(cases, device=device)):
+    for result in (recommend(cases, device=device), evaluate([c | {"k_l1": 256} for c in cases], device=device)):
         assert result["feasible"].to_pylist() == [False, False, False, True]
         assert [result[name].null_count for name in ("t_total", "vendor_t_total", "speedup_vs_vendor")] == [3] * 3
         assert "fp16 by fp32" in result["violations"][0].as_py() and "as int32" in result["violations"][2].as_py()

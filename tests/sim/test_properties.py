@@ -116,5 +116,5 @@ def test_the_simulator_takes_only_records_from_the_model():
                 node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
             }
             assert {name for name in modules if "bmm" in name} <= {
-                f"pipeline.bmm.{x}" for x in ("cases", "layouts", "formats", "plans")
+                f"pipeline.bmm.{x}" for x in ("cases", "layouts", "formats", "groups", "stages", "plans")
             }, path

@@ -1,7 +1,7 @@
 """Branches that deal whole batches to the cores: IterBatch and MergeBatch."""
 
 from pipeline.bmm.buffers import MOST_HELD, even_cut
-from pipeline.bmm.cases import Case
+from pipeline.bmm.cases import GROUPED, Case
 from pipeline.bmm.formats import l1_bytes, stacked_columns, stacked_rows
 from pipeline.bmm.nest import is_partly_broadcast
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_CORE, PER_ITEM, STREAMED, Plan
@@ -18,7 +18,7 @@ GROUP_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128)
 @jitable
 def propose_iter_batch(chip: Chip, case: Case, cores: int, seeds: Records, count: int) -> int:
     """Forms a and b for each group size; forms c and d with one batch an item."""
-    if case.batch == 1:
+    if case.batch == 1 or case.operator == GROUPED:
         return count
     size_a, size_b = l1_bytes(case, True, case.m, case.k), l1_bytes(case, False, case.n, case.k)
     per_core = ceil_div(case.batch, cores)

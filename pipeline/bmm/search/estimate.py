@@ -1,10 +1,16 @@
 """A rough time for a seed, some twenty times cheaper than the timing formula. It only decides what gets timed."""
 
+import math
+
 from pipeline.bmm.buffers import LONG_ROW_BYTES
 from pipeline.bmm.cases import Case
+from pipeline.bmm.constraints import operator_violations
 from pipeline.bmm.formats import element_bytes, l0_bytes, stacked_columns, stacked_rows
+from pipeline.bmm.groups import tile_rows
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_CORE, SPECIAL, STREAMED, Plan
+from pipeline.bmm.stages import SCALES_SUMS, WIDENS_WEIGHTS, stage_of
 from pipeline.hardware import costs
+from pipeline.hardware.arithmetic import ceil_div
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
@@ -21,15 +27,20 @@ def _pieces(length: int, piece: int) -> float:
 def estimate(chip: Chip, case: Case, plan: Plan) -> float:
     if plan.branch == SPECIAL:
         return 0.0
+    if operator_violations(chip, case, plan):
+        return math.inf
     batch, m = (1, case.batch * case.m) if plan.fold_batch else (case.batch, case.m)
     rows, columns, k = min(plan.single_core_m, m), min(plan.single_core_n, case.n), plan.single_core_k
     group, cores = plan.b_l1, plan.used_core_num
     slices = _pieces(case.k, k)
     items = _pieces(batch, group) * _pieces(m, rows) * _pieces(case.n, columns) * slices
+    if case.runs:
+        down_all = tile_rows(case, False, rows)
+        items, rows = down_all * _pieces(case.n, columns), ceil_div(case.rows, down_all)
     rounds = _pieces(int(items), cores)
     if plan.spread_tail:
         rounds = _pieces(batch, cores) / group
-    elif plan.branch != ITER_BATCH and plan.branch != MERGE_BATCH:
+    elif plan.branch != ITER_BATCH and plan.branch != MERGE_BATCH and not case.runs:
         rounds = (rounds + items / cores) / 2  # Cutting the last round wins back part of its idle time.
 
     size_a, size_b = element_bytes(case, True), element_bytes(case, False)
@@ -44,7 +55,7 @@ def estimate(chip: Chip, case: Case, plan: Plan) -> float:
         + down * costs.l0_load_ticks(chip, False, l0_bytes(case, False, columns, k))
     )
     rate = min(chip.core_read_rate, chip.l2_rate / cores)
-    gm_a = case.batch_a * case.m * size_a * case.k / chip.gm_rate
+    gm_a = case.batch_a * (case.rows / case.batch) * size_a * case.k / chip.gm_rate
     gm_b = case.batch_b * case.n * size_b * case.k / chip.gm_rate
     loads = preload = 0.0
     for hold, extent, whole, size, passes, k_contiguous, gm in (
@@ -63,7 +74,13 @@ def estimate(chip: Chip, case: Case, plan: Plan) -> float:
     fixp = costs.fixp_ticks(chip, float(group), rows, columns, written, chip.core_write_rate)
     if 2 * ACCUMULATOR_BYTES * plan.base_m * plan.base_n > chip.l0c:
         cube += fixp
-    slowest = max(loads, rounds * max(cube, mte1, fixp))
+    stage, vector = stage_of(chip, case), 0.0
+    if stage == SCALES_SUMS:
+        vector = costs.dequantise_ticks(chip, group * rows * columns / 2) + fixp
+        fixp += vector / rounds
+    elif stage == WIDENS_WEIGHTS:
+        vector = costs.widen_ticks(chip, down * columns * k / 2)
+    slowest = max(loads, rounds * max(cube, mte1, fixp, vector))
     ends = fixp / (down * across) + (chip.barrier + chip.read_latency + fixp / 2 if slices > 1 else 0.0)
     ends += chip.core_start * (1 - 1 / min(items, cores))
     return preload + slowest + ends + LESSER_STAGES * (loads + rounds * (cube + fixp) - slowest) / min(rounds, 4.0)

@@ -1,9 +1,10 @@
 """Why a branch has no plan for a case."""
 
 from pipeline.bmm import plans
-from pipeline.bmm.cases import Case
+from pipeline.bmm.cases import GROUPED, Case
 from pipeline.bmm.constraints import can_slice_k, messages, type_violations
 from pipeline.bmm.formats import k_unit, stacked_columns, stacked_rows
+from pipeline.bmm.stages import NO_STAGE, stage_of
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPES
 from pipeline.hardware.machine import Chip
@@ -17,10 +18,16 @@ def why_no_plan(chip: Chip, case: Case, branch: int) -> str:
         return f"Special takes only K = 0 or 1, and K is {case.k}"
     if case.k == 0:
         return f"{name} needs K of at least 1; K = 0 takes only Special"
+    if case.operator == GROUPED and branch in (plans.ITER_BATCH, plans.MERGE_BATCH, plans.STREAM_K):
+        return f"{name} cannot take a GroupedMatmul, whose groups' sizes are known only when it runs"
+    if stage_of(chip, case) != NO_STAGE and branch in (plans.MERGE_BATCH, plans.STREAM_K):
+        return f"{name} has no place for this case's stage on the vector cores"
     if branch in (plans.ITER_BATCH, plans.MERGE_BATCH) and case.batch == 1:
         return f"{name} needs a batch of 2 or more"
     if branch == plans.TO_MATMUL:
-        cause = "A is transposed" if case.trans_a else "the bias is batched"
+        cause = (
+            "A is transposed" if case.trans_a else "the bias is batched" if case.bias_batched else "rows have a pitch"
+        )
         return f"ToMatmul cannot fold the batch into M: {f'batch_b is {case.batch_b}' if case.batch_b > 1 else cause}"
     if branch == plans.MERGE_BATCH:
         if case.has_bias or not case.batch_a == case.batch_b == case.batch:

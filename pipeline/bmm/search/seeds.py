@@ -1,8 +1,9 @@
 """A seed is a plan's outline: its tiles, batches and cores, with the buffers still to be fitted."""
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.formats import k_unit, scales_in_fixp
+from pipeline.bmm.formats import cube_dtype, k_unit
 from pipeline.bmm.plans import STREAMED, Plan
+from pipeline.bmm.stages import fills_scale_buffer
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
 from pipeline.hardware.limits import MOST_L0_LOAD_FRACTALS, scaled_columns
@@ -49,7 +50,7 @@ def outline_batches(plan: Plan, case: Case, branch: int, cores: int, group: int,
 @jitable
 def longest_side(chip: Chip, case: Case, of_a: bool) -> int:
     """The tile side at which two stages of the shortest K step fill L0A or L0B."""
-    room, dtype = (chip.l0a, case.dtype_a) if of_a else (chip.l0b, case.dtype_b)
+    room, dtype = chip.l0a if of_a else chip.l0b, cube_dtype(case, of_a)
     return min(int(room / (2 * k_unit(case) * DTYPE_BYTES[dtype])) & -FRACTAL, MOST_L0_LOAD_FRACTALS * FRACTAL)
 
 
@@ -57,5 +58,5 @@ def longest_side(chip: Chip, case: Case, of_a: bool) -> int:
 def widest_tile(chip: Chip, case: Case, tile_m: int, l0c_stages: int) -> int:
     """The most columns that go with `tile_m` rows; 0 if there are none."""
     columns = min(chip.l0c // (l0c_stages * ACCUMULATOR_BYTES * tile_m), longest_side(chip, case, False))
-    columns = min(columns, scaled_columns(chip)) if scales_in_fixp(case) else columns
+    columns = min(columns, scaled_columns(chip)) if fills_scale_buffer(chip, case) else columns
     return min(columns, chip.bt // ACCUMULATOR_BYTES if case.has_bias else columns) & -FRACTAL

@@ -3,9 +3,10 @@
 import math
 
 from pipeline.bmm.buffers import even_cut
-from pipeline.bmm.cases import Case
+from pipeline.bmm.cases import GROUPED, Case
 from pipeline.bmm.footprints import UB_ALIGNMENT
 from pipeline.bmm.formats import bias_dtype, element_bytes
+from pipeline.bmm.groups import tile_rows
 from pipeline.bmm.plans import SPECIAL, STREAMED, Plan
 from pipeline.bmm.search.seeds import free_seed, outline
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div
@@ -35,7 +36,7 @@ def vector_plan(chip: Chip, case: Case, plan: Plan, items_per_core: int, stages:
     size_c = DTYPE_BYTES[case.dtype_c]
     room = chip.ub // stages - 4 * UB_ALIGNMENT
     per_column, per_row = size_b + case.has_bias * DTYPE_BYTES[bias_dtype(chip, case)], size_a + case.n * size_c
-    wanted = ceil_div(case.batch * case.m * case.n, items_per_core * chip.vector_cores)
+    wanted = ceil_div(case.rows * case.n, items_per_core * chip.vector_cores)
     group, rows, columns = 1, 1, case.n
     fitting_rows = int((room - case.n * per_column) / per_row)
     if fitting_rows < 1 or wanted < case.n:
@@ -45,10 +46,10 @@ def vector_plan(chip: Chip, case: Case, plan: Plan, items_per_core: int, stages:
         power_of_two = 1 << int(math.log2(rows))
         if rows < case.m and case.m % rows and case.m % power_of_two == 0:
             rows = power_of_two  # No ragged item, so no core has more to do than another.
-        if rows == case.m:
+        if rows == case.m and case.operator != GROUPED:
             fitting = int(room / (case.n * per_column + case.m * per_row))
             group = even_cut(case.batch, max(1, min(fitting, ceil_div(wanted, case.m * case.n))), 1)
-    items = ceil_div(case.batch, group) * ceil_div(case.m, rows) * ceil_div(case.n, columns)
+    items = ceil_div(tile_rows(case, False, rows), group) * ceil_div(case.n, columns)
     outline(plan, case, SPECIAL, min(chip.vector_cores, items), rows, columns)
     as_vector_plan(plan, group, stages)
 

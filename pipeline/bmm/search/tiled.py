@@ -4,6 +4,7 @@ from pipeline.bmm.buffers import MOST_HELD, aligned_cut, even_cut
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
 from pipeline.bmm.formats import k_unit, l1_bytes
+from pipeline.bmm.groups import tile_rows
 from pipeline.bmm.nest import can_fold
 from pipeline.bmm.plans import PER_CORE, PER_ITEM, STREAM_K, TO_MATMUL
 from pipeline.bmm.search.seeds import free_seed, longest_side, outline, widest_tile
@@ -23,7 +24,7 @@ MOST_SLICE_ROUNDS = 5
 def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Records, count: int) -> int:
     """For each height: the widest tiles with one and two L0C stages, and those that fill the last round."""
     fold = branch == TO_MATMUL
-    batch, m = (1, case.batch * case.m) if fold else (case.batch, case.m)
+    m = case.rows if fold else case.m
     hold_a = (fold or case.batch_a == 1) and l1_bytes(case, True, m, case.k) <= MOST_HELD * chip.l1
     hold_b = case.batch_b == 1 and l1_bytes(case, False, case.n, case.k) <= MOST_HELD * chip.l1
     tallest = longest_side(chip, case, True)
@@ -34,7 +35,7 @@ def propose_tiles(chip: Chip, case: Case, branch: int, cores: int, seeds: Record
         widest = widest_tile(chip, case, tile_m, 1)
         if widest == 0 or _already_proposed(seeds, first, count, tile_m, 0):
             continue
-        rows = batch * ceil_div(m, tile_m)
+        rows = tile_rows(case, fold, tile_m)
         single = ceil_div(case.n, widest)
         double = ceil_div(case.n, max(widest_tile(chip, case, tile_m, 2), FRACTAL))
         single_filled, double_filled = _filling(rows, single, cores), _filling(rows, double, cores)
@@ -66,7 +67,7 @@ def propose_panels(chip: Chip, case: Case, branch: int, cores: int, seeds: Recor
         tile_n = _tile_width(chip, case, ceil_div(case.n, widest), widest)
         down, across = ceil_div(m, tile_m), ceil_div(case.n, tile_n)
         for holds_a, held, panels, tiles in (
-            (True, l1_bytes(case, True, tile_m, case.k), batch * down, across),
+            (True, l1_bytes(case, True, tile_m, case.k), tile_rows(case, fold, tile_m), across),
             (False, l1_bytes(case, False, tile_n, case.k), batch * across, down),
         ):
             if tiles == 1 or panels * tiles <= cores or held > MOST_HELD * chip.l1:

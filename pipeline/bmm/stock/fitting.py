@@ -46,7 +46,9 @@ def _shrink(plan: Plan, mask: int, unit: int, keep_stages: bool) -> bool:
         plan.l1_stages = 2 if keep_stages else 3  # The real kernel's four stages share their ids with the bias.
     elif mask & constraints.L1 and plan.l1_stages > 2:
         plan.l1_stages = 2
-    elif mask & constraints.L1 and plan.k_l1 > plan.base_k and STREAMED in (plan.hold_a, plan.hold_b):
+    elif (
+        mask & (constraints.L1 | constraints.UB) and plan.k_l1 > plan.base_k and STREAMED in (plan.hold_a, plan.hold_b)
+    ):
         steps = ceil_div(plan.k_l1, plan.base_k)
         plan.k_l1 = plan.base_k * (steps - ceil_div(steps, 8))
     elif mask & (constraints.L1 | constraints.UB) and plan.b_l1 > 1 and plan.merge_b0 == 1:

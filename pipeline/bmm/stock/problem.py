@@ -137,7 +137,7 @@ def cut_last_round(chip: Chip, problem: Problem, plan: Plan) -> None:
 def set_bypass(chip: Chip, case: Case, problem: Problem, plan: Plan) -> None:
     """Where the data exceeds L2, operands that are read once and in whole sectors skip it."""
     inputs = (float(problem.batch_a) * problem.m + float(problem.batch_b) * problem.n) * problem.k * problem.size
-    if inputs + float(problem.batch) * problem.m * problem.n * DTYPE_BYTES[case.dtype_c] < chip.l2:
+    if inputs + float(case.rows) * problem.n * DTYPE_BYTES[case.dtype_c] < chip.l2:
         return
     sector, chunk = elements(problem, 128), min(plan.k_l1, problem.k)
     row_a, piece_a = (problem.m, min(plan.single_core_m, problem.m)) if problem.trans_a else (problem.k, chunk)

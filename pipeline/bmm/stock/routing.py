@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.bmm import plans
-from pipeline.bmm.cases import Case
+from pipeline.bmm.cases import PLAIN, Case
 from pipeline.bmm.nest import can_fold
 from pipeline.bmm.plans import PLAN, Plan
 from pipeline.bmm.search.special import vector_plan
@@ -14,6 +14,7 @@ from pipeline.bmm.stock import problem as strategy
 from pipeline.bmm.stock.fitting import shrink_to_fit
 from pipeline.bmm.stock.four_bit import four_bit
 from pipeline.bmm.stock.older_chips import older_chip
+from pipeline.bmm.stock.other_operators import has_own_tiling, own_tiling
 from pipeline.bmm.stock.problem import KNOWN_ARCH, Problem, cut_last_round, problem_of, set_bypass
 from pipeline.bmm.stock.stream_k import mixed_stream_k, stream_k
 from pipeline.hardware.dtypes import BF16, FP16, FP32, HF32
@@ -42,14 +43,17 @@ def _route(chip: Chip, case: Case, plan: Plan, through_api: bool) -> int:
     problem = problem_of(case, False, trans_a, trans_b)
     one_dtype = case.dtype_a == case.dtype_b and (case.dtype_c == case.dtype_a or problem.size != 2)
     outer_product = case.k == 1 and not case.has_bias and not case.b_nz and one_dtype
-    if through_api and outer_product:
+    if through_api and outer_product and case.operator == PLAIN:
         kept = batched.keeps_outer_product(chip, problem) if known else case.dtype_a == BF16 and case.n > MUL_COLUMNS
         if not kept:
             vector_plan(chip, case, plan, 1, 2)
             return strategy.MUL_OPERATOR
     if can_fold(case) and (case.batch == 1 or not trans_a):
         problem = problem_of(case, True, trans_a, trans_b)
-    if not known:
+    if has_own_tiling(chip, case):
+        own_tiling(chip, case, problem, plan)
+        chosen = strategy.ASW_BASIC
+    elif not known:
         chosen = older_chip(chip, case, problem, plan, through_api and case.batch == 1)
     elif through_api and problem.folded:
         chosen = _plain_matmul(chip, case, problem, plan)
@@ -118,7 +122,8 @@ def is_accepted(case: Case) -> bool:
     types = case.dtype_a == case.dtype_b and (sixteen_bit or case.dtype_a in (FP32, HF32))
     output = case.out_nd and case.dtype_c in (case.dtype_a, FP32)
     bias = not case.has_bias or (case.k > 0 and not (case.bias_batched and case.batch_a != case.batch_b))
-    return types and output and bias and (sixteen_bit or not case.b_nz)
+    dense = case.operator == PLAIN and case.pitch_a + case.pitch_b + case.pitch_c == 0
+    return dense and types and output and bias and (sixteen_bit or not case.b_nz)
 
 
 def _choose_all(

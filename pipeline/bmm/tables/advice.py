@@ -11,7 +11,7 @@ from pipeline.records import Records
 # In the order of BOTTLENECKS, and then the launch.
 _LIMITS = (
     "GM reads", "L2 reads and load commands", "L1-to-L0 loads", "MMAD work", "Output writes", "Scalar issue",
-    "StreamK's reduction", "Launch",
+    "StreamK's reduction", "The vector stage", "Launch",
 )  # fmt: skip
 _LEAST_SHARE = 0.02  # A smaller gain is within the model's error.
 

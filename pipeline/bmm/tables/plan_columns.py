@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from pipeline.bmm.cases import PLAIN
 from pipeline.bmm.plans import (
     BRANCHES,
     ITER_BATCH,
@@ -78,6 +79,10 @@ L1_FORMS = ("", "a", "b", "c", "d")
 TAIL_STRATEGIES = ("A0", "A1a", "A1b", "B")
 A0, A1A, A1B, RETILED = range(len(TAIL_STRATEGIES))
 
+_OPERATORS = (
+    "batch_mat_mul_v3", "transpose_batch_mat_mul", "grouped_matmul", "weight_quant_batch_matmul_v2",
+    "quant_batch_matmul_v4", "quant_batch_matmul_v3",
+)  # fmt: skip
 _BRANCH_NAMES = {name.lower(): name for name in BRANCHES} | {
     "转matmul": "ToMatmul",
     "特殊分支": "Special",
@@ -104,6 +109,11 @@ def clipped(cases: Records, plans: Records) -> Records:
     for side, length in zip("mnk", (rows, cases.n, cases.k), strict=True):
         plans[f"single_core_{side}"] = np.minimum(plans[f"single_core_{side}"], length)
     return plans
+
+
+def _operators(cases: Records) -> np.ndarray:
+    size_a, size_b = DTYPE_BYTES[cases.dtype_a], DTYPE_BYTES[cases.dtype_b]
+    return np.select([(cases.operator != PLAIN) | (size_b > 1), size_a > 1, size_a > size_b], [cases.operator, 3, 4], 5)
 
 
 def plan_values(cases: Records, plans: Records, timings: Records, machine: Machine) -> dict[str, object]:
@@ -135,7 +145,7 @@ def plan_values(cases: Records, plans: Records, timings: Records, machine: Machi
     return values | {
         "branch": named(plans.branch, BRANCHES),
         "npu": pa.repeat(machine.device.sku, len(plans)),
-        "op": pa.repeat("batch_mat_mul_v3", len(plans)),
+        "op": named(_operators(cases), _OPERATORS),
         "split_b": np.minimum(timings.groups, plans.used_core_num // np.maximum(np.prod(grid[1:4], axis=0), 1)).clip(1),
         "m_cnt": timings.m_cnt,
         "n_cnt": timings.n_cnt,

@@ -27,6 +27,7 @@ TIMING_COLUMNS = (
     Column("t_scalar", _NUMBER, "Time to issue its instructions", "µs"),
     Column("t_gm", _NUMBER, "GM time of reads and writes together", "µs"),
     Column("t_reduce", _NUMBER, "StreamK's barrier and reduction; what is not hidden is part of t_drain", "µs"),
+    Column("t_vector", _NUMBER, "A quantised case's stage on the vector cores, with its loads and stores", "µs"),
     Column("t_launch", _NUMBER, "Launch cost", "µs"),
     Column("t_fill", _NUMBER, "Until the slowest stage can start", "µs"),
     Column("t_steady", _NUMBER, "The slowest stage", "µs"),

@@ -28,14 +28,8 @@ from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Machine
 from pipeline.records import Records
 
-_BOUND_TYPES = ("memory", "memory", "memory", "compute", "write-out", "compute", "reduce")  # As BOTTLENECKS.
-_ONLY_IF_FEASIBLE: tuple[str, ...] = (
-    *(column.name for column in TIMING_COLUMNS),
-    "bound_type",
-    "advice",
-    "speedup_vs_vendor",
-)
-_ONLY_IF_FEASIBLE += ("speedup_low", "speedup_high", "rests_on", "branch_margin_pct")
+_BOUND_TYPES = ("memory", "memory", "memory", "compute", "write-out", "compute", "reduce", "compute")  # As BOTTLENECKS.
+_ONLY_IF_FEASIBLE = (*(column.name for column in TIMING_COLUMNS), "bound_type", "advice", "speedup_vs_vendor")
 _COMPARED_PLAN = ("branch", "used_core_num", "base_m", "base_n", "base_k", "k_l1", "tail_strategy", "b_l1")
 
 

@@ -75,7 +75,7 @@ def transfers_of(chip: Chip, plan: Plan, work: Work, phase: Phase) -> Transfers:
         apart = loads_ticks(chip, work.a, active, phase.a, False) + loads_ticks(chip, work.b, active, phase.b, False)
         relief = 1 - phase.drift * (1 - min(max(apart + bias, gm + chip.t_cmd) / load, 1.0))
     held = bias * relief + a * relief * (plan.hold_a == PER_ITEM) + b * relief * (plan.hold_b == PER_ITEM)
-    write_rate = work.written / max(work.written * active / chip.l2_rate, phase.gm_writes)
+    write_rate = work.written / max(work.written * active / chip.l2_rate, phase.gm_writes) if work.written else 1.0
     # The operand that is loaded more often sets the pace of the L1 ring.
     waiting_a, waiting_b = _share_that_waits(work.a, active, phase.a), _share_that_waits(work.b, active, phase.b)
     most = max(work.a.commands, work.b.commands, 1.0)

@@ -7,6 +7,7 @@ from pipeline.bmm.formats import bias_dtype, l0_bytes, stacked_columns, stacked_
 from pipeline.bmm.layouts import layout_of
 from pipeline.bmm.nest import Nest, group_shares, streams
 from pipeline.bmm.plans import PER_CORE, PER_ITEM, STREAMED, Plan
+from pipeline.bmm.stages import SCALES_SUMS, stage_of, through_workspace
 from pipeline.hardware import costs
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
@@ -83,6 +84,9 @@ def cube_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
         nominal, nest.tile_n if plan.hold_b == STREAMED else nest.region_n, chunk_k,
     )  # fmt: skip
     waits = costs.needs_barrier(cube_rows // down, cube_columns // across)
+    written = ACCUMULATOR_BYTES if k < case.k else DTYPE_BYTES[case.dtype_c]
+    if stage_of(chip, case) == SCALES_SUMS:
+        written = ACCUMULATOR_BYTES if through_workspace(chip) else 0
     mmads = float(products) * down * across * steps
     return Work(
         a=a,
@@ -99,7 +103,7 @@ def cube_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
         cube=cube,
         last_mmad=cube / mmads * steps * ((last_chunk_k - 1) % plan.base_k + 1) / k,
         barrier=waits * chip.mmad_latency * (steps - 1) / steps,
-        written=float(batches) * rows * columns * (ACCUMULATOR_BYTES if k < case.k else DTYPE_BYTES[case.dtype_c]),
+        written=float(batches) * rows * columns * written,
         instructions=3 * mmads + a.commands + b.commands + bias.commands * (1 + tiles) + tiles,
     )
 

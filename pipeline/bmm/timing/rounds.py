@@ -6,13 +6,15 @@ from pipeline.bmm.cases import Case
 from pipeline.bmm.layouts import layout_of
 from pipeline.bmm.nest import LastRound, Nest, band_rows
 from pipeline.bmm.plans import PER_CORE, SPECIAL, Plan
-from pipeline.bmm.timing.bandwidth import MOST_DRIFT, Demand, Phase, gm_ticks, loads_ticks, transfers_of
+from pipeline.bmm.stages import NO_STAGE, SCALES_SUMS, WIDENS_WEIGHTS, stage_of
+from pipeline.bmm.timing.bandwidth import MOST_DRIFT, Demand, Phase, Transfers, gm_ticks, loads_ticks, transfers_of
 from pipeline.bmm.timing.clocks import Clocks, advance
 from pipeline.bmm.timing.item_work import cube_work, resident_load
 from pipeline.bmm.timing.pace import Pace, cube_pace
 from pipeline.bmm.timing.special import vector_pace, vector_work
 from pipeline.bmm.timing.terms import Timing
 from pipeline.bmm.timing.traffic import Traffic, write_backs
+from pipeline.bmm.timing.vector_stage import Stage, scaling_stage, widening_stage
 from pipeline.hardware.arithmetic import ceil_div, padded
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
@@ -23,18 +25,20 @@ FIRST_ROUND, LAST_ROUND = 0, 3
 @jitable
 def run_rounds(
     chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound, traffic: Traffic, out: Timing
-) -> tuple[Clocks, Pace, float]:
+) -> tuple[Clocks, Pace, float, float]:
     """Four phases: the first round, on a cold L2; full rounds until L2 is full; the other full rounds; the last one.
 
-    Returns the final clocks, the last phase's pace, and a full round's cube time.
+    Returns the final clocks, the last phase's pace, a full round's cube time, and the end of the last store.
     """
     cores, on_vector = plan.used_core_num, plan.branch == SPECIAL
-    size = (nest.group, nest.region_m, nest.region_n, nest.slice_k)
+    size = (nest.group, busiest_rows(case, plan, nest) if case.runs else nest.region_m, nest.region_n, nest.slice_k)
     work = vector_work(chip, case, plan, *size) if on_vector else cube_work(chip, case, plan, nest, *size)
     round_ticks = work.cube if nest.full_rounds else 0.0
     active = float(cores if nest.full_rounds else min(cores, last.pieces))
 
     out.mte2 = out.gm = out.gm_reads = out.dma_cmd_count = out.mte1 = out.mmad = out.fixpipe = out.instructions = 0.0
+    out.vector = stored = 0.0
+    kind = NO_STAGE if on_vector else stage_of(chip, case)
     gm_a, gm_b = traffic.gm_a, traffic.gm_b
     if plan.hold_a == PER_CORE:
         _load_resident(chip, case, nest, True, active, Demand(gm_a, traffic.rivals_a, 0.0), out)
@@ -49,6 +53,7 @@ def run_rounds(
     short_m = 1 - (nest.m - (nest.m_cnt - 1) * nest.region_m) / nest.region_m
     short_n = 1 - (case.n - (nest.n_cnt - 1) * nest.region_n) / nest.region_n
     relief = edge_relief(case, plan, nest) if nest.full_rounds > 1 and short_m + short_n > 0 else 1.0
+    short_m = 1 - case.rows * nest.n_cnt / (nest.items * nest.region_m) if case.runs else short_m
     # Positions are in rounds' worth of work.
     done, total = 0.0, nest.full_rounds + nest.rest / cores * last.batches / nest.group
     l2_full, full = traffic.before_evictions * total, float(nest.full_rounds)
@@ -80,10 +85,22 @@ def run_rounds(
         phase = Phase(rounds, active, a, b, reads, evicting * by_writes, evicting * unseen, drift)
 
         transfers = transfers_of(chip, plan, work, phase)
+        mte2, beside = transfers.load, Stage(0.0, 0.0)
+        if kind == WIDENS_WEIGHTS:
+            beside, mte2 = widening_stage(chip, case, work, phase, transfers)
+            transfers = Transfers(max(mte2, beside.busy), transfers.held, transfers.write_rate, transfers.latency)
+            clocks = clocks if clocks.chunks else Clocks(clocks.loaded + beside.delay, 0.0, 0.0, 0.0, 0.0, 0.0)
         pace = vector_pace(chip, plan, work, transfers) if on_vector else cube_pace(chip, plan, work, transfers)
+        is_first = clocks.chunks == 0
         clocks, done = advance(plan, work, phase, transfers.load, pace, clocks), end
+        if kind == SCALES_SUMS:  # A fourth clock, which ends just after the writes or at its own pace.
+            beside = scaling_stage(chip, case, work, phase, pace.fixp)
+            if is_first:
+                stored = clocks.first_write + (pace.fixp - beside.busy) / work.tiles + beside.delay
+            stored = max(clocks.written + beside.delay, stored + rounds * beside.busy)
 
-        out.mte2 += rounds * transfers.load
+        out.vector += rounds * beside.busy
+        out.mte2 += rounds * mte2
         out.gm_reads += rounds * reads
         out.gm += rounds * (reads + phase.gm_writes + phase.gm_unseen)
         out.dma_cmd_count += rounds * (work.a.commands + work.b.commands + work.bias.commands)
@@ -91,7 +108,14 @@ def run_rounds(
         out.mmad += rounds * work.cube
         out.fixpipe += rounds * pace.fixp
         out.instructions += rounds * work.instructions
-    return clocks, pace, round_ticks
+    return clocks, pace, round_ticks, max(stored, clocks.written)
+
+
+@jitable
+def busiest_rows(case: Case, plan: Plan, nest: Nest) -> int:
+    """The mean rows of the busiest core's items, where groups differ. The more rounds, the more these even out."""
+    mean, rounds = case.rows * nest.n_cnt / nest.items, ceil_div(nest.items, plan.used_core_num)
+    return int(mean + (nest.region_m - mean) / rounds + 0.5)
 
 
 @jitable
@@ -109,7 +133,7 @@ def edge_relief(case: Case, plan: Plan, nest: Nest) -> float:
     rounds, relief = nest.full_rounds - 1, 1.0
     short_m = 1 - padded(nest.m - (nest.m_cnt - 1) * nest.region_m) / padded(nest.region_m)
     short_n = 1 - padded(case.n - (nest.n_cnt - 1) * nest.region_n) / padded(nest.region_n)
-    if plan.branch == SPECIAL or short_m + short_n == 0:
+    if plan.branch == SPECIAL or short_m + short_n == 0 or case.runs:
         return relief
     stride = math.gcd(plan.used_core_num, nest.m_cnt * nest.n_cnt)
     width = band_rows(plan, nest)

@@ -1,7 +1,7 @@
 """What the formula says about a plan."""
 
-BOTTLENECKS = ("MTE2_GM", "MTE2_L2", "MTE1", "MMAD", "FIXPIPE", "SCALAR", "REDUCE")
-MTE2_GM, MTE2_L2, MTE1, MMAD, FIXPIPE, SCALAR, REDUCE = range(len(BOTTLENECKS))
+BOTTLENECKS = ("MTE2_GM", "MTE2_L2", "MTE1", "MMAD", "FIXPIPE", "SCALAR", "REDUCE", "VECTOR")
+MTE2_GM, MTE2_L2, MTE1, MMAD, FIXPIPE, SCALAR, REDUCE, VECTOR = range(len(BOTTLENECKS))
 
 
 class Timing:
@@ -22,6 +22,7 @@ class Timing:
     fixpipe: float
     scalar: float
     reduce: float
+    vector: float  # The stage on the vector cores, with its loads and stores.
     gm: float
     gm_reads: float  # The part of gm that loads wait for.
     instructions: float

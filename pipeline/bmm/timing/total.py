@@ -12,7 +12,7 @@ from pipeline.bmm.timing.clocks import Clocks
 from pipeline.bmm.timing.pace import Pace
 from pipeline.bmm.timing.rounds import run_rounds
 from pipeline.bmm.timing.terms import BOTTLENECKS as BOTTLENECKS
-from pipeline.bmm.timing.terms import FIXPIPE, MMAD, MTE1, MTE2_GM, MTE2_L2, REDUCE, SCALAR, Timing
+from pipeline.bmm.timing.terms import FIXPIPE, MMAD, MTE1, MTE2_GM, MTE2_L2, REDUCE, SCALAR, VECTOR, Timing
 from pipeline.bmm.timing.traffic import Traffic, cube_flops, traffic_of
 from pipeline.hardware import costs
 from pipeline.hardware.arithmetic import ceil_div
@@ -29,13 +29,17 @@ def time_plan(chip: Chip, case: Case, plan: Plan, nest: Nest, out: Timing) -> No
     """total = launch + fill + steady + stall + drain, for a feasible plan."""
     last = last_round(case, plan, nest)
     traffic = traffic_of(chip, case, plan, nest, last)
-    clocks, pace, round_ticks = run_rounds(chip, case, plan, nest, last, traffic, out)
+    clocks, pace, round_ticks, ended = run_rounds(chip, case, plan, nest, last, traffic, out)
     _split_busy_times(chip, traffic, out)
 
     out.launch = start_ticks(chip, case, plan.used_core_num)
-    out.steady = max(out.mte2, out.mte1, out.mmad, out.fixpipe, out.scalar, out.gm)
+    out.steady = max(out.mte2, out.mte1, out.mmad, out.fixpipe, out.scalar, out.gm, out.vector)
     out.bottleneck, out.lead_in, drain = _around_slowest_pipe(chip, clocks, pace, out)
-    out.stall = max(clocks.written - out.lead_in - out.steady - drain, 0.0)
+    if out.bottleneck != VECTOR:
+        drain += ended - clocks.written
+    elif ended > clocks.written:  # The stage comes after the cube.
+        out.lead_in, drain = clocks.first_write, 0.0
+    out.stall = max(ended - out.lead_in - out.steady - drain, 0.0)
     out.reduce = reduce_ticks(chip, case, plan, nest, last) if nest.grid_k > 1 or plan.tail_k_cnt > 1 else 0.0
     # Slices of the last round alone run early, so their reduction overlaps a full round.
     exposed = max(out.reduce - round_ticks, 0.0) if nest.grid_k == 1 else out.reduce
@@ -74,6 +78,8 @@ def _around_slowest_pipe(chip: Chip, clocks: Clocks, pace: Pace, out: Timing) ->
         return MTE2_GM if 2 * out.gm_reads >= out.gm else FIXPIPE, chip.read_latency, 0.0
     if out.steady == out.mte1:
         return MTE1, max(clocks.first_compute - after_loads, chip.read_latency), pace.write_tail
+    if out.steady == out.vector:
+        return VECTOR, pace.latency, after_loads + pace.write_tail
     return SCALAR, 0.0, pace.write_tail
 
 

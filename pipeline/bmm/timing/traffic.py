@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.formats import bias_dtype, element_bytes
+from pipeline.bmm.groups import tile_rows
 from pipeline.bmm.nest import LastRound, Nest, band_rows, group_shares, shared_run
 from pipeline.bmm.plans import PER_CORE, SPECIAL, STREAMED, Plan
+from pipeline.bmm.stages import NO_STAGE, SCALES_SUMS, WIDENS_WEIGHTS, stage_of, through_workspace
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
 from pipeline.hardware.machine import Chip
@@ -32,13 +34,13 @@ class Traffic(NamedTuple):
 def cube_flops(case: Case, plan: Plan, nest: Nest) -> float:
     if plan.branch == SPECIAL:
         return 0.0
-    products = float(case.batch)
+    products = 0.0
     if plan.merge_b0 > 1:
         whole = nest.full_rounds * plan.used_core_num if plan.spread_tail else nest.groups - 1
         left, sharers = nest.batch - whole * nest.group, max(nest.groups - whole, 1)
         each, larger = divmod(left, sharers)
         products = float(whole * nest.group**2 + larger * (each + 1) ** 2 + (sharers - larger) * each**2)
-    return 2.0 * products * case.m * case.n * case.k
+    return 2.0 * (products * case.m if plan.merge_b0 > 1 else case.rows) * case.n * case.k
 
 
 @jitable
@@ -48,13 +50,14 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
     matrix_a, passes_a, loaded_a = operand_reads(case, plan, nest, last, cores, True)
     matrix_b, passes_b, loaded_b = operand_reads(case, plan, nest, last, cores, False)
     out_size = DTYPE_BYTES[case.dtype_c]
-    matrix_out = float(nest.m) * case.n * out_size
+    matrix_out = case.rows / nest.batch * case.n * out_size
     bias = loaded_bias = 0.0
     if case.has_bias:
         bias_size = DTYPE_BYTES[bias_dtype(chip, case)]
         bias = case.n * bias_size * (case.batch if case.bias_batched else 1)
         fetches = nest.batch if case.bias_batched else nest.groups
-        loaded_bias = (float(case.n) * fetches * nest.m_cnt + last.extra_columns) * bias_size
+        down_all = nest.items // nest.n_cnt if case.runs else fetches * nest.m_cnt
+        loaded_bias = (float(case.n) * down_all + last.extra_columns) * bias_size
 
     written, workspace = nest.batch * matrix_out, 0.0
     if nest.grid_k > 1:
@@ -66,12 +69,13 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
     matrices_a = 1 if plan.fold_batch else case.batch_a
     size_a, size_b = matrices_a * matrix_a, case.batch_b * matrix_b
     # One round covers this many rows and columns of regions in a batch, and this many batch groups.
-    regions = float(nest.m_cnt) * nest.n_cnt
+    regions = nest.items / (nest.groups * nest.grid_k)
     at_work = max(1.0, cores / nest.grid_k)
     across = min(float(nest.n_cnt), max(1.0, at_work / band_rows(plan, nest)))
-    down = min(float(nest.m_cnt), at_work / across)
+    m_cnt = regions / nest.n_cnt  # A mean, where groups differ.
+    down = min(m_cnt, at_work / across)
     groups_at_once = min(float(nest.groups), max(1.0, cores / (regions * nest.grid_k)))
-    share_a, share_b = down / nest.m_cnt, across / nest.n_cnt
+    share_a, share_b = down / m_cnt, across / nest.n_cnt
 
     kept_a, kept_b = 0.0 if plan.bypass_a else matrix_a, 0.0 if plan.bypass_b else matrix_b
     kept_out = 0.0 if plan.direct_out else matrix_out
@@ -85,7 +89,7 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
             panels_of_b = groups_at_once * nest.group * kept_b * share_b * nest.tile_n / nest.region_n
             panels_of_a = rows_of_a * nest.tile_m / nest.region_m
             gm_a *= (nest.n_cnt if rows_of_a + panels_of_b <= chip.l2 else passes_a) / across
-            gm_b *= (nest.m_cnt if panels_of_a + panels_of_b <= chip.l2 else passes_b) / down
+            gm_b *= (m_cnt if panels_of_a + panels_of_b <= chip.l2 else passes_b) / down
         else:
             gm_b *= band_reloads(chip, plan, (kept_a + kept_out) * share_a + kept_b, share_a)
         one_batch = kept_a + kept_b + kept_out
@@ -105,9 +109,14 @@ def traffic_of(chip: Chip, case: Case, plan: Plan, nest: Nest, last: LastRound) 
     cached = max(cached_in + cached_out, 1.0)
     dirty = chip.l2_dirty_share[case.dtype_a] * min(cached, chip.l2)
     evicted = cached_out * max(0.0, 1 - chip.l2 / cached) + dirty
+    stage, handed_over = stage_of(chip, case) if through_workspace(chip) and plan.branch != SPECIAL else NO_STAGE, 0.0
+    if stage == SCALES_SUMS:
+        handed_over = float(case.rows) * case.n * ACCUMULATOR_BYTES
+    elif stage == WIDENS_WEIGHTS:
+        handed_over = loaded_b / element_bytes(case, False) * DTYPE_BYTES[case.dtype_a]
     return Traffic(
-        loaded=loaded_a + loaded_b + loaded_bias + workspace,
-        written=written - reduced + workspace,
+        loaded=loaded_a + loaded_b + loaded_bias + workspace + handed_over,
+        written=written - reduced + workspace + handed_over,
         gm_a=gm_a,
         gm_b=gm_b,
         rivals_a=_rivals(case, plan, nest, float(cores), across, groups_at_once, True),
@@ -137,16 +146,21 @@ def write_backs(chip: Chip, plan: Plan, traffic: Traffic, rounds: float) -> tupl
 @jitable
 def operand_reads(
     case: Case, plan: Plan, nest: Nest, last: LastRound, cores: int, of_a: bool
-) -> tuple[float, int, float]:
+) -> tuple[float, float, float]:
     """The bytes of one matrix, the passes over it, and all bytes loaded = matrix x fetches x passes + cut tiles."""
     if of_a:
-        hold, line, lines, extra = plan.hold_a, case.k * element_bytes(case, True), nest.m, last.extra_rows
-        passes, other, tile, region = nest.n_cnt, case.n, nest.tile_n, nest.region_n
+        hold, line, lines, extra = (
+            plan.hold_a,
+            case.k * element_bytes(case, True),
+            case.rows / nest.batch,
+            last.extra_rows,
+        )
+        other, tile, region = case.n, nest.tile_n, nest.region_n
     else:
-        hold, line, lines, extra = plan.hold_b, case.k * element_bytes(case, False), case.n, last.extra_columns
-        passes, other, tile, region = nest.m_cnt, nest.m, nest.tile_m, nest.region_m
-    if plan.branch != SPECIAL and hold == STREAMED and tile < region:
-        passes = ceil_div(other, tile)
+        hold, line, lines, extra = plan.hold_b, case.k * element_bytes(case, False), float(case.n), last.extra_columns
+        other, tile, region = nest.m, nest.tile_m, nest.region_m
+    height = tile if plan.branch != SPECIAL and hold == STREAMED else region
+    passes = tile_rows(case, False, height) / case.batch if case.runs and not of_a else float(ceil_div(other, height))
     matrix, fetches = lines * line, nest.groups if group_shares(case, plan, of_a) else nest.batch
     return matrix, passes, cores * matrix if hold == PER_CORE else matrix * fetches * passes + extra * line
 

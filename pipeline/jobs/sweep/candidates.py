@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from pipeline.bmm.cases import CASES, case_records
+from pipeline.bmm.cases import CASES, SHAPE_COLUMNS, case_records, filled
 from pipeline.bmm.formats import k_unit
 from pipeline.bmm.search.best import best_plans
 from pipeline.bmm.stock.routing import StockChoices
@@ -24,7 +24,6 @@ from pipeline.lake.tables.recommendations import RECOMMENDATIONS
 from pipeline.readers.cases.read import has_plan
 from pipeline.records import Records
 
-_SHAPE_COLUMNS = [column for column in CASES.columns if column.name != "case_id"]
 # A result file may be swept again, and its old results are not the user's own columns.
 _OUR_NAMES = {"sweep", "error", *RECOMMENDATIONS.arrow.names}
 
@@ -141,8 +140,8 @@ def case_keys(cases: pa.Table, variant: str, with_plans: Container[str] = ()) ->
 def shape_texts(cases: pa.Table) -> list[str]:
     """Equal for equal cases. A column that an older lake lacks is null, and so has its default."""
     parts = []
-    for column in _SHAPE_COLUMNS:
-        values = cases[column.name]
+    for column in SHAPE_COLUMNS:
+        values = filled(cases, column)
         text = pc.binary_join_element_wise(f"{column.name}=", values.cast(pa.string()), ";", "")
         parts.append(text if column.default is None else pc.if_else(pc.equal(values, column.default), "", text))
     return list(pc.binary_join_element_wise(*parts, "", null_handling="replace").to_pylist())

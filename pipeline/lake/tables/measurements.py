@@ -22,7 +22,6 @@ MEASUREMENTS = TableSchema(
         Column("calls", pa.int64(), "Rows of the file that time this case"),
         Column("samples", pa.int64(), "Those that were used"),
         Column("origin", pa.string(), "The file"),
-        Column("op_type", pa.string(), "A profile's name for the operator"),
         Column("transposes_assumed", pa.bool_(), "A profile's shapes fit more than one choice of transposes"),
         Column("block_dim", pa.float64(), "Cores that the profiled kernel launched"),
         Column("aicore_us", pa.float64(), "A cube core's time in the kernel, as profiled", "µs"),

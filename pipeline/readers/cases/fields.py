@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.bmm.cases import SCALE_KINDS
+from pipeline.bmm.group_sizes import normal_form
 from pipeline.errors import InputError
 from pipeline.hardware.dtypes import dtype_name
 from pipeline.readers.sheets.cells import name_key, parse_shape, parse_transpose, plain, quoted, shape_text
@@ -38,6 +40,13 @@ def _one_dtype(text: str) -> str:
     if more:
         raise InputError(f"{quoted(text)} is more than one dtype")
     return first
+
+
+def _scale_kind(text: str) -> str:
+    for kind in SCALE_KINDS:
+        if name_key(text) == name_key(kind):
+            return kind
+    raise InputError(f"{quoted(text)} is not one of {', '.join(SCALE_KINDS[1:])}")
 
 
 _OPERAND_WORDS = {
@@ -148,6 +157,10 @@ CASE_FIELDS: dict[str, Field] = {
     "b_nz": Field(Sheet.flags, ("weight_nz",)),
     "deterministic_level": Field(Sheet.integers),
     **_sided("batch_shape_{}", _SHAPE),
+    "op_type": Field(Sheet.text),
+    **{f"pitch_{side}": Field(Sheet.integers) for side in "abc"},
+    "scale_kind": Field(text_field(_scale_kind)),
+    "group_sizes": Field(text_field(normal_form)),
     "shape": Field(_SHAPE, ("bmnk", "mnk", "形状")),
     **_sided("{}_shape", _SHAPE, "shape_{}", "{}形状"),
     "bias_shape": Field(_SHAPE, ("shape_bias", "偏置形状")),

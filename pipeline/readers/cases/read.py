@@ -67,7 +67,7 @@ def read_cases(path: Path | GivenTable) -> pa.Table:
         profile = profile_of(sheet, Path(str(path)))
         if profile is None:
             return listed_cases(sheet)
-    columns = [*CASES.arrow.names, "op_type", "calls", "measured_us", "transposes_assumed"]
+    columns = [*CASES.arrow.names, "calls", "measured_us", "transposes_assumed"]
     return profile.kernels.select(columns).replace_schema_metadata(_PROFILE_MARK if is_profile_sheet(sheet) else {})
 
 

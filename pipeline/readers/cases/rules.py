@@ -9,25 +9,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.bmm.cases import CASES, MAX_DIMENSION, MAX_VOLUME, case_records
+from pipeline.bmm.cases import CASES, MAX_DIMENSION, MAX_VOLUME, SHAPE_COLUMNS, case_records
 from pipeline.errors import InputError
 from pipeline.hardware.dtypes import DTYPES, default_output
 from pipeline.readers.cases.fields import Given
+from pipeline.readers.cases.operators import Columns, add_group_fields, with_operator_columns
 from pipeline.readers.cases.tensors import add_shape_fields, broadcast
 from pipeline.readers.sheets.cells import parse_shape, shape_text
 from pipeline.readers.sheets.equal_rows import equal_rows
 
-Columns = dict[str, pa.Array]
-
 MAX_CASES = 2_000_000
 
 _LEAST = {"batch": 1, "batch_a": 1, "batch_b": 1, "m": 1, "n": 1, "k": 0, "deterministic_level": 0}
+_LEAST |= {"pitch_a": 0, "pitch_b": 0, "pitch_c": 0}
 _FLAG_MARKS = {"trans_a": "_ta", "trans_b": "_tb", "has_bias": "_bias", "bias_batched": "es", "b_nz": "_nz"}
 
 
 def complete_cases(given: Given, names: pa.Array | None = None) -> pa.Table:
     """The columns of CASES. A case with no name is named after its fields."""
     add_shape_fields(given)
+    add_group_fields(given)
     _check_sizes(given)
     stated = given.values | _batches(given) | _dtypes(given)
     columns = {
@@ -41,6 +42,7 @@ def complete_cases(given: Given, names: pa.Array | None = None) -> pa.Table:
     sizes = [stated["batch"], *(columns[size] for size in "mnk")]
     volume = math.prod(np.maximum(size.to_numpy(), 1.0) for size in sizes)
     given.require(volume <= MAX_VOLUME, "m", lambda _: f"batch x M x N x K is above the limit of {MAX_VOLUME:.3g}")
+    columns = with_operator_columns(given, columns, stated["batch"].to_numpy())
     if names is None:
         return pa.table({"case_id": _descriptions(columns), **columns}, schema=CASES.arrow)
     ids = pc.coalesce(names, _descriptions(columns)) if names.null_count else names
@@ -140,7 +142,7 @@ def distinct_ids(cases: pa.Table, origin: str) -> pa.Table:
     """One id never stands for two different cases: the later ones get #2, #3 and so on."""
     if pc.count_distinct(cases["case_id"]).as_py() == cases.num_rows:
         return cases
-    first_rows, group = equal_rows(cases.select(CASES.arrow.names))
+    first_rows, group = equal_rows(cases.select(["case_id", *(column.name for column in SHAPE_COLUMNS)]))
     names = cases["case_id"].take(first_rows).to_pylist()
     taken, uses = set(names), Counter[str]()
     if len(taken) == len(names):
@@ -158,7 +160,7 @@ def distinct_ids(cases: pa.Table, origin: str) -> pa.Table:
 
 
 def case_flops(cases: pa.Table) -> np.ndarray:
-    return 2.0 * case_records(cases)["batch"] * cases["m"].to_numpy() * cases["n"].to_numpy() * cases["k"].to_numpy()
+    return 2.0 * case_records(cases)["rows"] * cases["n"].to_numpy() * cases["k"].to_numpy()
 
 
 def _descriptions(columns: Columns) -> pa.Array:
@@ -183,6 +185,13 @@ def _descriptions(columns: Columns) -> pa.Array:
         *((columns[flag], mark) for flag, mark in _FLAG_MARKS.items()),
         (pc.invert(columns["out_nd"]), "_outnz"),
         (pc.greater(level, 0), joined("_det", level.cast(pa.string()))),
+        *(
+            (pc.greater(pitch, 0), joined(f"_p{side}", pitch.cast(pa.string())))
+            for side in "abc"
+            for pitch in (columns[f"pitch_{side}"],)
+        ),
+        (pc.not_equal(columns["scale_kind"], ""), joined("_", columns["scale_kind"])),
+        (pc.not_equal(columns["group_sizes"], ""), "_grouped"),
     ]
     suffixes = [pc.if_else(applies, mark, "") for applies, mark in marks if pc.any(applies).as_py()]
     return joined(sizes, "_", pair(columns["dtype_a"], columns["dtype_b"]), *suffixes)

@@ -8,7 +8,7 @@ from pipeline.errors import InputError
 from pipeline.readers.cases.fields import Field, Given, holds_dtypes
 from pipeline.readers.sheets.cells import name_key, plain, quoted
 
-_ORDINARY_WORDS = ("base", "share", "type")
+_ORDINARY_WORDS = ("base", "share", "type", "groupsize", "pitch", "optypes")
 _BATCH_FIELDS = {"batch", "batch_a", "batch_b", "batch_shape_a", "batch_shape_b", "a_shape", "shape"}
 
 

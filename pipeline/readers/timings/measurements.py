@@ -47,7 +47,6 @@ _DEVICE_NAMES = (*DEVICE_NAMES, "chip")
 _LABEL_FIELDS = {
     "source": Field(text_field(_source_name)),
     "method": Field(Sheet.text, ("测量方法", "测试方法", "计时方式")),
-    "op_type": Field(Sheet.text),
     "chip": Field(Sheet.text),
 }
 _OWN_NAMES = (*DURATION_KEYS, *names_of(_LABEL_FIELDS))
@@ -114,7 +113,7 @@ def _from_table(whole: Sheet, chip: Device | None, path: Path) -> tuple[pa.Table
     read = {name: cases[name] for name in cases.column_names if name not in _LABEL_FIELDS}
     names = kernel_names(pa.table(read | keys), scored_rows(sheet))
     _check_kernels(cases, names, sheet.origin)
-    keys |= {"op_type": stated["op_type"], **names._asdict()}
+    keys |= names._asdict()
     keys |= {name: pc.if_else(names.has_plan, cases[name], None) for name in plan_names(cases)}
     # A name could be a kernel's, but a number only counts rows.
     named = pc.if_else(pc.utf8_is_digit(cases["case_id"]), None, cases["case_id"])

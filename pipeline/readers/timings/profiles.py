@@ -52,7 +52,7 @@ log = logging.getLogger("npupipe")
 
 
 class Profile(NamedTuple):
-    kernels: pa.Table  # A case table, with op_type, transposes_assumed, block_dim and the reduced timings.
+    kernels: pa.Table  # A case table, with transposes_assumed, block_dim and the reduced timings.
     reasons: Counter[str]  # What became of each row of the file.
 
 
@@ -134,8 +134,7 @@ def _readable_rows(sheet: Sheet) -> tuple[Sheet, pa.Table, np.ndarray]:
         log.warning("%s; left out this and all such calls, %d in all.", problems[0], (~readable).sum())
     fields = pa.Table.from_pylist(list(found.values()))
     cases = complete_cases(Given(Sheet(sheet.origin, fields), CASE_FIELDS))
-    for name in ("op_type", "transposes_assumed"):
-        cases = cases.append_column(name, fields[name])
+    cases = cases.append_column("transposes_assumed", fields["transposes_assumed"])
     return sheet.select(readable), cases, (np.cumsum(is_found) - 1)[group[readable]]
 
 

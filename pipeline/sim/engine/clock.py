@@ -12,7 +12,7 @@ from pipeline.sim.engine import l2
 from pipeline.sim.engine.bandwidth import CLOCK, GM, L2_READS, POOLS, leave
 from pipeline.sim.engine.pipes import dispatch_time, run_ahead
 from pipeline.sim.engine.state import FLAG_DEPTH, NOTHING, Lane, State, Totals, new_state, record, tick
-from pipeline.sim.engine.transfers import begin_transfer, end_l2_read, end_transfer, signal_slice
+from pipeline.sim.engine.transfers import begin_transfer, end_l2_read, end_transfer, pass_on, signal_slice
 from pipeline.sim.places import LANES, SCALAR_LANE, STORE_LANE
 from pipeline.sim.program import SUBCORES_PER_CORE, Program, subcore_name
 
@@ -66,7 +66,11 @@ def _run(
                 chip, case, plan, code, boxes, following, lanes, subcore, starts[subcore], flags[subcore],
                 pools[CLOCK], heaps[CLOCK], totals, log,
             )  # fmt: skip
-            subcore += 1
+            if pass_on(chip, flags, subcore):
+                subcore -= subcore % SUBCORES_PER_CORE
+                last_woken = max(last_woken, subcore + SUBCORES_PER_CORE - 1)
+            else:
+                subcore += 1
         due = CLOCK
         for pool in range(CLOCK):
             due = pool if pools[pool].due < pools[due].due else due

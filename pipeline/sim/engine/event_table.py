@@ -10,7 +10,7 @@ from pipeline.events import CODED, EVENTS, VOCABULARIES
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPES
 from pipeline.jit import compiled
 from pipeline.sim import places
-from pipeline.sim.engine.pipes import dispatch_time, working_dtype
+from pipeline.sim.engine.pipes import dispatch_time, vector_elements, working_dtype
 from pipeline.sim.engine.state import NOTHING, State, tick
 from pipeline.sim.operands import cube_shape, load_size, result_bytes
 from pipeline.sim.places import ACTION_AT, LANES, OPERAND_AT, PLACES
@@ -19,6 +19,9 @@ from pipeline.sim.program import SUBCORES_PER_CORE, Program, widened
 SCHEMA = EVENTS.arrow.remove(EVENTS.arrow.get_field_index("run_id"))
 
 _WAIT_OPS = {places.SLICE_WRITTEN: "WAIT_INTRA_BLOCK", places.BARRIER: "WAIT_FLAG_DEV"}
+_SETTERS = {places.AIV0_STORED: "AIV0", places.AIV1_STORED: "AIV1"}
+_SETTERS |= dict.fromkeys((places.SLICE_WRITTEN, places.TILE_READY, places.WEIGHTS_TAKEN), "AIC")
+_WAIT_OPS |= dict.fromkeys(_SETTERS, "WAIT_INTRA_BLOCK")
 _OPS = tuple(dict.fromkeys([*(place.op for place in PLACES), "WAIT_FLAG", *_WAIT_OPS.values()]))
 _UNITS = ("RVECEX",)
 _VOCABULARIES = VOCABULARIES | {"unit": _UNITS, "op": _OPS, "dtype": DTYPES}
@@ -33,14 +36,14 @@ def _words_of(number: int, flag: int) -> dict[str, str]:
     """The text columns of a place's wait for this flag, or of its work."""
     place = PLACES[number]
     if flag == NOTHING:
-        kind, unit = "sync" if number == places.AWAIT_SLICE else "work", _UNITS[0] if place.pipe == "VECTOR" else ""
+        kind, unit = "sync" if place.op == "WAIT_INTRA_BLOCK" else "work", _UNITS[0] if place.pipe == "VECTOR" else ""
         return place._asdict() | {"kind": kind, "unit": unit}
     return {
         "pipe": place.pipe,
         "op": place.op if place.pipe == "SCALAR" else _WAIT_OPS.get(flag, "WAIT_FLAG"),
         "kind": "wait",
         "waits_for": list(places.FLAGS.values())[flag],
-        "waits_for_subcore": "AIC" if flag == places.SLICE_WRITTEN else "",
+        "waits_for_subcore": _SETTERS.get(flag, ""),
     }
 
 
@@ -118,8 +121,8 @@ def _fill(
                 cube_m, cube_n = cube_shape(case, plan, box)
                 if action == places.READ:
                     size, rows = load_size(operands[OPERAND_AT[row.place]], box, instruction)
-                elif action <= places.WRITE_UB:
-                    size = result_bytes(case, box, widened(row.place))
+                elif action <= places.WRITE_UB or action == places.TO_UB or action == places.TO_L1:
+                    size = result_bytes(case, box, instruction)
                     rows = box.slices if action == places.READ_SLICES else box.batches * box.rows
                 elif action == places.TO_L0A:
                     size = l0_bytes(case, True, cube_m, widened(instruction.k))
@@ -130,7 +133,7 @@ def _fill(
                 elif action == places.CUBE:
                     m, n, k, dtype = cube_m, cube_n, instruction.k, working_dtype(chip, case, action)
                 elif action != places.NO_WORK:
-                    n, dtype = box.batches * box.rows * box.columns, working_dtype(chip, case, action)
+                    n, dtype = vector_elements(action, box, widened(instruction.k)), working_dtype(chip, case, action)
             wide[_START, event], wide[_END, event], wide[_DISPATCH, event] = tick(row.start), tick(row.end), dispatch
             wide[_BYTES, event] = np.ceil(size)
             narrow[_ROWS, event], narrow[_M, event], narrow[_N, event], narrow[_K, event] = rows, m, n, k

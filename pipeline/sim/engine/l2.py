@@ -94,7 +94,8 @@ def end_access(cache: Cache, chip: Chip) -> None:
 
 
 @jitable
-def read(cache: Cache, blocks: np.ndarray, operand: Operand, box: Box, instruction: Instruction) -> None:
+def read(cache: Cache, blocks: np.ndarray, operand: Operand, box: Box, instruction: Instruction, whole: int) -> None:
+    """`whole` is the extent of the matrix that is read, which is less than the operand's in a low group."""
     matrices, start, length, k0, k = load_window(operand, box, instruction)
     element = operand.element_bytes
     done = 0
@@ -106,7 +107,7 @@ def read(cache: Cache, blocks: np.ndarray, operand: Operand, box: Box, instructi
         done += in_group
         across = start // operand.block_extent
         while across * operand.block_extent < start + length:
-            extent, in_extent = _overlap(across, operand.block_extent, operand.extent, start, length)
+            extent, in_extent = _overlap(across, operand.block_extent, whole, start, length)
             row = cache.first_block[operand.role] + (group * operand.blocks_across + across) * operand.blocks_deep
             deep = k0 // operand.block_depth
             while deep * operand.block_depth < k0 + k:

@@ -10,7 +10,7 @@ from pipeline.bmm.cases import Case
 from pipeline.bmm.formats import l0_bytes
 from pipeline.bmm.plans import Plan
 from pipeline.hardware import costs
-from pipeline.hardware.dtypes import FP32
+from pipeline.hardware.dtypes import DTYPE_BYTES, FP32
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 from pipeline.sim import places
@@ -55,7 +55,8 @@ def run_ahead(
                 if action == places.CUBE:
                     stacked = box.batches * box.batches if plan.merge_b0 > 1 else 1
                     totals.flops += 2 * stacked * box.rows * box.columns * instruction.k
-                lane.ended = lane.began + _duration(chip, case, plan, action, box, widened(instruction.k))
+                duration = _duration(chip, case, plan, action, box, widened(instruction.k))
+                lane.ended = max(lane.began + duration, lane.not_before)
                 retire(flags, lane, instruction, following, log)
                 moved = True
 
@@ -68,7 +69,8 @@ def dispatch_time(chip: Chip, totals: Totals, position: int) -> float:
 
 @jitable
 def _lowest_flag(mask: int) -> int:
-    return _LOWEST_FLAG[mask & 255] if mask & 255 else 8 + _LOWEST_FLAG[mask >> 8]
+    shift = 0 if mask & 0xFF else 8 if mask & 0xFF00 else 16
+    return shift + _LOWEST_FLAG[mask >> shift & 0xFF]
 
 
 @jitable
@@ -117,7 +119,7 @@ def set_flags(flags: Flags, sets: int, began: float, ended: float) -> None:
 def _latency(chip: Chip, action: int) -> float:
     if action <= places.READ_SLICES:
         return chip.read_latency
-    if action <= places.WRITE_UB:
+    if action <= places.WRITE_UB or action == places.TO_UB or action == places.TO_L1:
         return chip.fixp_latency
     if action <= places.TO_BIAS_TABLE:
         return chip.mte1_latency
@@ -138,10 +140,26 @@ def _duration(chip: Chip, case: Case, plan: Plan, action: int, box: Box, k: int)
     dtype = working_dtype(chip, case, action)
     if action == places.CUBE:
         return costs.mmad_ticks(chip, dtype, rows, columns, k)
-    return 0.0 if action == places.NO_WORK else costs.vector_ticks(chip, dtype, box.batches * box.rows * box.columns)
+    if action == places.TO_UB:
+        return costs.fixp_ticks(chip, box.batches, box.rows, box.columns, 0.0, 1.0)
+    if action == places.TO_L1:
+        return costs.ub_to_l1_ticks(box.columns * k * DTYPE_BYTES[case.dtype_a])
+    elements = vector_elements(action, box, k)
+    if action == places.SCALE:
+        return costs.dequantise_ticks(chip, elements)
+    if action == places.WIDEN:
+        return costs.widen_ticks(chip, elements)
+    return 0.0 if action == places.NO_WORK else costs.vector_ticks(chip, dtype, elements)
+
+
+@jitable
+def vector_elements(action: int, box: Box, k: int) -> int:
+    return box.columns * (k if action == places.WIDEN else box.batches * box.rows)
 
 
 @jitable
 def working_dtype(chip: Chip, case: Case, action: int) -> int:
     """The type whose rate a cube or vector instruction has."""
-    return FP32 if action == places.VECTOR_SUM else costs.slower_dtype(chip, case.dtype_a, case.dtype_b)
+    if action == places.VECTOR_SUM or action == places.SCALE:
+        return FP32
+    return costs.slower_dtype(chip, case.dtype_a, case.dtype_b)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.groups import rows_of
 from pipeline.bmm.plans import Plan
+from pipeline.bmm.stages import through_workspace
 from pipeline.hardware import costs
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
@@ -11,7 +13,7 @@ from pipeline.sim import places
 from pipeline.sim.engine import l2
 from pipeline.sim.engine.bandwidth import GM, L2_READS, L2_WRITES, catch_up, join
 from pipeline.sim.engine.pipes import retire, set_flags
-from pipeline.sim.engine.state import Flags, Lane, Totals
+from pipeline.sim.engine.state import FLAG_DEPTH, Flags, Lane, Totals
 from pipeline.sim.operands import load_commands, load_size, result_bytes
 from pipeline.sim.places import ACTION_AT, OPERAND_AT
 from pipeline.sim.program import SUBCORES_PER_CORE, Box, Instruction, widened
@@ -36,12 +38,13 @@ def begin_transfer(
             cache.missed = cache.drawn = lane.byte_count
             cache.gm_demand = lane.byte_count / operand.gm_efficiency
         else:
-            l2.read(cache, blocks, operand, box, instruction)
+            whole = rows_of(case, box.batch) if case.runs and operand.role == places.A else operand.extent
+            l2.read(cache, blocks, operand, box, instruction, whole)
         lane.split, l2_bytes = lane.byte_count * operand.split_ticks, operand.l2_bytes
         lane.drawn = cache.drawn * operand.fetched
         lane.arrives = cache.miss_arrives if operand.bypass else cache.arrives
     else:
-        lane.byte_count, lane.rows, lane.commands = result_bytes(case, box, place), box.slices, 1
+        lane.byte_count, lane.rows, lane.commands = result_bytes(case, box, instruction), box.slices, 1
     if ACTION_AT[place] <= places.READ_SLICES:
         pool = L2_READS
         totals.gm_read_bytes += cache.missed
@@ -49,7 +52,9 @@ def begin_transfer(
     else:
         pool = L2_WRITES
         totals.written_bytes += lane.byte_count
-        if plan.direct_out and place != places.STORE_SLICE:
+        if place == places.TILE_TO_WORKSPACE or place == places.WEIGHTS_TO_WORKSPACE:
+            pass  # These few slots are used again and again, so they never leave L2.
+        elif plan.direct_out and place != places.STORE_SLICE:
             cache.gm_demand = lane.byte_count
         else:
             l2.write(cache, blocks, lane.byte_count)
@@ -77,7 +82,10 @@ def end_transfer(
 ) -> None:  # fmt: skip
     """Prices a transfer at the rate that its slowest leg got, which has just ended."""
     fetching = costs.fetch_ticks(chip, lane.drawn, float(blocks[lane.cold_block].waiters))
-    action, rate = ACTION_AT[instruction.place], lane.byte_count / max(now - lane.began, lane.l2_ticks, fetching, 1e-9)
+    action, rate = (
+        ACTION_AT[instruction.place],
+        max(lane.byte_count, 1e-9) / max(now - lane.began, lane.l2_ticks, fetching, 1e-9),
+    )
     if action == places.WRITE_TILE:
         duration = costs.fixp_ticks(chip, box.batches, box.rows, box.columns, lane.byte_count, rate)
     elif action == places.WRITE_UB:
@@ -86,6 +94,25 @@ def end_transfer(
         duration = costs.load_ticks(chip, lane.commands, lane.rows, lane.byte_count, rate, lane.split)
     lane.ended = max(max(lane.began, lane.arrives) + duration, lane.not_before, now)
     retire(flags, lane, instruction, following, log)
+
+
+@jitable
+def pass_on(chip: Chip, flags: np.ndarray, subcore: int) -> bool:
+    """Moves what a sub-core has set for the others of its core to their flags. False if there was nothing."""
+    own, cube_core = flags[subcore], subcore - subcore % SUBCORES_PER_CORE
+    outgoing = own.open & (places.FROM_CUBE if subcore == cube_core else places.FROM_VECTORS)
+    if outgoing == 0:
+        return False
+    own.open ^= outgoing
+    for flag in range(places.TILE_READY, places.FLAG_COUNT):
+        while outgoing >> flag & 1 and own.waits[flag] < own.sets[flag]:
+            at = flag * FLAG_DEPTH + (own.waits[flag] & (FLAG_DEPTH - 1))
+            seen = own.ended[at] + chip.write_latency * through_workspace(chip)
+            own.waits[flag] += 1
+            for other in range(cube_core, cube_core + SUBCORES_PER_CORE):
+                if (other == cube_core) != (subcore == cube_core):
+                    set_flags(flags[other], 1 << flag, seen, seen)
+    return True
 
 
 @jitable

@@ -4,6 +4,7 @@ import numpy as np
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.formats import tail_slice_k
+from pipeline.bmm.groups import locate, tile_rows
 from pipeline.bmm.plans import SPECIAL, Plan
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.jit import jitable
@@ -36,6 +37,8 @@ def measure_grid(grid: Grid, case: Case, plan: Plan) -> None:
     grid.slices = max(1, ceil_div(case.k, grid.slice_k))
     per_group = grid.region_rows * grid.region_columns * grid.slices
     grid.items = ceil_div(grid.batch, plan.b_l1) * per_group
+    if case.runs:
+        grid.items = tile_rows(case, False, plan.single_core_m) * grid.region_columns
     in_rounds = grid.batch // plan.b_l1 * per_group if plan.spread_tail else grid.items
     grid.full_items = in_rounds - in_rounds % plan.used_core_num
 
@@ -47,10 +50,14 @@ def place_item(box: Box, grid: Grid, case: Case, plan: Plan, index: int) -> None
     tile = index // grid.slices
     group = tile // regions
     region = tile - group * regions
-    width = 1 if plan.branch == SPECIAL else max(1, min(plan.swizzle_w, grid.region_rows))
-    last_band = grid.region_rows // width - 1
+    m, region_rows = grid.m, grid.region_rows
+    if case.runs:
+        group, m, region = locate(case, plan.single_core_m, grid.region_columns, index)
+        region_rows = ceil_div(m, plan.single_core_m)
+    width = 1 if plan.branch == SPECIAL else max(1, min(plan.swizzle_w, region_rows))
+    last_band = region_rows // width - 1
     band = min(region // (width * grid.region_columns), last_band)
-    height = grid.region_rows - band * width if band == last_band else width
+    height = region_rows - band * width if band == last_band else width
     within = region - band * width * grid.region_columns
     column = within // height
     row = band * width + within - column * height
@@ -59,7 +66,7 @@ def place_item(box: Box, grid: Grid, case: Case, plan: Plan, index: int) -> None
     box.batch = group * plan.b_l1
     box.batches = min(plan.b_l1, grid.batch - box.batch)
     box.row = row * plan.single_core_m
-    box.rows = min(plan.single_core_m, grid.m - box.row)
+    box.rows = min(plan.single_core_m, m - box.row)
     box.column = column * plan.single_core_n
     box.columns = min(plan.single_core_n, case.n - box.column)
     box.k0 = (index - tile * grid.slices) * grid.slice_k

@@ -4,6 +4,7 @@ import numpy as np
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.plans import SPECIAL, Plan, bias_slots, l1_slots
+from pipeline.bmm.stages import SCALES_SUMS, WEIGHT_SLOTS_IN_UB, WIDENS_WEIGHTS, stage_of
 from pipeline.hardware.arithmetic import padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES
 from pipeline.hardware.machine import Chip, Machine
@@ -12,6 +13,7 @@ from pipeline.sim.lower.cube_nest import write_cube_core
 from pipeline.sim.lower.items import GRID, list_items, measure_grid
 from pipeline.sim.lower.program_size import program_sizes
 from pipeline.sim.lower.vector_nest import write_reduction, write_vector_items
+from pipeline.sim.lower.vector_stage import write_scaling, write_widening
 from pipeline.sim.lower.writer import WRITER, Writer
 from pipeline.sim.places import BIAS, BIAS_TABLE, BUFFERS, L0, L0C, UB, A, B
 from pipeline.sim.program import BOX, INSTRUCTION, SUBCORES_PER_CORE, Program
@@ -50,6 +52,7 @@ def _lower(
     measure_grid(grid, case, plan)
     items = writer.boxes = list_items(boxes, grid, case, plan)
     _count_slots(writer, chip, case, plan)
+    stage = stage_of(chip, case)
     for subcore in range(len(starts) - 1):
         starts[subcore] = writer.instructions
         for buffer in range(BUFFERS):
@@ -60,6 +63,10 @@ def _lower(
                 write_vector_items(code, writer, case, plan, 2 * core + side, items)
         elif side < 0:
             write_cube_core(code, boxes, writer, grid, case, plan, core, items)
+        elif stage == SCALES_SUMS:
+            write_scaling(code, boxes, writer, chip, starts[subcore - side - 1], starts[subcore - side], side)
+        elif stage == WIDENS_WEIGHTS:
+            write_widening(code, writer, chip, starts[subcore - side - 1], starts[subcore - side], side)
         elif grid.slices > 1 or plan.tail_k_cnt > 1:
             write_reduction(code, boxes, writer, chip, plan, core, side, items)
     starts[-1] = writer.instructions
@@ -75,4 +82,5 @@ def _count_slots(writer: Writer, chip: Chip, case: Case, plan: Plan) -> None:
     writer.slots[BIAS_TABLE] = 2 if 2 * tile_bias <= chip.bt else 1
     writer.slots[L0] = plan.l0_stages
     writer.slots[L0C] = plan.l0c_stages
-    writer.slots[UB] = plan.l1_stages if plan.branch == SPECIAL else 1
+    beside_cube = WEIGHT_SLOTS_IN_UB if stage_of(chip, case) == WIDENS_WEIGHTS else 1
+    writer.slots[UB] = plan.l1_stages if plan.branch == SPECIAL else beside_cube

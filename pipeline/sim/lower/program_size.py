@@ -3,11 +3,12 @@
 import numpy as np
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.formats import has_narrow_weights, scales_output
 from pipeline.bmm.plans import PER_ITEM, SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.jit import compiled_if, jitable
 from pipeline.sim.lower.items import GRID, Grid, measure_grid, place_item, spread_share, tail_cut
-from pipeline.sim.program import BOX, Box
+from pipeline.sim.program import BOX, SUBCORES_PER_CORE, Box
 
 SCALAR_EVENTS = 3  # On each sub-core: the launch, the issue time and the closing wait.
 _CORE_INSTRUCTIONS = 2  # The loads of operands held per core.
@@ -33,7 +34,14 @@ def _program_size(case: Case, plan: Plan, grid: Grid, box: Box) -> tuple[int, in
     measure_grid(grid, case, plan)
     box.batches = grid.full_items * plan.b_l1 if plan.spread_tail else grid.batch
     box.rows, box.columns, box.k, box.slices = grid.m, case.n, case.k, grid.slices
-    work, waits = _cut_size(case, plan, box, plan.b_l1, (plan.single_core_m, plan.single_core_n, grid.slice_k))
+    work = waits = 0
+    for run in range(max(case.runs, 1)):
+        if case.runs:
+            box.batches, box.rows = case.run_groups[run], case.run_rows[run]
+        more_work, more_waits = _cut_size(
+            case, plan, box, plan.b_l1, (plan.single_core_m, plan.single_core_n, grid.slice_k)
+        )
+        work, waits = work + more_work, waits + more_waits
     if plan.spread_tail:
         for core in range(plan.used_core_num):
             box.batches = spread_share(grid, plan, core)[1]
@@ -47,7 +55,8 @@ def _program_size(case: Case, plan: Plan, grid: Grid, box: Box) -> tuple[int, in
             more_work, more_waits = _cut_size(case, plan, box, plan.b_l1, tail_cut(box, case, plan))
             work, waits = work + more_work - whole_work, waits + more_waits - whole_waits
     work += _CORE_INSTRUCTIONS * plan.used_core_num
-    return work, work + waits + SCALAR_EVENTS * plan.used_core_num
+    subcores = SUBCORES_PER_CORE if has_narrow_weights(case) or scales_output(case) else 1
+    return work, work + waits + SCALAR_EVENTS * subcores * plan.used_core_num
 
 
 @jitable
@@ -88,6 +97,9 @@ def _item_size(case: Case, plan: Plan, batches: int, m: int, n: int, k: int, sli
     transfers = loads_a + loads_b + bias + tiles * (bias + 1)
     work = transfers + 3 * steps * (tiles if plan.merge_b0 > 1 else batches * regions)
     waits = transfers + 2 * steps * tiles + max(1, loads_b)
+    # Whether the vector cores have a stage depends on the chip, so it is counted wherever they might.
+    handed_over = chunks if has_narrow_weights(case) else tiles if scales_output(case) else 0
+    work, waits = work + 6 * handed_over, waits + 6 * handed_over
     if slices > 1:
         # A slice's share of its tile's reduction, at worst one pass a row, and its two vector cores' own events.
         work += 2 * m + 2

@@ -7,10 +7,13 @@ simulated times happen to hide it.
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from pipeline.sim import places
 from pipeline.sim.places import BUFFERS, FLAGS, LANES
+from pipeline.sim.program import SUBCORES_PER_CORE
 
 Key = tuple[str, int, int]  # An area, such as "L1 A"; a slot; and a batch within the slot.
 Clock = list[int]  # For each pipe, its last instruction that is known to have ended.
@@ -22,6 +25,15 @@ class ReplayError(Exception):
     """The program does not compute the product, or is not certain to."""
 
 
+class Loaded(NamedTuple):
+    """Part of an operand in L1 or UB, and where in the operand it starts."""
+
+    values: np.ndarray  # By matrix, extent and depth.
+    batch: int
+    start: int
+    k0: int
+
+
 @dataclass(slots=True)
 class _Content:
     value: Any
@@ -31,19 +43,27 @@ class _Content:
 
 
 class SubCore:
-    def __init__(self, slots: list[int], capacities: dict[str, int]) -> None:
-        self.clocks: list[Clock] = [[-1] * LANES for _ in range(LANES)]
+    def __init__(self, slots: list[int], capacities: dict[str, int], team: list["SubCore"] | None = None) -> None:
+        """It joins `team`, where the sub-cores of a core hand data to each other. The cube core comes first."""
+        self.team = [] if team is None else team
+        self.side, self.lanes = len(self.team), LANES if team is None else LANES * SUBCORES_PER_CORE
+        self.team.append(self)
+        self.clocks: list[Clock] = [[-1] * self.lanes for _ in range(self.lanes)]
         self.sets: list[deque[Clock]] = [deque() for _ in FLAGS]
         for buffer, count in enumerate(slots):
-            self.sets[buffer].extend([-1] * LANES for _ in range(count))
+            self.sets[buffer].extend([-1] * self.lanes for _ in range(count))
         self.slots, self.capacities = slots, capacities
         self.contents: dict[Key, _Content] = {}
         self.largest: Counter[Key] = Counter()
         self.used: Counter[str] = Counter()
-        self.taken = [0] * LANES  # Every flag that each pipe has waited for.
+        self.taken = [0] * self.lanes  # Every flag that each pipe has waited for.
         self.lane = self.index = 0
 
+    def awaits_team(self, waits: int) -> bool:
+        return waits >= 1 << places.TILE_READY and not all(self.sets[flag] for flag in _flags_in(waits))
+
     def begin(self, index: int, lane: int, waits: int) -> None:
+        lane += self.side * LANES
         self.index, self.lane = index, lane
         self.taken[lane] |= waits
         for flag in _flags_in(waits):
@@ -54,27 +74,33 @@ class SubCore:
 
     def end(self, sets: int) -> None:
         for flag in _flags_in(sets):
-            self.sets[flag].append(self.clocks[self.lane].copy())
+            takers = [self] if flag < places.TILE_READY else self.team[:1] if self.side else self.team[1:]
+            for taker in takers:
+                taker.sets[flag].append(self.clocks[self.lane].copy())
 
     def grant(self, flag: int) -> None:
         """Sets a flag from outside the sub-core."""
-        self.sets[flag].append([-1] * LANES)
+        self.sets[flag].append([-1] * self.lanes)
 
     def has_waited_for(self, flag: int) -> bool:
         return bool(self.taken[self.lane] >> flag & 1)
 
-    def read(self, key: Key) -> Any:
-        content = self.contents.get(key)
+    def read(self, key: Key, owner: "SubCore | None" = None) -> Any:
+        content = (owner or self).contents.get(key)
         if content is None or self.clocks[self.lane][content.lane] < content.written_by:
             raise ReplayError(f"can read {_name(key)} before it is written")
         content.read_by[self.lane] = self.index
         return content.value
 
-    def write(self, key: Key, value: Any, size: float) -> None:
-        old, clock = self.contents.get(key), self.clocks[self.lane]
+    def write(self, key: Key, value: Any, size: float, owner: "SubCore | None" = None) -> None:
+        owner = owner or self
+        old, clock = owner.contents.get(key), self.clocks[self.lane]
         if old and (not old.read_by or any(clock[lane] < reader for lane, reader in old.read_by.items())):
             raise ReplayError(f"can overwrite {_name(key)} before it is read")
-        self.contents[key] = _Content(value, self.lane, self.index)
+        owner.contents[key] = _Content(value, self.lane, self.index)
+        owner.occupy(key, size)
+
+    def occupy(self, key: Key, size: float) -> None:
         if size > self.largest[key]:
             memory = key[0].split()[0]
             self.used[memory] += int(size + 0.5) - self.largest[key]
@@ -84,7 +110,7 @@ class SubCore:
 
     def close(self) -> None:
         """A kernel must leave its flags as it found them, or the next one takes a stale set."""
-        for flag in range(places.SLICE_WRITTEN):
+        for flag in (*range(places.SLICE_WRITTEN), *range(places.TILE_READY, len(FLAGS))):
             expected = self.slots[flag] if flag < BUFFERS else 0
             if len(self.sets[flag]) != expected:
                 raise ReplayError(f"leaves {len(self.sets[flag])} sets of {_FLAG_NAMES[flag]}, not {expected}")

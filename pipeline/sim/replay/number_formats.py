@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from pipeline.hardware.dtypes import DTYPES, INT8
+from pipeline.hardware.dtypes import DTYPES, INT4, INT8
 
 _NATIVE = {
     "fp16": np.float16,
@@ -13,7 +13,7 @@ _NATIVE = {
     "fp8_e5m2": ml_dtypes.float8_e5m2,
     "fp4": ml_dtypes.float4_e2m1fn,
 }
-_INTEGERS = {"int8": (-(2**7), 2**7 - 1), "int32": (-(2**31), 2**31 - 1)}
+_INTEGERS = {"int4": (-8, 7), "int8": (-(2**7), 2**7 - 1), "int32": (-(2**31), 2**31 - 1)}
 _HF32_FRACTION_BITS = 10
 _HIF8_LARGEST, _HIF8_SMALLEST_EXPONENT = 2.0**15, -22
 _HIF8_TAPER = (3, 7, 15)  # It has one fraction bit for each of these that the exponent's magnitude does not exceed.
@@ -40,7 +40,7 @@ def rounded(values: np.ndarray, dtype: int) -> np.ndarray:
 def random_values(random: np.random.Generator, shape: tuple[int, ...], dtype: int) -> np.ndarray:
     """Normally distributed values of the type, as float32."""
     values = random.standard_normal(shape, np.float32)
-    flat, spread = values.reshape(-1), 40 if dtype == INT8 else 1
+    flat, spread = values.reshape(-1), {INT8: 40, INT4: 3}.get(dtype, 1)
     for start in range(0, flat.size, _AT_ONCE):
         flat[start : start + _AT_ONCE] = rounded(flat[start : start + _AT_ONCE] * spread, dtype)
     return values

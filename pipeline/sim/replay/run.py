@@ -3,37 +3,34 @@
 from collections import namedtuple
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from pipeline.bmm.formats import l0_bytes, l1_bytes
+from pipeline.bmm.formats import has_narrow_weights, l0_bytes, l1_bytes, scales_output, sums_integers
+from pipeline.bmm.groups import rows_of
+from pipeline.bmm.plans import SPECIAL
+from pipeline.bmm.stages import NO_STAGE, stage_of, through_workspace
 from pipeline.hardware.arithmetic import padded
-from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES, INT8
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
 from pipeline.hardware.machine import Machine
 from pipeline.sim import places
 from pipeline.sim.operands import OPERAND, cube_shape, describe_operand, load_window, matrix_of, price_operand
 from pipeline.sim.places import BIAS, LANE_AT, PLACES, A, B
 from pipeline.sim.program import SUBCORES_PER_CORE, Program, subcore_name
-from pipeline.sim.replay.hazards import ReplayError, SubCore
+from pipeline.sim.replay.hazards import Loaded, ReplayError, SubCore
+from pipeline.sim.replay.scaling import Scales, VectorStage, random_scales
 
 _OPERAND_NAMES = ("A", "B", "bias")
 _L0_OF = ("L0A", "L0B")
 _ROWS_AT_ONCE = 4096
 
 
-class Loaded(NamedTuple):
-    """Part of an operand in L1 or UB, and where in the operand it starts."""
-
-    values: np.ndarray  # By matrix, extent and depth.
-    batch: int
-    start: int
-    k0: int
-
-
-def replay(program: Program, machine: Machine, a: np.ndarray, b: np.ndarray, bias: np.ndarray) -> np.ndarray:
+def replay(
+    program: Program, machine: Machine, a: np.ndarray, b: np.ndarray, bias: np.ndarray, scales: Scales | None = None
+) -> np.ndarray:
     """The output before its cast. `a` is [batch_a, M, K], `b` is [batch_b, N, K] and `bias` is [rows, N, 1]."""
-    return _Replay(program, machine, (a, b, bias)).run()
+    return _Replay(program, machine, (a, b, bias), scales or random_scales(program.cases[0], None)).run()
 
 
 @cache
@@ -48,8 +45,8 @@ def _plain(rows: np.ndarray) -> Iterator[Any]:
 
 
 class _Replay:
-    def __init__(self, program: Program, machine: Machine, inputs: tuple[np.ndarray, ...]) -> None:
-        self.program = program
+    def __init__(self, program: Program, machine: Machine, inputs: tuple[np.ndarray, ...], scales: Scales) -> None:
+        self.program, self.scales = program, scales
         self.case, self.plan, chip = *_plain(program.cases), *_plain(program.plans), machine.chips[0]
         self.capacities = {name.upper(): int(chip[name]) for name in ("l1", "l0a", "l0b", "l0c", "bt", "ub")}
         operands = np.zeros(len(inputs), OPERAND)
@@ -61,23 +58,51 @@ class _Replay:
             values.reshape(operand.matrices, operand.extent, operand.depth)
             for values, operand in zip(inputs, self.operands, strict=True)
         ]
+        self.stage = VectorStage(self.case, scales, self._scaled)
+        self.is_staged = self.plan.branch != SPECIAL and stage_of(chip, self.case) != NO_STAGE
+        self.widens_into_l1 = self.is_staged and has_narrow_weights(self.case) and not through_workspace(chip)
+        if has_narrow_weights(self.case) and not self.is_staged:
+            self.inputs[B] = self.inputs[B] * scales.weights
         # int8 accumulates in int32, whose sums float64 holds exactly.
-        self.accumulator: Any = np.float64 if self.case.dtype_a == self.case.dtype_b == INT8 else np.float32
+        self.accumulator: Any = np.float64 if sums_integers(self.case) else np.float32
         shape = (1 if self.plan.fold_batch else self.case.batch, self.operands[A].extent, self.case.n)
         self.output, self.written = np.zeros(shape, self.accumulator), np.zeros(shape, bool)
+        for batch in range(self.case.batch if self.case.runs else 0):
+            self.written[batch, rows_of(self.case, batch) :] = True  # A low group has no such rows.
         self.workspace: dict[int, np.ndarray] = {}  # The partial sums that their core has signalled, by item.
         self.unsignalled: dict[int, np.ndarray] = {}
         self.signalling_cores: set[int] = set()
 
     def run(self) -> np.ndarray:
-        subcores = np.flatnonzero(np.diff(self.program.starts)).tolist()
-        for subcore in sorted(subcores, key=lambda number: number % SUBCORES_PER_CORE > 0):  # Cube cores first.
-            self._run_subcore(subcore)
+        subcores, slots = np.flatnonzero(np.diff(self.program.starts)).tolist(), self.program.slots.tolist()
+        if not self.is_staged:
+            for subcore in sorted(subcores, key=lambda number: number % SUBCORES_PER_CORE > 0):  # Cube cores first.
+                self._run_team(subcore, [SubCore(slots, self.capacities)])
+        for cube_core in subcores[::SUBCORES_PER_CORE] if self.is_staged else ():
+            team: list[SubCore] = []
+            self._run_team(cube_core, [SubCore(slots, self.capacities, team) for _ in range(SUBCORES_PER_CORE)])
         if not self.written.all():
             raise ReplayError(f"{self._first_output(~self.written, 0, 0, 0)} is never written")
         return self.output.reshape(self.case.batch, self.case.m, self.case.n)
 
-    def _run_subcore(self, subcore: int) -> None:
+    def _run_team(self, first: int, team: list[SubCore]) -> None:
+        """Each runs until it has to wait for another."""
+        runs = {member: self._run_subcore(first + side, member) for side, member in enumerate(team)}
+        waiting: dict[SubCore, str | None] = {}
+        while runs:
+            before = dict(waiting), [member.index for member in team]
+            for self.buffers, run in list(runs.items()):
+                waiting[self.buffers] = next(run, None)
+            runs = {member: run for member, run in runs.items() if waiting[member]}
+            if runs and before == (waiting, [member.index for member in team]):
+                raise ReplayError(f"{waiting[next(iter(runs))]} waits for a flag that is never set")
+        for side, member in enumerate(team):
+            try:
+                member.close()
+            except ReplayError as error:
+                raise ReplayError(f"{subcore_name(first + side)} at 'end' {error}") from None
+
+    def _run_subcore(self, subcore: int, buffers: SubCore) -> Iterator[str]:
         handlers = {
             places.READ: self._load,
             places.TO_L0A: self._move_to_l0,
@@ -85,12 +110,12 @@ class _Replay:
             places.TO_BIAS_TABLE: self._move_bias,
             places.CUBE: self._multiply_tile,
             places.WRITE_TILE: self._store_tile,
+            places.TO_UB: self._store_tile,
             places.READ_SLICES: self._load_slices,
             places.VECTOR_SUM: self._add_slice,
             places.VECTOR: self._multiply_elements,
             places.WRITE_UB: self._store_from_ub,
         }
-        self.buffers = SubCore(self.program.slots.tolist(), self.capacities)
         if subcore // SUBCORES_PER_CORE in self.signalling_cores:
             self.buffers.grant(places.SLICE_WRITTEN)
             self.buffers.grant(places.BARRIER)
@@ -99,15 +124,17 @@ class _Replay:
         try:
             for index, step in enumerate(_plain(self.program.instructions[first:end])):
                 where, action = PLACES[step.place].label, PLACES[step.place].action
+                while buffers.awaits_team(step.waits):
+                    yield f"{subcore_name(subcore)} at '{where}'"
                 self.buffers.begin(index, lanes[step.place], step.waits)
-                if action != places.NO_WORK:
+                if step.place in self.stage.handlers:
+                    self.stage.handlers[step.place](buffers, step, self.boxes[step.box])
+                elif action != places.NO_WORK:
                     handlers[action](step, self.boxes[step.box])
                 self.buffers.end(step.sets)
                 if step.sets >> places.SLICE_WRITTEN & 1:
                     self.signalling_cores.add(subcore // SUBCORES_PER_CORE)
                     self.workspace |= self.unsignalled
-            where = "end"
-            self.buffers.close()
         except ReplayError as error:
             raise ReplayError(f"{subcore_name(subcore)} at '{where}' {error}") from None
         self.unsignalled = {}
@@ -143,6 +170,8 @@ class _Replay:
     def _move_to_l0(self, step: Any, box: Any) -> None:
         role = PLACES[step.place].operand
         values = self._read_loaded("L1", role, step, box)
+        if role == B and self.widens_into_l1:  # The vector cores write this slot, and must wait for the read.
+            self.stage.widened_halves(self.buffers, step.source)
         extent = cube_shape(self.case, self.plan, box)[role]
         if self.plan.merge_b0 > 1:
             matrix = np.zeros((box.batches, extent // box.batches, step.k), self.accumulator)
@@ -186,7 +215,9 @@ class _Replay:
         else:
             values = np.stack([self._read_tile(("L0C", step.source, member), step) for member in range(box.batches)])
         if step.place == places.STORE_TILE:
-            self._write_output(box, values)
+            self._write_output(box, self._scaled(box, values))
+        elif step.place != places.STORE_SLICE:
+            self.stage.hand_over(self.buffers, step, values)
         elif box.item_number in self.unsignalled or box.item_number in self.workspace:
             raise ReplayError("writes a partial sum twice")
         else:
@@ -215,7 +246,15 @@ class _Replay:
         self.buffers.write(("UB output", step.slot, 0), values, values.size * DTYPE_BYTES[self.case.dtype_c])
 
     def _store_from_ub(self, step: Any, box: Any) -> None:
-        self._write_output(box, self.buffers.read(("UB output", step.source, 0)))
+        values = self.buffers.read(("UB output", step.source, 0))
+        self._write_output(box, values if step.place == places.STORE_SCALED else self._scaled(box, values))
+
+    def _scaled(self, box: Any, sums: np.ndarray) -> np.ndarray:
+        if sums.shape != (box.batches, box.rows, box.columns) or not scales_output(self.case):
+            return sums
+        rows = self.scales.rows.reshape(*self.output.shape[:2], 1)
+        by_row = rows[box.batch : box.batch + box.batches, box.row : box.row + box.rows]
+        return sums * by_row * self.scales.columns[box.column : box.column + box.columns]
 
     def _write_output(self, box: Any, values: np.ndarray) -> None:
         region = np.s_[

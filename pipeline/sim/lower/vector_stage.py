@@ -1,0 +1,83 @@
+"""Adds one vector core's half of a quantised case's stage, and ties it into its cube core's instructions."""
+
+import numpy as np
+
+from pipeline.bmm.stages import through_workspace, tile_slots
+from pipeline.hardware.arithmetic import ceil_div
+from pipeline.hardware.machine import Chip
+from pipeline.jit import jitable
+from pipeline.sim import places
+from pipeline.sim.lower.writer import Writer, emit, next_slot
+from pipeline.sim.places import UB, B
+from pipeline.sim.program import copy_box
+
+_FREE, _LOADED, _COMPUTED = 1 << places.UB_FREE, 1 << places.UB_LOADED, 1 << places.UB_COMPUTED
+_READY, _TAKEN = 1 << places.TILE_READY, 1 << places.WEIGHTS_TAKEN
+MOST_WEIGHT_SLOTS = 8
+
+
+@jitable
+def _next_at(code: np.ndarray, index: int, end: int, place: int, other_place: int) -> int:
+    while index < end and code[index].place != place and code[index].place != other_place:
+        index += 1
+    return index
+
+
+@jitable
+def write_scaling(
+    code: np.ndarray, boxes: np.ndarray, writer: Writer, chip: Chip, first: int, end: int, side: int
+) -> None:
+    """The cube core's instructions are those from `first` to `end`. Each of its stores now hands a tile over."""
+    slots, stored = tile_slots(chip), 1 << (places.AIV0_STORED + side)
+    handing = places.TILE_TO_WORKSPACE if through_workspace(chip) else places.TILE_TO_UB
+    index = reuser = _next_at(code, first, end, places.STORE_TILE, handing)
+    for _ in range(slots):
+        reuser = _next_at(code, reuser + 1, end, places.STORE_TILE, handing)
+    slot = 0
+    while index < end:
+        code[index].place, code[index].slot = handing, slot
+        code[index].sets |= _READY
+        tile, half = boxes[code[index].box], boxes[writer.boxes]
+        copy_box(half, tile)
+        upper = ceil_div(tile.rows, 2)
+        half.row, half.rows = tile.row + side * upper, tile.rows - upper if side else upper
+        writer.box, writer.k0, writer.k = writer.boxes, tile.k0, tile.k
+        writer.boxes += 1
+        waits = _READY | _FREE
+        if through_workspace(chip):
+            emit(code, writer, places.LOAD_SUMS, waits, _LOADED, 0, slot)
+            waits = _LOADED
+        emit(code, writer, places.SCALE_SUMS, waits, _COMPUTED, 0, 0)
+        emit(code, writer, places.STORE_SCALED, _COMPUTED, _FREE | (stored if reuser < end else 0), 0, 0)
+        if reuser < end:
+            code[reuser].waits |= stored
+        index = _next_at(code, index + 1, end, places.STORE_TILE, handing)
+        reuser = _next_at(code, reuser + 1, end, places.STORE_TILE, handing)
+        slot = (slot + 1) % slots
+
+
+@jitable
+def write_widening(code: np.ndarray, writer: Writer, chip: Chip, first: int, end: int, side: int) -> None:
+    """Each of the cube core's loads of B now waits for the two halves of its K chunk."""
+    in_l1, stored = not through_workspace(chip), 1 << (places.AIV0_STORED + side)
+    slots = writer.slots[B] if in_l1 else min(writer.slots[B] + 2, MOST_WEIGHT_SLOTS)
+    taking = places.AWAIT_WIDENED if in_l1 else places.LOAD_WIDENED
+    index, last_use, chunks = _next_at(code, first, end, places.LOAD_CHUNK_B, taking), first - 1, 0
+    while index < end:
+        load = code[index]
+        load.place, load.source = taking, chunks % slots
+        load.waits |= stored
+        upper = ceil_div(int(load.k), 2)
+        writer.box, writer.k0, writer.k = load.box, load.k0 + side * upper, load.k - upper if side else upper
+        slot, waits = next_slot(writer, UB), _COMPUTED
+        if chunks >= slots:  # It waits for the last L0 load of the chunk that had its slot.
+            last_use += 1
+            while not code[last_use].sets >> places.B_FREE & 1:
+                last_use += 1
+            code[last_use].sets |= _TAKEN
+            waits |= _TAKEN
+        emit(code, writer, places.LOAD_WEIGHTS, _FREE, _LOADED, slot, 0)
+        emit(code, writer, places.WIDEN_WEIGHTS, _LOADED, _COMPUTED, slot, slot)
+        store = places.WEIGHTS_TO_L1 if in_l1 else places.WEIGHTS_TO_WORKSPACE
+        emit(code, writer, store, waits, _FREE | stored, chunks % slots, slot)
+        index, chunks = _next_at(code, index + 1, end, places.LOAD_CHUNK_B, taking), chunks + 1
