@@ -89,12 +89,12 @@ def cube_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
         written = ACCUMULATOR_BYTES if through_workspace(chip) else 0
     mmads = float(products) * down * across * steps
     return Work(
-        a=a,
-        b=b,
-        bias=bias,
-        batches=batches,
-        rows=rows,
-        columns=columns,
+        a,
+        b,
+        bias,
+        batches,
+        rows,
+        columns,
         tiles=tiles,
         chunks=tiles * chunks if streams(plan) else 1.0,
         steps=tiles * steps,
