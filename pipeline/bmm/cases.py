@@ -14,6 +14,7 @@ from pipeline.errors import InputError
 from pipeline.hardware.devices import DEFAULT_DEVICE
 from pipeline.hardware.dtypes import DTYPES, FP4
 from pipeline.hardware.machine import Machine
+from pipeline.jit import jitable
 from pipeline.records import Records, record_dtype, zeros
 
 BATCH_AXES = 4
@@ -156,6 +157,11 @@ def _set_groups(case: Case, form: str) -> None:
     case.m = rows.max()
     if len(rows) > 1:
         case.runs, case.run_rows[: len(rows)], case.run_groups[: len(rows)] = len(rows), rows, counts
+
+
+@jitable
+def is_dense_bmm(case: Case) -> bool:
+    return case.operator == PLAIN and case.pitch_a + case.pitch_b + case.pitch_c + case.scale_kind == 0
 
 
 def supported_dtypes(machine: Machine, name: str) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from pipeline.bmm.search.best import best_plans
 from pipeline.bmm.stock.limits import needs_of
 from pipeline.bmm.stock.routing import stock_choices
 from pipeline.bmm.tables.user_plans import stated_plans
+from pipeline.bmm.timing.ranges import speedup_ranges
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.jit import MANY_PLANS, precompiling
@@ -22,6 +23,7 @@ def compile_search() -> None:
     stock = stock_choices(cases[:1], machine).plans.repeat(len(cases))
     best_plans(cases, machine, stock=stock)
     time_plans(cases, stock, machine)
+    speedup_ranges(cases, stock, stock, machine)
     stated_plans(case_table(SAMPLE), cases, machine)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline.bmm.cases import CASES, Case
+from pipeline.bmm.cases import CASES, Case, is_dense_bmm
 from pipeline.bmm.nest import can_fold
 from pipeline.bmm.tables import results
 from pipeline.bmm.tables.plan_columns import PLAN_COLUMNS
@@ -124,6 +124,7 @@ def require_stock_call(cases: Records) -> None:
         dtype_a != dtype_b or dtype_c not in _STOCK_OUTPUTS.get(dtype_a, ()),
         f"the script has no stock call for {dtype_a} x {dtype_b} to {dtype_c}",
     )
+    refuse_if(not is_dense_bmm(case), "the script has no stock call for groups, pitches or scales")
     refuse_if(case.k == 0, "with K = 0, torch does not call the operator")
     refuse_if(
         case.has_bias and (dtype_a == "int8" or not can_fold(case)),

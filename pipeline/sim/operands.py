@@ -75,7 +75,8 @@ def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> Non
         elif hold == PER_CORE:
             extent, depth = operand.extent, operand.depth
         if role == B and hold == STREAMED and has_narrow_weights(case):  # Each vector core loads half of a chunk.
-            depth = ceil_div(min(depth, case.k), 2)
+            extent, depth = min(extent, case.n), min(depth, case.k)
+            extent, depth = (ceil_div(extent, 2), depth) if case.trans_b else (extent, ceil_div(depth, 2))
     operand.block_matrices = 1 if operand.shared else min(plan.b_l1, operand.matrices)
     operand.block_extent = min(extent, operand.extent)
     operand.block_depth = max(1, min(depth, operand.depth))

@@ -21,7 +21,7 @@ SELECT
     run_id, case_id, picks.family, nullif(picks.variant, '') AS variant, batch, m, n, k, dtype_a AS dtype,
     concat_ws(' ', if(dtype_b <> dtype_a, 'B ' || dtype_b, NULL), if(dtype_c <> dtype_a, 'C ' || dtype_c, NULL),
         if(trans_a, 'trans_a', NULL), if(trans_b, 'trans_b', NULL), if(has_bias, 'bias', NULL),
-        if(batch_a <> batch_b, 'broadcast', NULL)) AS options,
+        if(group_sizes <> '', 'grouped', if(batch_a <> batch_b, 'broadcast', NULL)), nullif(scale_kind, '')) AS options,
     plan_branch AS branch, concat_ws('x', plan_base_m, plan_base_n, plan_base_k) AS tile, plan_used_core_num AS cores,
     concat('k_l1 ', plan_k_l1, ', b_l1 ', plan_b_l1, ', item ', plan_single_core_m, 'x', plan_single_core_n, 'x',
         plan_single_core_k, ', stages ', plan_l1_stages, '/', plan_l0_stages, '/', plan_l0c_stages, ', resident ',
@@ -32,8 +32,8 @@ SELECT
     coalesce(sim_speedup_low, speedup_low) AS speedup_low, coalesce(sim_speedup_high, speedup_high) AS speedup_high, rests_on,
     deployable_t_total AS deployable_us, if(vendor_stand_in, 'stand-in', NULL) AS baseline,
     vendor_strategy AS stock, bottleneck, 100 * (1 - bubble_density) AS busy_pct, top_subtype AS top_bubble, advice, plan_note AS note,
-    2::DOUBLE * batch * m * n * k / nullif(time_us, 0) / 1e6 AS tflops,
-    2::DOUBLE * batch * m * n * k / nullif(gm_read_bytes + gm_write_bytes, 0) AS intensity,
+    if(group_sizes <> '', cube_flops, 2::DOUBLE * batch * m * n * k) / nullif(time_us, 0) / 1e6 AS tflops,
+    if(group_sizes <> '', cube_flops, 2::DOUBLE * batch * m * n * k) / nullif(gm_read_bytes + gm_write_bytes, 0) AS intensity,
     least(a.peak_tflops, b.peak_tflops) AS peak_tflops, bandwidth.value AS gm_gbps
 FROM picks
 LEFT JOIN (SELECT sweep, run_id, bubble_density, top_subtype FROM run_metrics) USING (sweep, run_id)

@@ -10,7 +10,7 @@ from pipeline.calibration.shipped.architectures import ASCEND_910B, ASCEND_950
 from pipeline.calibration.shipped.copies import TimedCopies
 from pipeline.calibration.shipped.files import rebuild
 from pipeline.calibration.shipped.fit import Fit
-from pipeline.calibration.shipped.kernels import PLAIN, Source, read_kernels
+from pipeline.calibration.shipped.kernels import Source, read_kernels
 from pipeline.resources import config_path
 from tests.benchmarks.harness import show
 from tests.calibration import scoreboard
@@ -18,10 +18,8 @@ from tests.calibration.scoreboard import default_us, errors_pct
 
 SERIES = {3510: "950", 2201: "910B"}
 OTHER_OPERATORS = (
-    Source("int8 inside models", "device_times/*_in_model.csv", 0),
-    Source("int8 and grouped", "device_times/cannbench.csv", 0),
-    Source("fp4 by the wall clock", "measurements/950pr_silicon_wallclock.csv", 0, "wall clock"),
-    Source("int8 by device events", "measurements/910b_silicon.csv", 0, "device events"),
+    Source("fp4 by the wall clock", "measurements/950pr_silicon_wallclock.csv", 0, "wall clock", plain=False),
+    Source("int8 by device events", "measurements/910b_silicon.csv", 0, "device events", plain=False),
 )
 # The most cross-validated error, in percent.
 LIMITS = {
@@ -55,10 +53,10 @@ def data_sets(shared_data):
             if title == "950 device times":
                 odd = scoreboard.has_odd_pitch(part.cases)
                 found[f"{title}, odd pitch"].append([column[odd] for column in found[title][-1]])
-    for part in read_kernels(shared_data, OTHER_OPERATORS, ~PLAIN):
+    for part in read_kernels(shared_data, OTHER_OPERATORS):
         measured, modelled, _, shapes, *rest = columns_of(part, None)
         # No fit has seen these, so only a method's launch cost is left to cross-validate.
-        ours = scoreboard.held_out(modelled.__add__, [10], measured, shapes) if part.source.method else modelled
+        ours = scoreboard.held_out(modelled.__add__, [10], measured, shapes)
         found[f"{SERIES[part.machine.device.npu_arch]} {part.source.title}"].append(
             (measured, modelled, ours, shapes, *rest)
         )

@@ -3,6 +3,7 @@
 import numpy as np
 
 BITS = {"fp16": 16, "bf16": 16, "fp32": 32, "hf32": 32, "fp8": 8, "fp8_e5m2": 8, "hif8": 8, "int8": 8, "fp4": 4}
+BITS["int4"] = 4
 # An operand's block in elements, by its bits: side and K where K is contiguous, and otherwise.
 BLOCKS = {32: (16, 8, 16, 16), 16: (16, 16, 16, 16), 8: (16, 32, 32, 32), 4: (16, 64, 64, 64)}
 FP8 = ("fp8", "fp8_e5m2")
@@ -23,7 +24,7 @@ class Operand:
         self.along_k = ~row["trans_a"] if side == "a" else row["trans_b"]
         blocks = np.array([BLOCKS[bits] for bits in self.bits])
         self.side_unit, self.k_unit = np.where(self.along_k, blocks.T[:2], blocks.T[2:])
-        self.mx = (dtype == "fp4") | (row.get("scale", "") == "mx")
+        self.mx = (dtype == "fp4") | ((row["scale_kind"] == "mx") & np.isin(dtype, FP8))
         self.k_unit = np.where(self.mx, 64, self.k_unit)
         kept, full = (np.array([name in held for held in words]) for name in (side, f"{side}_full"))
         other_streams = np.array([len(held) == 1 for held in words])
@@ -50,6 +51,11 @@ def broken_limits(result, device):
     """For each limit that any plan on the cube cores breaks, the rows that do."""
     row = {name.removeprefix("plan_"): result[name].to_numpy() for name in result.column_names}
     row["resident"], arch = row["resident"].astype(str), device.npu_arch
+    # The vector cores widen such weights, so the cube's buffers hold them in the type of A.
+    widened = np.array(
+        [BITS[b] <= 8 and BITS[b] < BITS[a] < 32 for a, b in zip(row["dtype_a"], row["dtype_b"], strict=True)]
+    )
+    row["dtype_b"] = np.where(widened, row["dtype_a"], row["dtype_b"])
     row["batch"] = np.maximum(row["batch_a"], row["batch_b"])
     row["group"] = np.where(row["fold_batch"], 1, np.minimum(row["b_l1"], row["batch"]))
     row["chunk"] = np.minimum(row["k_l1"], row["single_core_k"])
@@ -71,7 +77,9 @@ def broken_limits(result, device):
     )
     unit = np.maximum(a.k_unit, b.k_unit)
     scaled = np.where(integers, ~wide, ~np.isin(row["dtype_c"], ("fp32", "hf32", "fp16", "bf16")))
-    on_vector_cores = integers & (row["dtype_c"] == "bf16") & (arch == 2201)
+    scaled = (scaled | (row["scale_kind"] == "per_channel") & ~widened) & (row["scale_kind"] != "per_tensor")
+    older = (arch == 2201) & ((row["dtype_c"] == "bf16") | (row["group_sizes"] != "") & (row["dtype_c"] == "fp16"))
+    on_vector_cores = (integers & older | (row["scale_kind"] == "per_token")) & ~widened
     holds = {
         "type pair": np.array([pair in PAIRS[arch] for pair in zip(row["dtype_a"], row["dtype_b"], strict=True)]),
         "Mmad size": np.maximum.reduce([rows, columns, step]) <= 4095,
@@ -84,7 +92,7 @@ def broken_limits(result, device):
         "L0C": row["l0c_stages"] * products * up(rows, 16) * up(columns, 16) * 4 <= device.l0c_size,
         "ND2NZ": a.load_fits() & b.load_fits(),
         "scale buffer": ~scaled | on_vector_cores | (n <= SCALE_COLUMNS[arch]),
-        "output stride": (in_l0 == 1) | (row["m"] * row["n"] <= OUTPUT_STRIDE[arch]),
+        "output stride": (in_l0 == 1) | (np.where(row["pitch_c"] > 0, 1, row["m"]) * row["n"] <= OUTPUT_STRIDE[arch]),
         "bias table": bias * np.minimum(bias_rows, in_l0) * up(n, 16) <= BIAS_COLUMNS[arch],
         "event ids": (a.slots + b.slots + bias_slots <= 8) & (row["l0_stages"] + bias <= 8) & (row["l0c_stages"] <= 8),
         "unit flag": ~(merged & row["fixpipe_unitflag"]),

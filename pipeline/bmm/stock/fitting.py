@@ -3,6 +3,7 @@
 from pipeline.bmm import constraints
 from pipeline.bmm.cases import Case
 from pipeline.bmm.formats import k_unit
+from pipeline.bmm.groups import tile_rows
 from pipeline.bmm.nest import can_fold, nest_of
 from pipeline.bmm.plans import ASW, ASW_REDUCED, SPECIAL, STREAMED, TO_MATMUL, Plan
 from pipeline.bmm.search.seeds import DEFAULT_SWIZZLE
@@ -72,7 +73,7 @@ def as_single_tiles(chip: Chip, case: Case, plan: Plan) -> None:
     nest = nest_of(case, plan)
     plan.single_core_m = plan.base_m = padded(nest.tile_m)
     plan.single_core_n = plan.base_n = padded(nest.tile_n)
-    tiles = nest.batch * ceil_div(nest.m, plan.base_m) * ceil_div(case.n, plan.base_n)
+    tiles = tile_rows(case, plan.fold_batch, plan.base_m) * ceil_div(case.n, plan.base_n)
     plan.single_core_k, plan.used_core_num = case.k, min(tiles, plan.used_core_num)
     plan.branch = TO_MATMUL if plan.fold_batch else ASW if plan.used_core_num == chip.cube_cores else ASW_REDUCED
     plan.b_l1 = plan.b_l0 = plan.merge_b0 = plan.tail_k_cnt = 1

@@ -14,6 +14,7 @@ from pipeline.bmm.plans import PER_CORE, PER_ITEM, SPECIAL, STREAMED, Plan
 from pipeline.bmm.search.seeds import DEFAULT_SWIZZLE
 from pipeline.bmm.stock.batched import broadcast_of
 from pipeline.bmm.stock.older_chips import is_own_slicing
+from pipeline.bmm.stock.other_operators import has_own_tiling
 from pipeline.bmm.stock.problem import KNOWN_ARCH
 from pipeline.bmm.tables.plan_columns import named
 from pipeline.hardware.dtypes import FP32
@@ -72,6 +73,9 @@ def loop_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
         mask = _whole_batch_needs(chip, case, plan, nest)
     else:
         mask = _tiled_needs(chip, case, plan, nest)
+    if has_own_tiling(chip, case):  # Of these operators, only the kernels that deal out streamed tiles are known.
+        mask |= RESIDENCY * (plan.hold_a != STREAMED or plan.hold_b != STREAMED) | MERGING * (plan.merge_b0 > 1)
+        mask |= OTHER_SLICES * (nest.grid_k > 1) | BATCHED_CUT * (plan.tail_m_main > 0 or plan.tail_k_cnt > 1)
     return mask | UNFOLDED * (nest.batch > 1 and can_fold(case))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.bmm import plans
-from pipeline.bmm.cases import PLAIN, Case
+from pipeline.bmm.cases import PLAIN, Case, is_dense_bmm
 from pipeline.bmm.nest import can_fold
 from pipeline.bmm.plans import PLAN, Plan
 from pipeline.bmm.search.special import vector_plan
@@ -23,7 +23,7 @@ from pipeline.jit import MANY_CASES, compiled_if, jitable
 from pipeline.records import Records, zeros
 
 MUL_COLUMNS = 4000  # Before the 950, a wider bf16 product with K = 1 stays on the cube.
-NOT_ACCEPTED = "MatMulV3 and BatchMatMulV3 do not take these types, this format or this bias"
+NOT_ACCEPTED = "MatMulV3 and BatchMatMulV3 do not take this operator, these types, this format or this bias"
 
 
 class StockChoices(NamedTuple):
@@ -122,8 +122,7 @@ def is_accepted(case: Case) -> bool:
     types = case.dtype_a == case.dtype_b and (sixteen_bit or case.dtype_a in (FP32, HF32))
     output = case.out_nd and case.dtype_c in (case.dtype_a, FP32)
     bias = not case.has_bias or (case.k > 0 and not (case.bias_batched and case.batch_a != case.batch_b))
-    dense = case.operator == PLAIN and case.pitch_a + case.pitch_b + case.pitch_c == 0
-    return dense and types and output and bias and (sixteen_bit or not case.b_nz)
+    return is_dense_bmm(case) and types and output and bias and (sixteen_bit or not case.b_nz)
 
 
 def _choose_all(

@@ -4,7 +4,7 @@ import numpy as np
 
 from pipeline.bmm.plans import SPECIAL
 from pipeline.bmm.timing.total import REDUCE, time_plans
-from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, DTYPES, FP8, FP32, HF32, INT8
+from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, DTYPES, FP8, FP32, HF32, INT8, INT32
 from pipeline.hardware.machine import Machine
 from pipeline.records import Records
 
@@ -45,6 +45,13 @@ def _us(time: float) -> str:
     return f"{time:.3g} µs" if time < 100 else f"{time:.0f} µs"
 
 
+def _quantising_ticks(cases: Records, machine: Machine) -> np.ndarray:
+    """One more launch, which reads 16-bit activations from GM. Weights are quantised beforehand."""
+    chip = machine.chips[0]
+    elements = cases.batch_a * (cases.rows / cases.batch) * cases.k
+    return machine["launch_us"] * machine.clock_mhz + elements * (2 / chip.gm_rate + 1 / chip.l2_rate)
+
+
 def _changes(cases: Records, plans: Records, timings: Records, machine: Machine) -> tuple[list[str], np.ndarray]:
     """Each change's name, and the ticks that it saves in every row with the same tiles."""
     narrow = FP8 if "fp8" in machine.input_dtypes else INT8
@@ -54,8 +61,11 @@ def _changes(cases: Records, plans: Records, timings: Records, machine: Machine)
         "storing B in NZ format": (~cases.b_nz & (size_a == 2), {"b_nz": True}),
         "hf32 in place of fp32": (cases.dtype_a == FP32, {"dtype_a": HF32, "dtype_b": HF32}),
         "bf16 inputs": (cases.dtype_a == HF32, {"dtype_a": BF16, "dtype_b": BF16}),
-        "a 16-bit output": (size_c == 4, {"dtype_c": BF16}),
-        f"{DTYPES[narrow]} inputs (a quantised operator)": (size_a == 2, {"dtype_a": narrow, "dtype_b": narrow}),
+        "a 16-bit output": ((size_c == 4) & (cases.dtype_c != INT32), {"dtype_c": BF16}),
+        f"{DTYPES[narrow]} inputs, with the scaling and a kernel that quantises A,": (
+            size_a == 2,
+            {"dtype_a": narrow, "dtype_b": narrow},
+        ),
     }
     savings = np.zeros((len(trials) + 1, len(cases)))
     for saved, (applies, fields) in zip(savings, trials.values(), strict=False):
@@ -70,5 +80,7 @@ def _changes(cases: Records, plans: Records, timings: Records, machine: Machine)
                 rescaled[name] *= (size_a[rows] / DTYPE_BYTES[changed.dtype_a]).astype(np.int64)
         after = time_plans(changed, rescaled, machine)
         saved[rows] = np.where(after.violations == 0, timings.total[rows] - after.total, 0)
+        if fields.get("dtype_a") == narrow:
+            saved[rows] -= _quantising_ticks(changed, machine)
     savings[-1] = timings.launch + timings.drain
     return [*trials, "fusing it with the next kernel, to hide launch and drain,"], savings

@@ -29,7 +29,13 @@ from pipeline.hardware.machine import Machine
 from pipeline.records import Records
 
 _BOUND_TYPES = ("memory", "memory", "memory", "compute", "write-out", "compute", "reduce", "compute")  # As BOTTLENECKS.
-_ONLY_IF_FEASIBLE = (*(column.name for column in TIMING_COLUMNS), "bound_type", "advice", "speedup_vs_vendor")
+_ONLY_IF_FEASIBLE: tuple[str, ...] = (
+    *(column.name for column in TIMING_COLUMNS),
+    "bound_type",
+    "advice",
+    "speedup_vs_vendor",
+)
+_ONLY_IF_FEASIBLE += ("speedup_low", "speedup_high", "rests_on", "branch_margin_pct")
 _COMPARED_PLAN = ("branch", "used_core_num", "base_m", "base_n", "base_k", "k_l1", "tail_strategy", "b_l1")
 
 
@@ -58,11 +64,18 @@ def recommend(
     only = ANY_BRANCH if branch is None else BRANCHES.index(branch_name(branch))
     ranking, alternatives = search(cases, machine, top, only, stock.plans, deployable=deployable)
     choices, counts = choose(ranking, stock.plans, with_stock), ranking.counts
-    result = describe(table, cases, stock, choices, machine)
+    result = describe(table, cases, stock, choices, machine, alternatives)
     if (branch is None or not with_stock) and not counts.all():
-        chip = machine.chips[0]
-        reasons = [None if counts[row] else why_no_plan(chip, cases[row], only) for row in choices.case_rows.tolist()]
-        result = _without_plans(result, pa.array(reasons, pa.string()), None if branch is None else BRANCHES[only])
+        chip, exists = (
+            machine.chips[0],
+            best_plans(cases, machine, 1, only, stock.plans).counts if deployable else counts,
+        )
+        needs_kernel = f"every {BRANCHES[only]} plan that was found needs a new kernel"
+        reasons = [
+            None if counts[row] else needs_kernel if exists[row] else why_no_plan(chip, cases[row], only)
+            for row in choices.case_rows.tolist()
+        ]
+        result = _without_plans(result, pa.array(reasons, pa.string()), branch and BRANCHES[only])
     return result
 
 
@@ -90,7 +103,7 @@ def evaluate(table: pa.Table, machine: Machine) -> pa.Table:
     ranking, alternatives = search(cases, machine, 1, ANY_BRANCH, stock.plans)
     given = describe(table, cases, stock, _one_each(plans), machine, alternatives)
     expected = expected_us(table, cases, plans, time_plans(cases, plans, machine).total, machine)
-    given = _replaced(given, {"expected_us": pa.array(expected, mask=~given["feasible"].to_numpy())})
+    given = _replaced(given, {"expected_us": pa.array(expected, mask=given["t_total"].is_null().to_numpy())})
     return beside_best(given, cases, ranking.plans[:, 0].copy(), machine)
 
 
@@ -210,7 +223,7 @@ def describe(
         "vendor_t_total": pa.array(stock_ticks / machine.clock_mhz, mask=stock_ticks == 0),
         "speedup_vs_vendor": stock_ticks / np.maximum(timings.total, 1e-9),
         **range_values(cases, plans, stock_plans, ~is_vendor & (timings.violations == 0), machine),
-        "expected_us": expected_us(source, cases, stock_plans, stock_ticks, machine),
+        "expected_us": pa.array(expected_us(source, cases, stock_plans, stock_ticks, machine), mask=stock_ticks == 0),
         **alternative_values(None if alternatives is None else alternatives[rows], plans, timings.total, machine),
     }
     columns = {
@@ -232,20 +245,15 @@ def _with_violations(result: pa.Table, masks: np.ndarray, machine: Machine) -> p
     texts = [""] * len(masks)
     for row, values in zip(broken.tolist(), figures.to_pylist(), strict=True):
         texts[row] = messages(masks[row], limits | values)
-    return _replaced(
-        _blanked(result, _ONLY_IF_FEASIBLE, pa.array(masks & ~INFERRED > 0)), {"violations": pa.array(texts)}
-    )
+    untimed = pa.array(masks & ~INFERRED > 0)
+    return _replaced(_blanked(result, _ONLY_IF_FEASIBLE, untimed), {"violations": pa.array(texts)})
 
 
 def _without_plans(result: pa.Table, reasons: pa.Array, branch: str | None) -> pa.Table:
     refused = reasons.is_valid()
     plan_names = [column.name for column in (*PLAN_COLUMNS[4:], *FOOTPRINT_COLUMNS)]
-    changes = {
-        "plan_branch": pa.scalar(branch, pa.string()),
-        "violations": reasons,
-        "feasible": False,
-        "is_vendor": False,
-    }
+    name_or_null = pa.scalar(branch, pa.string())
+    changes = {"plan_branch": name_or_null, "violations": reasons, "feasible": False, "is_vendor": False}
     return _replaced(
         _blanked(result, (*plan_names, *_ONLY_IF_FEASIBLE), refused),
         {name: pc.if_else(refused, value, result[name]) for name, value in changes.items()},

@@ -24,6 +24,8 @@ _BOTH = {
     "miss_latency_ns": 300,
     "launch_us": 1.8,
     "core_start_ns": 500,
+    "quantised_launch_us": 1,
+    "grouped_launch_us": 2,
 }
 _OWN_MEMORY = {"gm_bandwidth_gbps": ASSUMED, "core_gm_share": 0.05}
 ASCEND_950 = Architecture(
@@ -42,7 +44,7 @@ ASCEND_950 = Architecture(
 ASCEND_910B = Architecture(
     "Ascend910B2",
     0.05,
-    _BOTH | {"split_row_ns": 3, "unaligned_row_ns": 10},
+    _BOTH | {"split_row_ns": 3, "unaligned_row_ns": 10, "stage_launch_us": 2, "dequantise_passes": 10},
     {
         "Ascend910B4-1": {"gm_bandwidth_gbps": ASSUMED},  # Its bandwidth is not published.
         "warm loop": {"l2_warm_share": 0.4},

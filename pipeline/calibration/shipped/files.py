@@ -56,6 +56,7 @@ def _entries(fit: Fit, sku: str, *value_low_high: np.ndarray) -> dict[str, Entry
 def _accuracy(fit: Fit, held_out_us: np.ndarray, series: str, speedup_error: float) -> Accuracy:
     """On the kernels of the SKUs that the file serves: their device times, or for want of those the simulator's."""
     own = [isinstance(part, TimedKernels) and fitted_series(part.machine.device) == series for part in fit.parts]
+    own = [mine and part.source.plain for mine, part in zip(own, fit.parts, strict=True)]
     on_device = [mine and not part.source.method for mine, part in zip(own, fit.parts, strict=True)]
     chosen = on_device if any(on_device) else own
     errors = np.abs(held_out_us / fit.measured_us - 1)[fit.by_row(chosen)]

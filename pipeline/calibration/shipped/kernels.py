@@ -28,6 +28,7 @@ class Source(NamedTuple):
     weight: float  # Of a row. Device times count most, and a long file does not drown the others.
     method: str = ""  # Names the launch cost and the L2 state that are fitted beside the chip.
     only: str = ""  # Takes the rows with this in their `method` column.
+    plain: bool = True  # Takes the rows of plain and batched matmul, or else all the others.
 
 
 SOURCES = (
@@ -40,8 +41,10 @@ SOURCES = (
     Source("wall clock", "measurements/950pr_silicon_wallclock.csv", 1, "wall clock"),
     Source("vendor's simulator", "measurements/*_vendor_sim.csv", 1, "simulator"),
     Source("device events", "measurements/910b_silicon.csv", 0.12, "device events"),
+    # These weigh enough to set their operators' own parameters, and too little to move the chip's.
+    Source("int8 inside models", "device_times/*_in_model.csv", 0.15, plain=False),
+    Source("int8 and grouped", "device_times/cannbench.csv", 0.15, plain=False),
 )
-# Other operators have a vector stage or a launch of their own, which would hide in the chip's figures.
 PLAIN = pc.field("dtype").isin(("fp16", "bf16", "fp32")) & (pc.field("op_type") != "GroupedMatmul")
 
 
@@ -62,10 +65,9 @@ class TimedKernels:
         return timings["total"] / self.machine.clock_mhz
 
 
-def read_kernels(
-    folder: Path, sources: Sequence[Source] = SOURCES, wanted: pc.Expression = PLAIN
-) -> Iterator[TimedKernels]:
+def read_kernels(folder: Path, sources: Sequence[Source] = SOURCES) -> Iterator[TimedKernels]:
     for source in sources:
+        wanted = PLAIN if source.plain else ~PLAIN
         for path in sorted(folder.glob(source.files)):
             cells, table = pyarrow.csv.read_csv(path), read_cases(path)
             cells = cells.append_column("row", pa.array(range(len(cells))))
@@ -83,9 +85,7 @@ def _timed(source: Source, machine: Machine, cells: pa.Table, table: pa.Table) -
         # These files have one count of L1 stages. Where B is held, it is B's, and the kernel gives A two.
         table = table.append_column("plan_l1_stages_a", pc.if_else(pc.equal(cells["resident"], "b"), 2, 0))
     plans = plan_records(table, cases, machine) if stated else stock_plans(cases, machine)
-    if time_plans(cases, plans, machine).violations.any():
+    if not time_plans(cases, plans, machine).total.all():
         raise ValueError(f"a plan among the {source.title} ran on {machine.device.sku}, and the check refuses it")
     groups = np.array(cells["group"].to_pylist() if stated else [""] * len(cases))
-    feasible = time_plans(cases, plans, machine).total > 0
-    measured = cells["measured_us"].to_numpy()
-    return TimedKernels(source, machine, cases[feasible], plans[feasible], measured[feasible], groups[feasible])
+    return TimedKernels(source, machine, cases, plans, cells["measured_us"].to_numpy(), groups)

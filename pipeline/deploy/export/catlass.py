@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline.bmm.cases import CASE
+from pipeline.bmm.cases import CASE, is_dense_bmm
 from pipeline.bmm.nest import Nest, nest_of
 from pipeline.bmm.plans import ITER_BATCH, SPECIAL, STREAM_K, l1_slots
 from pipeline.bmm.stock.limits import listed
@@ -67,6 +67,7 @@ def convert(request: Request) -> Conversion:
     refusals = (
         (machine.device.npu_arch not in ARCH_TAGS, "CATLASS is for the 910B, the 910_93 and the 950"),
         (~typed | ~cases.out_nd, "CATLASS's plain kernels take one float type or int8 to int32, with an ND output"),
+        (~np.array([*map(is_dense_bmm, plain_rows(cases))], bool), "groups, pitches and scales need other kernels"),
         (plans.branch == SPECIAL, "CATLASS has no vector kernel for K = 0 or K = 1"),
         (batched & ~strided, "CATLASS's batched kernels have one stride an operand, unlike this broadcast"),
         (batched & cases.has_bias, "no batched kernel of CATLASS is known to add a bias"),

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from pipeline.bmm.cases import CASES, SHAPE_COLUMNS, case_records, filled
+from pipeline.bmm.cases import CASES, SHAPE_COLUMNS, case_records
 from pipeline.bmm.formats import k_unit
-from pipeline.bmm.search.best import best_plans
+from pipeline.bmm.search.best import ANY_BRANCH, search
 from pipeline.bmm.stock.routing import StockChoices
 from pipeline.bmm.tables.plan_columns import clipped
 from pipeline.bmm.tables.results import Choices, beside_best, choose, describe, prepare
@@ -141,7 +141,7 @@ def shape_texts(cases: pa.Table) -> list[str]:
     """Equal for equal cases. A column that an older lake lacks is null, and so has its default."""
     parts = []
     for column in SHAPE_COLUMNS:
-        values = filled(cases, column)
+        values = cases[column.name]
         text = pc.binary_join_element_wise(f"{column.name}=", values.cast(pa.string()), ";", "")
         parts.append(text if column.default is None else pc.if_else(pc.equal(values, column.default), "", text))
     return list(pc.binary_join_element_wise(*parts, "", null_handling="replace").to_pylist())

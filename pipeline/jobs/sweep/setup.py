@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.bmm.cases import named_devices, require_supported
+from pipeline.bmm.cases import named_devices, require_supported, supported_dtypes
 from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
 from pipeline.hardware.devices import DEFAULT_DEVICE, load_device
@@ -192,8 +192,9 @@ def _case_groups(spec: SweepSpec, request: SweepRequest) -> tuple[list[CaseGroup
 
 def _runnable_cases(cases: pa.Table, machine: Machine) -> pa.Table:
     """A bundled sweep covers every type, and the user cannot edit it to suit a chip that lacks some."""
-    kept = cases.filter(pc.field("dtype_a").isin(machine.input_dtypes) & pc.field("dtype_b").isin(machine.input_dtypes))
-    kept = kept.filter(pc.field("dtype_c").isin((*machine.input_dtypes, "fp32", "int32")))
+    kept = cases
+    for name in ("dtype_a", "dtype_b", "dtype_c"):
+        kept = kept.filter(pc.field(name).isin(supported_dtypes(machine, name)))
     if left_out := cases.num_rows - kept.num_rows:
         log.info("Left out %s cases of types that %s lacks.", f"{left_out:,}", machine.device.sku)
     return kept

@@ -66,7 +66,7 @@ def _lower(
         elif stage == SCALES_SUMS:
             write_scaling(code, boxes, writer, chip, starts[subcore - side - 1], starts[subcore - side], side)
         elif stage == WIDENS_WEIGHTS:
-            write_widening(code, writer, chip, starts[subcore - side - 1], starts[subcore - side], side)
+            write_widening(code, boxes, writer, chip, case, starts[subcore - side - 1], starts[subcore - side], side)
         elif grid.slices > 1 or plan.tail_k_cnt > 1:
             write_reduction(code, boxes, writer, chip, plan, core, side, items)
     starts[-1] = writer.instructions

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pipeline.bmm.cases import Case
 from pipeline.bmm.stages import through_workspace, tile_slots
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.hardware.machine import Chip
@@ -9,7 +10,7 @@ from pipeline.jit import jitable
 from pipeline.sim import places
 from pipeline.sim.lower.writer import Writer, emit, next_slot
 from pipeline.sim.places import UB, B
-from pipeline.sim.program import copy_box
+from pipeline.sim.program import Box, copy_box
 
 _FREE, _LOADED, _COMPUTED = 1 << places.UB_FREE, 1 << places.UB_LOADED, 1 << places.UB_COMPUTED
 _READY, _TAKEN = 1 << places.TILE_READY, 1 << places.WEIGHTS_TAKEN
@@ -21,6 +22,21 @@ def _next_at(code: np.ndarray, index: int, end: int, place: int, other_place: in
     while index < end and code[index].place != place and code[index].place != other_place:
         index += 1
     return index
+
+
+@jitable
+def _half(start: int, length: int, side: int) -> tuple[int, int]:
+    upper = ceil_div(length, 2)
+    return (start + upper, length - upper) if side else (start, upper)
+
+
+@jitable
+def _copied_box(boxes: np.ndarray, writer: Writer) -> Box:
+    """The next instructions work on a copy of the writer's box."""
+    copy = boxes[writer.boxes]
+    copy_box(copy, boxes[writer.box])
+    writer.box, writer.boxes = writer.boxes, writer.boxes + 1
+    return copy
 
 
 @jitable
@@ -37,12 +53,9 @@ def write_scaling(
     while index < end:
         code[index].place, code[index].slot = handing, slot
         code[index].sets |= _READY
-        tile, half = boxes[code[index].box], boxes[writer.boxes]
-        copy_box(half, tile)
-        upper = ceil_div(tile.rows, 2)
-        half.row, half.rows = tile.row + side * upper, tile.rows - upper if side else upper
-        writer.box, writer.k0, writer.k = writer.boxes, tile.k0, tile.k
-        writer.boxes += 1
+        writer.box = code[index].box
+        half = _copied_box(boxes, writer)
+        half.row, half.rows = _half(half.row, half.rows, side)
         waits = _READY | _FREE
         if through_workspace(chip):
             emit(code, writer, places.LOAD_SUMS, waits, _LOADED, 0, slot)
@@ -57,8 +70,10 @@ def write_scaling(
 
 
 @jitable
-def write_widening(code: np.ndarray, writer: Writer, chip: Chip, first: int, end: int, side: int) -> None:
-    """Each of the cube core's loads of B now waits for the two halves of its K chunk."""
+def write_widening(
+    code: np.ndarray, boxes: np.ndarray, writer: Writer, chip: Chip, case: Case, first: int, end: int, side: int
+) -> None:
+    """Each of the cube core's loads of B now waits for two halves of its K chunk. Each has half the stored rows."""
     in_l1, stored = not through_workspace(chip), 1 << (places.AIV0_STORED + side)
     slots = writer.slots[B] if in_l1 else min(writer.slots[B] + 2, MOST_WEIGHT_SLOTS)
     taking = places.AWAIT_WIDENED if in_l1 else places.LOAD_WIDENED
@@ -67,8 +82,12 @@ def write_widening(code: np.ndarray, writer: Writer, chip: Chip, first: int, end
         load = code[index]
         load.place, load.source = taking, chunks % slots
         load.waits |= stored
-        upper = ceil_div(int(load.k), 2)
-        writer.box, writer.k0, writer.k = load.box, load.k0 + side * upper, load.k - upper if side else upper
+        writer.box, writer.k0, writer.k = load.box, load.k0, load.k
+        if case.trans_b:
+            half = _copied_box(boxes, writer)
+            half.column, half.columns = _half(half.column, half.columns, side)
+        else:
+            writer.k0, writer.k = _half(writer.k0, writer.k, side)
         slot, waits = next_slot(writer, UB), _COMPUTED
         if chunks >= slots:  # It waits for the last L0 load of the chunk that had its slot.
             last_use += 1

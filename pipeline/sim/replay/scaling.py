@@ -77,9 +77,11 @@ class VectorStage:
 
     def _take_weights(self, cube: SubCore, step: Any, box: Any) -> None:
         upper, lower = self.widened_halves(cube, step.source)
-        if (upper.k0, lower.k0) != (step.k0, step.k0 + upper.values.shape[2]):
+        _, columns, k = upper.values.shape
+        follows = (box.column + columns, step.k0) if self.case.trans_b else (box.column, step.k0 + k)
+        if (upper.start, upper.k0, lower.start, lower.k0) != (box.column, step.k0, *follows):
             raise ReplayError("finds another chunk of the widened B")
-        whole = upper._replace(values=np.concatenate([upper.values, lower.values], axis=2))
+        whole = upper._replace(values=np.concatenate([upper.values, lower.values], axis=1 if self.case.trans_b else 2))
         cube.write(("L1 B", step.slot, 0), whole, l1_bytes(self.case, False, box.columns, step.k))
 
     def widened_halves(self, cube: SubCore, slot: int) -> list[Loaded]:
