@@ -71,7 +71,7 @@ def stored_side(case: Case, of_a: bool, length: int) -> int:
 @jitable
 def stacked_rows(case: Case, batches: int) -> int:
     """Rows of a merged stack of A. A transposed A is padded batch by batch."""
-    return batches * (stored_side(case, True, case.m) if case.trans_a else case.m)
+    return batches * (stored_side(case, True, case.m) if case.turns_a and case.m > 1 else case.m)
 
 
 @jitable

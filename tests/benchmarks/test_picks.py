@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from pipeline.bmm.cases import case_records
 from pipeline.bmm.plans import BRANCHES
@@ -13,6 +14,7 @@ from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.sim.simulate import simulate
 from tests.benchmarks.harness import show
+from tests.bmm.random_operators import OPERATORS, operator_cases
 from tests.bmm.random_plans import random_plans
 from tests.sim.kernels import event_bound
 
@@ -30,8 +32,8 @@ class Trial(NamedTuple):
     simulated: np.ndarray
 
 
-def run_trial(machine, count, seed):
-    pool = case_records(random_cases(10 * count, seed, machine.input_dtypes))
+def run_trial(machine, count, seed, table=None):
+    pool = case_records(random_cases(10 * count, seed, machine.input_dtypes) if table is None else table)
     first = best_plans(pool, machine).plans[:, 0].copy()
     long = time_plans(pool, first, machine).total > LONG_US * machine.clock_mhz
     affordable = event_bound(pool, first) <= MAX_EVENTS
@@ -59,6 +61,17 @@ def scores(trial, rows):
     first, of_eight = (np.exp(np.log(fastest / simulated[:, :top].min(axis=1)).mean()) for top in (1, 8))
     errors = np.abs(modelled / simulated - 1)
     return 100 * first, 100 * of_eight, 100 * np.median(errors[:, 0]), 100 * np.median(errors)
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+@pytest.mark.parametrize("sku", ["950PR_9589", "910B2"])
+def test_other_operators_picks_agree_with_the_simulator(sku, operator):
+    starts = ("launch_us", "core_start_ns", "quantised_launch_us", "stage_launch_us", "grouped_launch_us")
+    machine = load_machine(sku, overrides=dict.fromkeys(starts, 0))
+    trial = run_trial(machine, CASES // 5, SEED, operator_cases(operator, 2 * CASES, SEED, machine))
+    first, _, error, _ = scores(trial, slice(None))
+    show(f"picks, {sku}, {operator}", first, f"% first pick, median error {error:.2f}%", "97.5%")
+    assert first >= 97.5
 
 
 def test_picks_agree_with_the_simulator():

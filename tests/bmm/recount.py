@@ -50,7 +50,7 @@ class Operand:
 def broken_limits(result, device):
     """For each limit that any plan on the cube cores breaks, the rows that do."""
     row = {name.removeprefix("plan_"): result[name].to_numpy() for name in result.column_names}
-    row["resident"], arch = row["resident"].astype(str), device.npu_arch
+    row["resident"], arch = row["resident"].astype(str), 3510 if device.npu_arch == 3510 else 2201
     # The vector cores widen such weights, so the cube's buffers hold them in the type of A.
     widened = np.array(
         [BITS[b] <= 8 and BITS[b] < BITS[a] < 32 for a, b in zip(row["dtype_a"], row["dtype_b"], strict=True)]
@@ -80,6 +80,7 @@ def broken_limits(result, device):
     scaled = (scaled | (row["scale_kind"] == "per_channel") & ~widened) & (row["scale_kind"] != "per_tensor")
     older = (arch == 2201) & ((row["dtype_c"] == "bf16") | (row["group_sizes"] != "") & (row["dtype_c"] == "fp16"))
     on_vector_cores = (integers & older | (row["scale_kind"] == "per_token")) & ~widened
+    on_vector_cores &= device.vector_core_count > device.cube_core_count
     holds = {
         "type pair": np.array([pair in PAIRS[arch] for pair in zip(row["dtype_a"], row["dtype_b"], strict=True)]),
         "Mmad size": np.maximum.reduce([rows, columns, step]) <= 4095,

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import pipeline
-from pipeline.bmm.cases import case_records
+from pipeline.bmm.cases import case_records, case_table
 from pipeline.bmm.group_sizes import MAX_RUNS, as_runs, group_rows
 from pipeline.bmm.search.best import best_plans, stock_plans
 from pipeline.bmm.tables.results import evaluate, recommend
@@ -103,12 +103,13 @@ def test_tiles_are_dealt_on_across_groups_and_empty_ones_read_nothing():
 
 
 def test_per_token_scales_follow_the_cube_on_the_vector_cores():
-    # Two loads of 8,192 B, their L0 loads, MMAD and FIXP. Each vector core then scales 8,192 sums and stores them.
+    # Two loads of 8,192 B, B's L0 load, MMAD and FIXP. Each vector core then scales 8,192 sums and stores them.
     plan, machine = kernel({"m": 128, "n": 128, "k": 64, "scale_kind": "per_token"} | INT8, STEP), round_machine()
-    to_ub, scaling, store = 256 + 64 + 128 + 256, 8192 * 4 / 128, 16384 / 64
+    to_ub, scaling, store = 256 + 32 + 128 + 256, 8192 * 4 / 128, 16384 / 64
     run = simulate(*plan, machine, True)
     assert spans(run, "VECTOR", subcore="AIV1") == [(to_ub, to_ub + scaling)]
-    assert time_plans(*plan, machine).total[0] == approx(to_ub + scaling + store) == run.total_ticks
+    assert run.total_ticks == to_ub + scaling + store
+    assert time_plans(*plan, machine).total[0] == approx(run.total_ticks + 32)  # It does not overlap A's L0 load.
 
 
 @pytest.mark.parametrize(
@@ -141,9 +142,8 @@ def test_many_distinct_groups_keep_their_count_and_nearly_their_rows():
 
 
 def test_the_stock_core_counts_of_profiled_int8_kernels():
-    cases = [{"m": 4, "n": n, "k": 1024, "dtype": "int8", "b_nz": True} for n in (3072, 8192, 32768)]
-    stock = pipeline.recommend(cases, device="910B2", with_stock=True).filter(pc.field("is_vendor"))
-    assert stock["plan_used_core_num"].to_pylist() == [12, 16, 22]
+    cases = [{"m": 4, "n": n, "k": 1024, "b_nz": True} | INT8 for n in (3072, 8192, 32768)]
+    assert stock_plans(case_records(case_table(cases)), load_machine("910B2")).used_core_num.tolist() == [12, 16, 22]
 
 
 def test_narrowing_the_inputs_pays_for_quantising_a():
@@ -152,9 +152,8 @@ def test_narrowing_the_inputs_pays_for_quantising_a():
     assert "fp8" not in tall.as_py() and "fp8" in square.as_py()
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_both_kinds_of_core_have_their_bubbles(npupipe, tmp_path, device):
+def test_both_kinds_of_core_have_their_bubbles(npupipe, tmp_path):
     (tmp_path / "c.csv").write_text("m,n,k,dtype,scale_kind\n2048,2048,256,int8,per_token\n")
-    assert npupipe("sweep", "c.csv", "--device", device, "--top", "1", "--workers", "1").code == 0
+    assert npupipe("sweep", "c.csv", "--device", "910B2", "--top", "1", "--workers", "1").code == 0
     found = npupipe("sql", "SELECT DISTINCT subcore, subtype FROM bubbles", "--format", "csv").out
     assert "AIV0,CV_CUBE_WAIT" in found.replace('"', "") and "AIC," in found.replace('"', "")

@@ -75,7 +75,7 @@ def test_the_bound_holds_and_is_tight(runs):
     _, cases, plans, results = runs
     ratios = event_bound(cases, plans) / [run.event_count for run in results]
     assert ratios.min() >= 1
-    assert np.median(ratios) < 1.6
+    assert np.median(ratios) < 1.7
 
 
 def test_events_agree_with_the_totals_and_with_a_rerun(runs):

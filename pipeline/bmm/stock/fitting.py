@@ -44,7 +44,7 @@ def _shrink(plan: Plan, mask: int, unit: int, keep_stages: bool) -> bool:
     elif mask & constraints.OUTPUT_STRIDE and plan.b_l0 > 1:
         plan.b_l0 = 1
     elif mask == constraints.EVENT_IDS and plan.l1_stages > 2:
-        plan.l1_stages = 2 if keep_stages else 3  # The real kernel's four stages share their ids with the bias.
+        plan.l1_stages = 2 if keep_stages else 3
     elif mask & constraints.L1 and plan.l1_stages > 2:
         plan.l1_stages = 2
     elif (

@@ -144,7 +144,9 @@ def _stage_needs(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     whole_batches, sliced = plan.merge_b0 > 1 or iterates(plan, nest), nest.grid_k > 1 or plan.tail_k_cnt > 1
     used, one_round = footprint(chip, case, plan, nest), nest.items <= plan.used_core_num
     one_load = one_round and (plan.k_l1 >= nest.slice_k or STREAMED not in (plan.hold_a, plan.hold_b))
-    l1_suits = plan.l1_stages == 2 or (plan.l1_stages == 4 and not whole_batches and not sliced)
+    # The kernel's four stages share their event ids with the bias, which ours do not, so three stand for them.
+    deep = plan.l1_stages == 4 or (plan.l1_stages == 3 and case.has_bias and 4 * used.l1 <= 3 * chip.l1)
+    l1_suits = plan.l1_stages == 2 or (deep and not whole_batches and not sliced)
     l1_suits = l1_suits or (one_load and 2 * used.l1 <= plan.l1_stages * chip.l1)
     if whole_batches:
         one_tile = one_round and nest.group <= plan.b_l0 and nest.region_m * nest.region_n == nest.tile_m * nest.tile_n

@@ -126,7 +126,7 @@ def case_keys(cases: pa.Table, variant: str, with_plans: Container[str] = ()) ->
 
     Copies of a shape are numbered. Those `with_plans` are different kernels, so they go by name, in any order.
     """
-    shapes = shape_texts(cases)
+    shapes = [shape.replace("scale_kind=mx;", "") for shape in shape_texts(cases)]  # mxfp8 has had the key of fp8.
     copies, keys = Counter(shapes), []
     seen: Counter[str] = Counter()
     for shape, name in zip(shapes, cases["case_id"].to_pylist(), strict=True):

@@ -107,7 +107,7 @@ def test_a_tile_dealt_twice_fails():
         check_program(program, DATASHEET)
 
 
-@pytest.mark.parametrize("dtype_c", ["bf16", "fp4"])
+@pytest.mark.parametrize("dtype_c", ["bf16", "fp8"])
 def test_a_step_on_the_wrong_data_fails_on_the_numbers(dtype_c):
     program = lower(*kernel({"m": 16, "n": 16, "k": 32, "dtype_c": dtype_c}, TILE, k_l1=32), DATASHEET)
     with pytest.raises(ReplayError, match=r"output \[0, 0, 0\] is .*, and should be"):
