@@ -37,6 +37,8 @@ def own_tiling(chip: Chip, case: Case, problem: Problem, plan: Plan) -> None:
         chunk = max(round_down(elements(problem, chip.l1 // 4) // max(rows, columns), step), step)
     elif case.operator not in (TRANSPOSED, GROUPED):
         columns = _quantised_columns(chip, case, problem, rows, columns)
+    elif case.operator == GROUPED and known:
+        rows, columns = _grouped_tile(chip, case, rows, columns)
     tiled_plan(chip, case, problem, plan, ASW, rows, columns, step)
     if not (known and case.operator == TRANSPOSED):
         plan.k_l1 = chunk
@@ -61,6 +63,16 @@ def _quantised_columns(chip: Chip, case: Case, problem: Problem, rows: int, colu
     while columns >= 2 * NARROWEST and 2 * down * ceil_div(case.n, columns) < chip.cube_cores:
         columns = padded(columns // 2)
     return columns
+
+
+@jitable
+def _grouped_tile(chip: Chip, case: Case, rows: int, columns: int) -> tuple[int, int]:
+    """The longer side halves while half the cores idle. This is inferred from timings."""
+    while max(rows, columns) >= 2 * NARROWEST:
+        if 2 * tile_rows(case, False, rows) * ceil_div(case.n, columns) >= chip.cube_cores:
+            break
+        rows, columns = (padded(rows // 2), columns) if rows > columns else (rows, padded(columns // 2))
+    return rows, columns
 
 
 @jitable
