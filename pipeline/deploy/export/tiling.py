@@ -136,7 +136,7 @@ def _tiled(chip: Any, case: Any, plan: Any, nest: Nest, plain: bool) -> tuple[Fi
         "nBaseTailSplitCnt": 1,
         "mTailMain": 0,
         "nTailMain": 0,
-        "l1BufferNum": 4 if plan.l1_stages == 4 - case.has_bias and not sliced else 2,
+        "l1BufferNum": 4 if plan.l1_stages >= 4 - case.has_bias and not sliced else 2,
         "l0cDB": 1 if sliced else plan.l0c_stages,
         "ubDB": 2 if tile_fits_ub and not sliced and (plain or plan.hold_a != PER_CORE) else 1,
     }

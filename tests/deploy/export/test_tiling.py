@@ -5,6 +5,7 @@ import json
 import pytest
 
 from pipeline import InputError, export
+from pipeline.bmm.cases import CASES
 from pipeline.readers.cases.read import read_cases
 
 SQUARE = {"m": 2048, "n": 2176, "k": 1024, "base_m": 128, "base_n": 128, "base_k": 64, "k_l1": 128, "l1_stages": 2}
@@ -34,7 +35,7 @@ def as_expected_columns(entry):
 
 def test_stock_plans_give_back_the_vendors_fields(shared_data, tmp_path):
     path = shared_data / "cases" / "stock_tiling_950.csv.gz"
-    cases = read_cases(path).select(range(19))  # Up to the device.
+    cases = read_cases(path).select([*CASES.arrow.names, "device"])
     with gzip.open(path, "rt") as file:
         rows = list(csv.DictReader(file))
     wrong, total = [], 0
@@ -72,7 +73,7 @@ def test_what_has_no_field_is_named_and_the_time_is_that_of_the_rest(tmp_path):
     ("case", "device", "cause"),
     [
         (SQUARE, "910B2", "is for the 950"),
-        (SQUARE | {"dtype": "fp8"}, None, "do not take these types"),
+        (SQUARE | {"dtype": "fp8"}, None, "do not take this operator, these types"),
         (SQUARE | {"base_m": 1024}, None, "L0C needs 524,288 B"),
         ({"m": 8, "n": 8, "k": 0}, None, "no tiling to choose"),
     ],
