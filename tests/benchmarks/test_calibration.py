@@ -164,7 +164,7 @@ def renamed(table, copy):
 def test_designed_runs_against_random_plans(tmp_path):
     pipeline.experiment(budget=50, out=tmp_path / "runs")
     designed, held, widths = read_cases(tmp_path / "runs/plans.csv"), [], []
-    for seed in range(1000, 1020):
+    for seed in range(2000, 2020):
         t_cmd = np.random.default_rng(seed).uniform(5, 60)
         low, high = ordinary.t_cmd_from(tmp_path / f"designed{seed}", designed, t_cmd, seed)
         other = ordinary.t_cmd_from(tmp_path / f"random{seed}", ordinary.random_runs(50, seed), t_cmd, seed)

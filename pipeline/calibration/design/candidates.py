@@ -102,6 +102,7 @@ def _random_cases(count: int, dtypes: Sequence[str], stock_only: bool, random: n
     ):
         output = "int32" if dtype == "int8" and not stock_only else default_output(dtype)
         row = {"batch_a": size, "batch_b": size, "dtype_a": dtype, "dtype_b": dtype, "dtype_c": output}
+        row["case_id"] = f"{'x'.join(map(str, (size, *sides)))}_{dtype}{'_tb' * transposed}"
         rows.append(row | dict(zip("mnk", sides, strict=True)) | {"trans_b": transposed})
     return case_table(rows)
 

@@ -27,6 +27,7 @@ CLOSE_CALL = "close_call"
 _CANDIDATES = 12_000
 _RUNNABLE_DTYPES = ("bf16", "fp16", "fp32", "int8")
 _TARGET_CALLS, _CALLS_WEIGHT = 40, 4  # Together, the closest calls count like this many parameters.
+_WEIGHTS = {"t_cmd_ns": 4, "method_launch_us": 1}  # T_cmd decides between the batched branches, and is least known.
 _SETTLED = 0.005  # A ratio of two times that is known this well.
 _FORMULA_ERROR = 0.02  # A run that the simulator times otherwise than the formula would mislead the fit.
 
@@ -87,9 +88,9 @@ def _design(found: Sensitivities, calls: CloseCalls) -> Design:
     """The targets are the unknowns, of which a method's L2 state counts for nothing, and then the closest calls."""
     gaps = calls.slopes[:_TARGET_CALLS] * found.deviations / found.plausible
     floors = [
-        (u.resolution / 2 / deviation) ** 2 for u, deviation in zip(found.unknowns, found.deviations, strict=True)
+        (u.resolution / 4 / deviation) ** 2 for u, deviation in zip(found.unknowns, found.deviations, strict=True)
     ]
-    wanted = [not u.method or u.name == "method_launch_us" for u in found.unknowns]
+    wanted = [_WEIGHTS.get(u.name, not u.method) for u in found.unknowns]
     return Design(
         found.slopes / found.noise[:, None],
         np.pad(np.vstack([np.eye(len(floors)), gaps]), [(0, 0), (0, found.slopes.shape[1] - len(floors))]),
