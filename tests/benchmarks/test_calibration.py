@@ -174,3 +174,23 @@ def test_designed_runs_against_random_plans(tmp_path):
     rest = f"ns each way, at most {widest:.1f}; random plans {theirs:.1f}; {sum(held)} of 20 hold the truth"
     show("T_cmd from 50 designed runs, 2% noise", ours, rest, "4 ns, and half of random")
     assert (widest <= 4, ours <= theirs / 2, sum(held) >= 17) == (True, True, True)
+
+
+def test_timed_tilings_lower_the_error_on_groups_left_out(shared_data, tmp_path):
+    """A group is a shape, and a fold never sees its own shapes. The defaults have seen them all."""
+    paths, lake = sorted((shared_data / "tilings").glob("*.csv")), tmp_path / "lake"
+    pipeline.ingest(paths, lake=lake, workers=1)
+    [(used,)] = pipeline.connect(lake).sql("SELECT sum(calls) FROM measurements WHERE has_plan").fetchall()
+    assert used == sum(len(path.read_text().splitlines()) - 1 for path in paths)
+    rows = pipeline.calibrate(lake=lake, out=tmp_path, params="datasheet", folds=10).residuals.to_pylist()
+    rows = [row for row in rows if row["held_out_us"]]
+    for device in (*sorted({row["device"] for row in rows}), "all chips"):
+        own = [row for row in rows if device in (row["device"], "all chips")]
+        before, after = (
+            100 * np.mean([abs(row[name] / row["measured_us"] - 1) for row in own])
+            for name in ("before_us", "held_out_us")
+        )
+        show(
+            f"timed tilings on {device}, groups left out", after, f"% on {len(own)} plans, {before:.1f}% before the fit"
+        )
+    assert after < before
