@@ -76,7 +76,8 @@ points AS (
             if(batch_a < batch, 'shared_a', NULL), if(batch_b < batch, 'shared_b', NULL),
             if(trans_a, 'trans_a', NULL), if(trans_b, 'trans_b', NULL), if(b_nz, 'b_nz', NULL),
             if(has_bias, if(bias_batched, 'batched_bias', 'bias'), NULL), if(out_nd, NULL, 'out_nz'),
-            if(deterministic_level > 1, 'deterministic', NULL)
+            if(deterministic_level > 1, 'deterministic', NULL), nullif(op_type, ''), nullif(scale_kind, ''),
+            nullif(group_sizes, ''), if(pitch_a + pitch_b + pitch_c > 0, 'pitched', NULL)
         ) AS shape,
         [if(along = 'batch', 0, batch), if(along = 'm', 0, m), if(along = 'n', 0, n), if(along = 'k', 0, k)] AS others,
         CASE

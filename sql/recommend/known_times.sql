@@ -6,7 +6,7 @@ WITH plans AS (
         bool_or(NOT is_vendor AND timed_us > 0 AND vendor_timed_us > 0) OVER same_case AS has_measured,
         if(has_measured, timed_us / nullif(vendor_timed_us, 0), sim_us / nullif(vendor_sim_us, 0)) AS share_of_stock,
         if(has_measured, min(vendor_timed_us) OVER same_case, max(vendor_sim_us) OVER same_case) AS stock_us,
-        user_columns ->> 'calls' AS calls,
+        lower(user_columns) ->> 'calls' AS calls,
         TRY_CAST(user_columns ->> 'measured_us' AS DOUBLE) AS measured_us
     FROM recommendations
     WHERE coalesce(variant, '') = $variant AND feasible

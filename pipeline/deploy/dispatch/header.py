@@ -10,7 +10,7 @@ import jinja2
 from pipeline.bmm.plans import BRANCHES
 from pipeline.deploy.dispatch import clipping
 from pipeline.deploy.dispatch.rules import Rules
-from pipeline.deploy.dispatch.shapes import MOST_VOLUME, Kind
+from pipeline.deploy.dispatch.shapes import MOST_VOLUME, figures_of
 from pipeline.deploy.dispatch.templates import FIELDS, summary
 from pipeline.hardware.dtypes import DTYPES
 
@@ -18,7 +18,6 @@ _SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorD
 _SIGNS |= {ast.BitAnd: "&&", ast.BitOr: "||"}
 _SIGNS |= {ast.Eq: "==", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _RENAMED = {"template": "wish"}  # A keyword there.
-_PLAIN_KIND = Kind("bf16", "bf16", "bf16", *[False] * 6)
 
 
 def header_text(rules: Rules) -> str:
@@ -37,7 +36,7 @@ def header_text(rules: Rules) -> str:
         branches=BRANCHES,
         constants={name: value for name, value in vars(clipping).items() if name.isupper()},
         plan_fields=[ast.literal_eval(key) for key in result.value.keys if key],
-        kind_fields=list(_PLAIN_KIND.figures()),
+        figures=[figures_of(kind, rules.limits) for kind in kinds],
         template_fields=FIELDS,
         summary=summary,
         most_volume=MOST_VOLUME,

@@ -84,7 +84,7 @@ def _plans(work: Workload, rules: list[Rule]) -> Records:
 
 
 def _outcome(work: Workload, plans: Records) -> _Outcome:
-    return _Outcome(plans, work.stock_us / work.plan_us(np.arange(len(plans)), plans))
+    return _Outcome(plans, np.nan_to_num(work.stock_us / work.plan_us(np.arange(len(plans)), plans), nan=1.0))
 
 
 def _mean(work: Workload, speedups: np.ndarray, rows: np.ndarray) -> float | None:

@@ -91,7 +91,7 @@ def ruled_plans(rules: Rules, shapes: Shapes, stock: Records, machine: Machine) 
     """A plan for each case, and the number of its rule."""
     deployable = bool(rules.limits.get("deployable"))
     if rules.limits != limits_of(machine, deployable) or rules.device != machine.device.sku:
-        other = machine.device.sku if rules.device != machine.device.sku else "one with other cores or buffers"
+        other = machine.device.sku if rules.device != machine.device.sku else "one with other cores, buffers or types"
         raise InputError(f"the rules are for {rules.device}, and this is {other}; run dispatch for this chip")
     numbers = rule_numbers(rules.rules, shapes)
     given = [None, *(rule.template for rule in rules.rules)]

@@ -25,6 +25,7 @@ from pipeline.lake import layout
 from pipeline.lake.connection import connect
 from pipeline.lake.sweeps import RELATIVE_NAMES, expand_name, read_sweep, resolve_name
 from pipeline.readers.cases.read import has_plan, is_profile, no_chip_error
+from pipeline.readers.sheets.cells import name_key, number_readings
 from pipeline.readers.sheets.equal_rows import equal_rows
 from pipeline.readers.sweeps.sweep_file import load_sweep
 from pipeline.resources import read_sql
@@ -131,15 +132,24 @@ def _chosen_variant(
 def _numbers(cases: pa.Table, name: str, origin: str) -> np.ndarray | None:
     """NaN for an empty cell, and None if all are."""
     values = np.full(len(cases), np.nan)
-    for row, cell in enumerate(cases[name].to_pylist() if name in cases.column_names else ()):
-        if cell is not None and str(cell).strip():
-            try:
-                values[row] = float(cell)
-            except (TypeError, ValueError):
-                values[row] = -1
-            if not 0 <= values[row] < 1e18:
-                raise InputError(f"{origin}, case {cases['case_id'][row]}, {name}: {cell!r} is not a number from 0 up")
+    column = next((given for given in cases.column_names if name_key(given) == name_key(name)), None)
+    for row, cell in enumerate(cases[column].to_pylist() if column else ()):
+        try:
+            values[row] = _number(cell)
+        except InputError as problem:
+            raise InputError(f"{origin}, case {cases['case_id'][row]}, {column}: {problem}") from None
     return None if np.isnan(values).all() else values
+
+
+def _number(cell: object) -> float:
+    if cell is None or not str(cell).strip():
+        return np.nan
+    value, *others = [cell] if isinstance(cell, int | float) else set(number_readings(str(cell)).values())
+    if others:
+        raise InputError(f"{cell!r} can be read in two ways; write it with no separator")
+    if value < 0 or value > 1e18:
+        raise InputError(f"{cell!r} is not from 0 to 1e18")
+    return float(value)
 
 
 def _workload(
@@ -148,7 +158,7 @@ def _workload(
 ) -> Workload:  # fmt: skip
     """Each shape once, so that none is both learnt and held out. `timed` has rows of known_times.sql."""
     calls = _numbers(table, "calls", origin)
-    rows, shape_of = equal_rows(table.select(CASES.arrow.names[1:]))
+    rows, shape_of = equal_rows(pa.table({"case": [case.tobytes() for case in np.asarray(case_records(table))]}))
     if calls is not None:
         calls = np.bincount(shape_of, np.nan_to_num(calls, nan=1.0))
     count, table = len(table), table.take(rows)
@@ -164,7 +174,9 @@ def _workload(
         if timed is not None:
             timed = timed.filter(np.isin(np.arange(count), rows)[timed["case_row"].to_numpy()])
             _add_timed(timed, shape_of[timed["case_row"].to_numpy()], machine, deployable, stock_us, known, best)
-    return Workload(machine, deployable, shapes_of(table), stock.plans, best, calls, known)
+    shapes = shapes_of(table)
+    shapes.readable[time_plans(cases, stock.plans, machine).violations > 0] = False  # Types that no plan takes.
+    return Workload(machine, deployable, shapes, stock.plans, best, calls, known)
 
 
 def _add_timed(

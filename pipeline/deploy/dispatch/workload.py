@@ -41,7 +41,8 @@ class Workload:
 
     @cached_property
     def stock_us(self) -> np.ndarray:
-        return self.plan_us(np.arange(len(self.stock)), self.stock)
+        """A case that has no plan at all counts as 1 µs, and no rule changes that."""
+        return np.nan_to_num(self.plan_us(np.arange(len(self.stock)), self.stock), nan=1.0)
 
     @cached_property
     def best_us(self) -> np.ndarray:

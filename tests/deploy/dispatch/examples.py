@@ -6,6 +6,9 @@ from pipeline.bmm.cases import case_table
 from pipeline.deploy.dispatch.templates import LADDERS
 from pipeline.hardware.dtypes import default_output
 
+MIXED = [("bf16", "int8", "bf16"), ("fp16", "int4", "fp16"), ("int8", "int4", "bf16"), ("int8", "int8", "int32")]
+MIXED += [("int8", "int8", "fp32"), ("fp16", "fp16", "int8"), ("fp16", "fp32", "fp32")]  # The last has no plan.
+
 
 def llm_cases(count, seed):
     """What LLM decoding meets: attention over a KV cache, MLA, and experts."""
@@ -53,6 +56,8 @@ def any_cases(count, machine, seed):
     ):
         row = {"batch_a": 1 if shared_a else batch, "batch_b": 1 if shared_b else batch, "m": m, "n": n, "k": k}
         row |= {"dtype_a": dtype, "dtype_b": dtype, "dtype_c": default_output(dtype)}
+        if len(rows) % 8 == 0:
+            row |= dict(zip(("dtype_a", "dtype_b", "dtype_c"), MIXED[len(rows) // 8 % len(MIXED)], strict=True))
         rows.append(row | dict(zip(("trans_a", "trans_b", "has_bias", "b_nz"), layout, strict=True)))
     return case_table(rows)
 

@@ -49,8 +49,11 @@ def test_all_that_was_not_seen_keeps_the_stock_plan(npupipe):
     assert outcome.code == 0 and "2560.." in outcome.out and "kept_pct" in outcome.out
     inside = LONG_K[0] | {"k": 3072}
     others = [{"k": 3585}, {"k": 2559}, {"m": 6}, {"dtype_a": "fp16", "dtype_b": "fp16"}, {"trans_b": True}]
-    others += [{"deterministic_level": 2}, {"out_nd": False}, {"has_bias": True}]
-    result = pipeline.recommend([inside, *(inside | other for other in others)], rules="rules.json")
+    others += [{"deterministic_level": 2}, {"out_nd": False}, {"has_bias": True}, {"pitch_a": 4096}]
+    others += [{"op_type": "GroupedMatmul"}, {"op_type": "TransposeBatchMatMul"}]
+    result = pipeline.recommend(
+        [inside | {"op_type": "BatchMatMulV3"}, *(inside | other for other in others)], rules="rules.json"
+    )
     assert result["is_vendor"].to_pylist() == [False] + [True] * len(others)
     assert result["dispatch_rule"].null_count == len(others) and result["speedup_vs_vendor"][0].as_py() > 1.1
 
@@ -65,7 +68,7 @@ def test_held_out_figures_do_not_come_from_the_shape_itself():
 def test_calls_say_which_shape_gets_the_rule():
     rivals = [LONG_K[1], {"batch": 32, "m": 283, "n": 5120, "k": 2048, "trans_b": True}]
     for heavy in (0, 1):
-        cases = [case | {"calls": 10**6 if at == heavy else 0} for at, case in enumerate(rivals)]
+        cases = [case | {"Calls": "1,000,000" if at == heavy else "0"} for at, case in enumerate(rivals)]
         rules = pipeline.dispatch(cases, max_rules=1).rules
         alone = pipeline.dispatch([cases[heavy]], max_rules=1).rules
         assert rules["speedup_seen"][0].as_py() == pytest.approx(alone["speedup_seen"][0].as_py(), rel=0.05)
@@ -119,3 +122,8 @@ def test_bad_input(npupipe):
     ):
         outcome = npupipe(*arguments)
         assert outcome.code == 2 and cause in outcome.err, (arguments, outcome.err)
+
+
+def test_a_case_with_no_plan_spoils_nothing():
+    result = pipeline.dispatch([*LONG_K, LONG_K[0] | {"dtype_a": "fp16", "dtype_b": "fp32"}])
+    assert result.rules["speedup_seen"][0].as_py() > 1.1 and result.rules["speedup"][-1].as_py() >= 1
