@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pipeline.api.command import Option
 from pipeline.errors import InputError, did_you_mean
 from pipeline.given_table import GivenTable
-from pipeline.hardware.devices import DEFAULT_DEVICE
+from pipeline.hardware.devices import DEFAULT_DEVICE, load_device
 
 if TYPE_CHECKING:
     from pipeline.hardware.machine import Machine
@@ -41,6 +41,7 @@ def cases_from(cases: Path | GivenTable | None, shape: Any, device: str | None, 
     """The cases of a file or a table, or else those of `shape` with the case `columns`."""
     from pipeline.bmm.cases import CASES
     from pipeline.readers.cases.read import is_profile, no_chip_error, read_cases, shape_cases
+    from pipeline.readers.timings.profile_chip import require_profiled_chip
 
     known = ["dtype", "bias", *CASES.arrow.names]
     for name in columns.keys() - known:  # A file may have other columns, but such a keyword is a mistake.
@@ -53,8 +54,10 @@ def cases_from(cases: Path | GivenTable | None, shape: Any, device: str | None, 
     if columns:
         raise InputError("--dtype, --trans-a, --trans-b and --bias go with --shape; a case file has columns for them")
     table = read_cases(cases)
-    if is_profile(table) and device is None:
-        raise no_chip_error(cases, "add --device, such as --device Ascend910B2")
+    if is_profile(table):
+        if device is None:
+            raise no_chip_error(cases, "add --device", table)
+        require_profiled_chip(table, load_device(device), cases)
     return table
 
 

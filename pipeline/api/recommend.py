@@ -31,6 +31,7 @@ def recommend(
     **columns: object,
 ) -> options.Table:
     """The `top` best plans for each case. With `shape`, any other case column may be a keyword."""
+    from pipeline.analysis.profile_advice import with_savings
     from pipeline.bmm.tables import results
     from pipeline.readers.cases.read import is_profile
 
@@ -64,4 +65,4 @@ def recommend(
         lambda sku: options.machine_from(sku or (ruled.device if ruled else None), params, overrides),
         plans_for,
     )
-    return (results.by_time_saved(result) if is_profile(table) else result).drop_columns("case_row")
+    return (with_savings(result) if is_profile(table) else result).drop_columns("case_row")

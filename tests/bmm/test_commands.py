@@ -63,10 +63,10 @@ def test_bad_input_gets_one_line(npupipe, arguments, cause):
 def test_a_profile_needs_a_device_and_is_sorted_by_saving(npupipe, shared_data):
     profile = shared_data / "profiles" / "kernel_details_bmm.csv"
     assert "--device" in npupipe("recommend", profile).err
-    advised = rows(npupipe("recommend", profile, "--device", "910B2", "--format", "json"))
+    advised = rows(npupipe("recommend", profile, "--device", "910B1", "--format", "json"))
     assert (len(advised), sum(row["calls"] for row in advised)) == (7, 13)
-    savings = [row["calls"] * row["measured_us"] * (1 - 1 / row["speedup_vs_vendor"]) for row in advised]
-    assert [row["saving_us"] for row in advised] == pytest.approx(sorted(savings, reverse=True))
+    savings = [(row["saving_us"], row["excess_us"], row["saving_high_us"]) for row in advised]
+    assert savings == sorted(savings, reverse=True) and savings[0] > savings[-1]
 
 
 def test_one_row_of_a_is_the_same_transposed_or_not(npupipe):

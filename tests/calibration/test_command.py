@@ -137,7 +137,7 @@ def test_silicon_refutes_486_tflops_and_confirms_the_fp4_factor(npupipe, shared_
 
 
 def test_a_profile_is_held_against_the_model_stage_by_stage(npupipe, shared_data):
-    assert npupipe("ingest", shared_data / "profiles/op_summary_910c.csv.gz", "--device", "910_9382").code == 0
+    assert npupipe("ingest", shared_data / "profiles/op_summary_910c.csv.gz", "--device", "910B4-1").code == 0
     assert npupipe("calibrate", "--out", "out", *QUICK).code == 0
     assert {"mte2", "mmad", "total"} <= {row["stage"] for row in rows("out/calibration_stages.csv")}
 

@@ -150,17 +150,6 @@ def in_case_order(parts: Iterable[tuple[np.ndarray, pa.Table]]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default").sort_by("case_row")
 
 
-def by_time_saved(result: pa.Table) -> pa.Table:
-    """A profile's recommendations, with the kernels that have the most to gain first."""
-    saved_share = pc.subtract(1, pc.divide(1.0, result["speedup_vs_vendor"]))
-    time = pc.coalesce(result["measured_us"], result["vendor_t_total"])
-    saving = pc.multiply(pc.multiply(time, saved_share), result["calls"])
-    # Runners-up stay with their case.
-    first_rows = np.searchsorted(result["case_row"].to_numpy(), result["case_row"].to_numpy())
-    order = np.argsort(-saving.fill_null(0).to_numpy()[first_rows], kind="stable")
-    return _replaced(result, {"saving_us": saving}).take(order)
-
-
 def prepare(table: pa.Table, machine: Machine, through_api: bool = True) -> tuple[Records, StockChoices]:
     require_supported(table, machine)
     cases = case_records(table)

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.recfunctions import structured_to_unstructured
 
+from pipeline.analysis.profile_advice import PIPES, held_against_profile
 from pipeline.bmm.cases import CASES, SHAPE_COLUMNS, case_records
 from pipeline.bmm.formats import k_unit
 from pipeline.bmm.search.best import ANY_BRANCH, search
@@ -21,7 +22,7 @@ from pipeline.bmm.tables.results import Choices, beside_best, choose, describe, 
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.hardware.machine import Machine
 from pipeline.lake.tables.recommendations import RECOMMENDATIONS
-from pipeline.readers.cases.read import has_plan
+from pipeline.readers.cases.read import has_plan, is_profile
 from pipeline.records import Records
 
 # A result file may be swept again, and its old results are not the user's own columns.
@@ -39,7 +40,7 @@ class CaseGroup:
 
     machine: Machine
     variant: str
-    cases: pa.Table  # One row a case: the case columns, case_key, family and user_columns.
+    cases: pa.Table  # One row a case: the case columns, case_key, family, user_columns and how it was timed.
     own_plans: pa.Table  # The user's plans: the case and plan columns, and case_key.
     timed: pa.Table | None = None  # Kernels measured on this chip: the same, has_plan, method and timed_us.
     deployable: bool = False  # No pick may need a new kernel.
@@ -95,6 +96,8 @@ class Candidates:
             advice = beside_best(table, cases[rows], self.best[rows], machine)["advice"]
             advice = pc.if_else(only_users, advice, table["advice"])
             table = table.drop_columns("advice").append_column("advice", advice)
+        if "calls" in table.column_names:
+            table = held_against_profile(table)
         return table.append_column("is_user_plan", pa.array(self.is_user_plan))
 
     def programs(self) -> tuple[Records, Records]:
@@ -114,7 +117,10 @@ def group_cases(table: pa.Table, machine: Machine, variant: str) -> tuple[CaseGr
     user_columns = first_rows.select([name for name in first_rows.column_names if name not in _OUR_NAMES])
     planned = has_plan(table)
     keys = case_keys(first_rows, variant, set(table["case_id"].filter(planned).to_pylist()))
-    cases = first_rows.select([*CASES.arrow.names, "family"])
+    measured = ("calls", "measured_us", "transposes_assumed", *PIPES) if is_profile(table) else ("method",)
+    cases = first_rows.select(
+        [*CASES.arrow.names, "family", *(name for name in measured if name in table.column_names)]
+    )
     cases = cases.append_column("case_key", keys).append_column("user_columns", _as_json(user_columns))
     plan_names = [name for name in table.column_names if name.startswith("plan_")]
     own_plans = table.select(CASES.arrow.names + plan_names).append_column("case_key", keys.take(case_of_row))

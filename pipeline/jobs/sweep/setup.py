@@ -25,6 +25,7 @@ from pipeline.lake.sweeps import SweepRow, expand_name, read_sweep
 from pipeline.lake.tables.sweeps import SWEEP_PARAMETERS
 from pipeline.readers.cases.read import has_plan, is_profile, no_chip_error
 from pipeline.readers.sweeps.sweep_file import SweepSpec, load_sweep
+from pipeline.readers.timings.profile_chip import require_profiled_chip
 from pipeline.report.data_formats import csv_chunks
 from pipeline.resources import config_path, sql_path
 from pipeline.sim.simulate import version
@@ -202,12 +203,14 @@ def _runnable_cases(cases: pa.Table, machine: Machine) -> pa.Table:
 
 def _cases_by_device(spec: SweepSpec, chosen: str | None) -> list[tuple[str, pa.Table]]:
     devices = (chosen,) if chosen else spec.devices
+    if chosen and is_profile(spec.cases):
+        require_profiled_chip(spec.cases, load_device(chosen), spec.origin)
     if devices:
         return [(device, spec.cases) for device in devices]
     names = named_devices(spec.cases)
     if names is None:
         if is_profile(spec.cases):
-            raise no_chip_error(spec.origin, "give --device")
+            raise no_chip_error(spec.origin, "give --device", spec.cases)
         return [(DEFAULT_DEVICE, spec.cases)]
     skus = {name: load_device(name).sku for name in dict.fromkeys(names)}
     column = pa.array([skus[name] for name in names], pa.string())

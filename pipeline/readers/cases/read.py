@@ -25,8 +25,11 @@ from pipeline.readers.sheets.table_file import read_sheet
 from pipeline.readers.timings.durations import DURATION_KEYS, duration_columns, durations
 from pipeline.readers.timings.kernel_names import MEASURED_KERNEL, STOCK, kernel_names
 from pipeline.readers.timings.operator_tables import as_profile, is_operator_table, operator_of_file
+from pipeline.readers.timings.profile_chip import CHIP_COLUMNS
+from pipeline.readers.timings.profile_chip import no_chip_error as no_chip_error
 from pipeline.readers.timings.profiler_db import database_sheet
 from pipeline.readers.timings.profiles import (
+    PIPE_COLUMNS,
     PIPE_NAMES,
     PROFILE_NAMES,
     UNREADABLE,
@@ -48,6 +51,7 @@ KNOWN_NAMES = (*names_of(FIELDS | _COMPANIONS), *ID_NAMES, *SHAPE_NAMES, *PROFIL
 # Columns that other readers and commands use, under the names that they have.
 _READ_ELSEWHERE: tuple[str, ...] = (
     *PIPE_NAMES,
+    *CHIP_COLUMNS,
     *ID_NAMES,
     "folder",
     "calls",
@@ -68,6 +72,8 @@ def read_cases(path: Path | GivenTable) -> pa.Table:
         if profile is None:
             return listed_cases(sheet)
     columns = [*CASES.arrow.names, "calls", "measured_us", "transposes_assumed"]
+    if is_profile_sheet(sheet):
+        columns += [name for name in (*PIPE_COLUMNS, *CHIP_COLUMNS) if name in profile.kernels.column_names]
     return profile.kernels.select(columns).replace_schema_metadata(_PROFILE_MARK if is_profile_sheet(sheet) else {})
 
 
@@ -120,10 +126,6 @@ def shape_cases(shapes: Sequence[str], dtype: str | None = None, **columns: obje
 
 def is_profile(cases: pa.Table) -> bool:
     return bool(cases.schema.metadata == _PROFILE_MARK)
-
-
-def no_chip_error(origin: object, remedy: str) -> InputError:
-    return InputError(f"{origin}: a profile does not name its chip; {remedy}")
 
 
 def sheet_cases(sheet: Sheet, more_fields: dict[str, Field] | None = None) -> pa.Table:

@@ -12,7 +12,7 @@ _WRITTEN = {
     *(f"best_{column.name.removeprefix('plan_')}" for column in RESULT_COLUMNS),
     "slowdown_vs_best",
     "not_followed",
-    "saving_us",
+    *("stock_error_pct", "saving_us", "saving_low_us", "saving_high_us", "excess_us"),
     "dispatch_rule",
     "error_pct",
 }

@@ -24,6 +24,7 @@ from pipeline.readers.sheets.table_file import read_header
 from pipeline.readers.timings.durations import DURATION_KEYS, duration_columns, durations, unitless_column
 from pipeline.readers.timings.kernel_names import MEASURED_KERNEL, KernelNames, kernel_names
 from pipeline.readers.timings.operator_tables import is_operator_table, operator_of_file
+from pipeline.readers.timings.profile_chip import require_profiled_chip
 from pipeline.readers.timings.profiler_db import has_exported_copy, is_profiler_database
 from pipeline.readers.timings.profiles import Profile, is_profile_sheet, pipe_times
 from pipeline.readers.timings.repeats import reduce_repeats
@@ -95,7 +96,8 @@ def _default_methods(cases: pa.Table, path: Path) -> pa.ChunkedArray:
 def _from_profile(profile: Profile, chip: Device | None, path: Path) -> tuple[pa.Table, Counter[str]]:
     kernels, reasons = profile
     if chip is None:
-        raise no_chip_error(path, "give it with --device")
+        raise no_chip_error(path, "give it with --device", kernels)
+    require_profiled_chip(kernels, chip, path)
     for name, value in {"device": chip.sku, "source": "silicon"}.items():
         kernels = kernels.append_column(name, pa.repeat(value, kernels.num_rows))
     return kernels.append_column("method", _default_methods(kernels, path)), reasons

@@ -17,6 +17,7 @@ from pipeline.readers.cases.tensors import Shape, tensor_fields
 from pipeline.readers.sheets.cells import name_key, parse_shape, plain, shape_text
 from pipeline.readers.sheets.equal_rows import equal_rows
 from pipeline.readers.sheets.sheet import Sheet
+from pipeline.readers.timings.profile_chip import chip_figures
 from pipeline.readers.timings.repeats import reduce_repeats
 
 OTHER_OPERATOR, OTHER_MATMUL, UNREADABLE = "other_operator", "other_matmul", "unreadable_shapes"
@@ -43,6 +44,7 @@ _PROFILER_ONLY = (
 )
 _TENSORS = ("Input Shapes", "Input Data Types", "Input Formats", "Output Shapes", "Output Data Types", "Output Formats")
 PROFILE_NAMES = (*_DURATION, *_OPERATOR, *_PROFILER_ONLY, *_TENSORS)
+PIPE_COLUMNS = tuple(_PIPE_TIMES)
 PIPE_NAMES = tuple(name for ours, aliases in _PIPE_TIMES.items() for name in (ours, *aliases))
 
 _MATMUL = re.compile(r"(quant)?(batch)?matmul(v\d)?")
@@ -81,6 +83,8 @@ def read_profile(sheet: Sheet) -> Profile:
     kernels = cases.take(case_of_row[reduced.first_rows])
     for name, values in reduced.figures.items():
         kernels = kernels.append_column(name, values)
+    for name, figure in chip_figures(matmuls).items():
+        kernels = kernels.append_column(name, pa.repeat(pa.scalar(figure, pa.int64()), len(kernels)))
     return Profile(kernels, reasons + Counter(reduced.reasons))
 
 

@@ -16,7 +16,10 @@ def emit_plans(result: pa.Table, format: str, output: Path | None) -> None:
         emit(result, format, output)
         return
     view = {"case_id": result["case_id"]}
-    view |= {name: result[name] for name in ("calls", "measured_us", "saving_us") if "saving_us" in result.column_names}
+    if "saving_us" in result.column_names:
+        view |= {name: result[name] for name in ("calls", "measured_us")}
+        view |= {"stock_error_pct": pc.round(result["stock_error_pct"]), "saving_us": result["saving_us"]}
+        view["saving_range"] = range_text(result["saving_low_us"], result["saving_high_us"])
     if pc.max(result["rank"]).as_py() != 1:
         view["rank"] = result["rank"]
     if "dispatch_rule" in result.column_names:

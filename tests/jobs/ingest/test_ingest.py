@@ -163,7 +163,8 @@ def test_a_bad_table_in_a_folder_leaves_the_others(npupipe, no_cluster, shared_d
     shutil.copytree(shared_data / "profiles", tmp_path / "profiles")
     outcome = npupipe("ingest", "profiles", "--device", "910B2")
     assert (outcome.code, "kernel_details_no_shapes.csv" in outcome.err) == (1, True)
-    assert query("SELECT count(*) FROM measurements") == [(9 + 7 + 9,)]
+    assert "op_summary_910c.csv.gz: the profile shows 20 cube cores" in outcome.err
+    assert query("SELECT count(*) FROM measurements") == [(9 + 7,)]
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,8 @@ def test_a_real_database_has_the_shapes_of_its_models_table(shared_data):
     database = read_cases(shared_data / "board/ascend_pytorch_profiler_0.db")
     table = read_cases(shared_data / "profiles/kernel_details_24core.csv")
     assert database.num_rows == 9
-    assert database.drop_columns("measured_us") == table.drop_columns("measured_us")
+    shapes = table.column_names[: table.column_names.index("measured_us")]
+    assert database.select(shapes) == table.select(shapes)
 
 
 def test_ingest_finds_a_database_in_a_folder(npupipe, tmp_path):
