@@ -71,14 +71,22 @@ class Workload:
             factor[is_nearer], nearest[is_nearer] = factors[is_nearer], distance[is_nearer]
         return times * factor
 
+    def _allowed_us(self, rows: np.ndarray, plans: Records) -> np.ndarray:
+        times = self.plan_us(rows, plans)
+        if self.deployable:
+            times[needs_of(self.shapes.cases.take(rows), plans, self.machine) > 0] = np.nan
+        return times
+
     def template_us(self, rows: np.ndarray, templates: np.ndarray) -> np.ndarray:
         """Of each template on the case beside it. Where it does not fit, that is the stock plan's time."""
         times = self.stock_us[rows]
         for start in range(0, len(rows), PAIRS_AT_ONCE):
             part = slice(start, start + PAIRS_AT_ONCE)
             plans, fits = self.shapes.plans(rows[part], templates[part], self.limits)
-            own = self.plan_us(rows[part], plans)
-            if self.deployable:
-                own[needs_of(self.shapes.cases.take(rows[part]), plans, self.machine) > 0] = np.nan
+            # Most changes of a template leave a case's plan as the first template gave it.
+            places, words = np.arange(len(plans)), as_words(plans)
+            first = np.maximum.accumulate(places * (np.diff(rows[part], prepend=-1) != 0))
+            timed, same = np.unique(np.where((words == words[first]).all(axis=1), first, places), return_inverse=True)
+            own = self._allowed_us(rows[part][timed], plans.take(timed))[same]
             times[part] = np.where(fits, np.where(np.isnan(own), BROKEN * times[part], own), times[part])
         return times
