@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pipeline.api.command import Option
 from pipeline.errors import InputError, did_you_mean
@@ -27,8 +27,13 @@ Scheduler = Annotated[str | None, Option("Your own Dask scheduler: an address or
 Thresholds = Annotated[Path | None, Option("A TOML file of limits to use instead of the defaults.", "FILE")]
 Clock = Annotated[int | None, Option("The simulator's clock, if not the chip's.", "MHZ", min=10, max=20_000)]
 Cases = Annotated[Path | GivenTable | None, Option("A case or plan file, an operator test CSV or a profile.")]
+CasesOrModel = Annotated[Path | GivenTable | None, Option("A case or plan file, a profile or a model's config.json.")]
+Tokens = Annotated[str | object, Option("For a model: tokens in a step, such as 1,16,64.", "T")]
+TensorParallel = Annotated[str | object, Option("A model's tensor-parallel chips, such as 8 or 4,mlp=1.", "N")]
+ExpertParallel = Annotated[int | None, Option("A model's expert-parallel chips.", "N", min=1)]
+Phase = Annotated[Literal["decode", "prefill", "both"] | None, Option("A model's phase. Default: both.")]
 Shape = Annotated[list[str] | object, Option("One case; may be repeated.", "B,M,N,K")]
-Dtype = Annotated[str | object, Option("Each --shape's type. Default: bf16.", "T")]
+Dtype = Annotated[str | object, Option("Each --shape's type (default: bf16), or a model's.", "T")]
 TransA = Annotated[bool | object, Option("Each --shape's A is stored K by M.")]
 TransB = Annotated[bool | object, Option("Each --shape's B is stored N by K.")]
 Bias = Annotated[bool | object, Option("Each --shape adds a bias.")]
@@ -59,6 +64,19 @@ def cases_from(cases: Path | GivenTable | None, shape: Any, device: str | None, 
             raise no_chip_error(cases, "add --device", table)
         require_profiled_chip(table, load_device(device), cases)
     return table
+
+
+def model_from(source: Path | GivenTable | None, tokens: Any, **settings: Any) -> Table:
+    """The matmuls of a model's config. `settings` that are None or False are not given."""
+    from pipeline.readers.models.config import read_decoder
+    from pipeline.readers.models.read import Step, model_cases, token_counts
+
+    settings = {name: value for name, value in settings.items() if value is not None and value is not False}
+    if tokens is None or not isinstance(source, Path):
+        raise InputError("--tokens, --tp, --ep and --phase go with a model's config.json, which needs --tokens")
+    for name in sorted(settings.keys() - Step._fields):
+        raise InputError(f"{name} does not go with a model, whose config gives the shapes")
+    return model_cases(read_decoder(source), [Step(count, **settings) for count in token_counts(tokens)])
 
 
 def _shape_texts(shape: Any) -> list[str]:

@@ -110,7 +110,7 @@ def time_in_browser(chromium, path, cases):
         page.locator("#speedup svg").first.wait_for()
         show(f"opening the report, {cases:,} cases", time.perf_counter() - started, "s")
         started = time.perf_counter()
-        page.locator("#filters select[name=family]").select_option(label="moe")
+        page.locator("#filters select[name=family]").select_option(label="linear")
         expect(page.locator("#speedup")).not_to_contain_text("awkward", timeout=120_000)
         show(f"filtering it, {cases:,} cases", time.perf_counter() - started, "s")
 

@@ -117,7 +117,9 @@ def group_cases(table: pa.Table, machine: Machine, variant: str) -> tuple[CaseGr
     user_columns = first_rows.select([name for name in first_rows.column_names if name not in _OUR_NAMES])
     planned = has_plan(table)
     keys = case_keys(first_rows, variant, set(table["case_id"].filter(planned).to_pylist()))
-    measured = ("calls", "measured_us", "transposes_assumed", *PIPES) if is_profile(table) else ("method",)
+    measured = (
+        ("calls", "measured_us", "transposes_assumed", "assumptions", *PIPES) if is_profile(table) else ("method",)
+    )
     cases = first_rows.select(
         [*CASES.arrow.names, "family", *(name for name in measured if name in table.column_names)]
     )

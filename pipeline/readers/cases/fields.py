@@ -160,7 +160,7 @@ CASE_FIELDS: dict[str, Field] = {
     "op_type": Field(Sheet.text),
     **{f"pitch_{side}": Field(Sheet.integers) for side in "abc"},
     "scale_kind": Field(text_field(_scale_kind)),
-    "group_sizes": Field(text_field(normal_form)),
+    "group_sizes": Field(text_field(lambda text: text and normal_form(text))),
     "shape": Field(_SHAPE, ("bmnk", "mnk", "形状")),
     **_sided("{}_shape", _SHAPE, "shape_{}", "{}形状"),
     "bias_shape": Field(_SHAPE, ("shape_bias", "偏置形状")),

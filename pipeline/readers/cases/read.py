@@ -22,6 +22,7 @@ from pipeline.readers.cases.stray_columns import refuse_near_misses
 from pipeline.readers.cases.tuner import is_tuner_sheet, plain_matmul_rows, with_tuner_columns
 from pipeline.readers.sheets.sheet import Sheet
 from pipeline.readers.sheets.table_file import read_sheet
+from pipeline.readers.timings.coverage import as_metadata
 from pipeline.readers.timings.durations import DURATION_KEYS, duration_columns, durations
 from pipeline.readers.timings.kernel_names import MEASURED_KERNEL, STOCK, kernel_names
 from pipeline.readers.timings.operator_tables import as_profile, is_operator_table, operator_of_file
@@ -29,6 +30,7 @@ from pipeline.readers.timings.profile_chip import CHIP_COLUMNS
 from pipeline.readers.timings.profile_chip import no_chip_error as no_chip_error
 from pipeline.readers.timings.profiler_db import database_sheet
 from pipeline.readers.timings.profiles import (
+    GUESS_COLUMNS,
     PIPE_COLUMNS,
     PIPE_NAMES,
     PROFILE_NAMES,
@@ -55,7 +57,8 @@ _READ_ELSEWHERE: tuple[str, ...] = (
     *ID_NAMES,
     "folder",
     "calls",
-    "transposes_assumed",
+    *GUESS_COLUMNS,
+    *("part", "phase", "tokens"),
     "op_name",
     "api_name",
     "operator",
@@ -71,10 +74,11 @@ def read_cases(path: Path | GivenTable) -> pa.Table:
         profile = profile_of(sheet, Path(str(path)))
         if profile is None:
             return listed_cases(sheet)
-    columns = [*CASES.arrow.names, "calls", "measured_us", "transposes_assumed"]
+    columns = [*CASES.arrow.names, "calls", "measured_us", *GUESS_COLUMNS]
     if is_profile_sheet(sheet):
         columns += [name for name in (*PIPE_COLUMNS, *CHIP_COLUMNS) if name in profile.kernels.column_names]
-    return profile.kernels.select(columns).replace_schema_metadata(_PROFILE_MARK if is_profile_sheet(sheet) else {})
+    metadata = _PROFILE_MARK | as_metadata(profile.left_out)
+    return profile.kernels.select(columns).replace_schema_metadata(metadata if is_profile_sheet(sheet) else {})
 
 
 def read_table(path: Path | GivenTable, more_names: Sequence[str] = ()) -> Sheet:
@@ -83,13 +87,13 @@ def read_table(path: Path | GivenTable, more_names: Sequence[str] = ()) -> Sheet
     return read_sheet(path, (*KNOWN_NAMES, *more_names))
 
 
-def profile_of(sheet: Sheet, path: Path) -> Profile | None:
+def profile_of(sheet: Sheet, path: Path, only_certain: bool = False) -> Profile | None:
     """Of a profile, or of a table that was made from one."""
     if is_profile_sheet(sheet):
-        return read_profile(sheet)
+        return read_profile(sheet, only_certain)
     if not is_operator_table(sheet):
         return None
-    profile = read_profile(as_profile(sheet, operator_of_file(path)))
+    profile = read_profile(as_profile(sheet, operator_of_file(path)), only_certain)
     if profile.reasons[UNREADABLE] and not operator_of_file(path) and not sheet.find("OP Type", "Type"):
         raise InputError(f"{path}: names no operator, and not all its shapes are a matmul's; add an OP Type column")
     return profile
@@ -125,7 +129,7 @@ def shape_cases(shapes: Sequence[str], dtype: str | None = None, **columns: obje
 
 
 def is_profile(cases: pa.Table) -> bool:
-    return bool(cases.schema.metadata == _PROFILE_MARK)
+    return bool(_PROFILE_MARK.items() <= (cases.schema.metadata or {}).items())
 
 
 def sheet_cases(sheet: Sheet, more_fields: dict[str, Field] | None = None) -> pa.Table:

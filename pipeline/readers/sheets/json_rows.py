@@ -15,6 +15,11 @@ def json_table(path: Path, data: bytes) -> pa.Table:
     require_within(path, len(data), "bytes of JSON")
     try:
         rows = json.loads(data)
+        if isinstance(rows, dict) and rows.keys() & {"architectures", "model_type"}:
+            raise InputError(
+                f"{path}: this is a model's config; give it to `recommend` with --tokens, such as --tokens 1,16,64, "
+                "or to a family of a sweep file as `model`"
+            )
         if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
             raise ValueError("it must be a list with one object for each row")
         names = dict.fromkeys(name for row in rows for name in row)

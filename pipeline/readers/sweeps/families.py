@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from pipeline.file_guard import reads
 from pipeline.readers.cases.fields import names_of
 from pipeline.readers.cases.read import FIELDS, is_profile, read_cases, sheet_cases
 from pipeline.readers.cases.rules import MAX_CASES, case_flops
+from pipeline.readers.models.config import read_decoder
+from pipeline.readers.models.read import MAX_STEPS, Step, model_cases
 from pipeline.readers.sheets.cells import name_key, quoted
 from pipeline.readers.sheets.equal_rows import equal_rows
 from pipeline.readers.sheets.sheet import Sheet
@@ -37,10 +40,11 @@ class Expansion:
         self.family, self.origin = family, f"{path}, family {family.name}"
         self.seed = seed if family.seed is None else family.seed
         self.file = path.parent / Path(family.file).expanduser() if family.file else None
-        own = self._by_field(family.model_extra or {})
+        keys = family.model_extra or {}
+        own = self._by_field({key: keys[key] for key in keys if not (family.model and key in Step._fields)})
         if family.shapes is not None:
             own["shape"] = [",".join(map(str, shape)) if isinstance(shape, list) else shape for shape in family.shapes]
-        given = own if self.file else self._by_field(defaults) | own
+        given = own if self.file or family.model else self._by_field(defaults) | own
         # n = "m" copies another size.
         self.copies = {
             field: source
@@ -55,7 +59,7 @@ class Expansion:
         if family.samples is None and any(axis.is_logarithmic for axis in self.axes.values()):
             raise InputError(f"{self.origin}: a log range says how to draw samples, so it needs samples = N")
         reads(*filter(None, [self.file]))
-        listed = read_cases(self.file) if self.file else None
+        listed = self._model_cases(path.parent) if family.model else read_cases(self.file) if self.file else None
         self.is_profile = listed is not None and is_profile(listed)
         self.rows = None if listed is None else self._file_rows(listed)
         self.sizes = ({} if self.rows is None else {"file": len(self.rows)}) | {
@@ -88,7 +92,9 @@ class Expansion:
             if (field := _FIELD_BY_KEY.get(name_key(key))) is None:
                 if key in SweepFile.model_fields.keys() | {"device"}:
                     raise InputError(f"{self.origin}: {key} belongs above the first [table] of the file")
-                hint = did_you_mean(key, [*Family.model_fields, *names_of(FIELDS)])
+                if key in Step._fields:
+                    raise InputError(f"{self.origin}: {key} goes in a family with a `model`")
+                hint = did_you_mean(key, [*Family.model_fields, *Step._fields, *names_of(FIELDS)])
                 raise InputError(f"{self.origin}: unknown key {quoted(key)}{hint}")
             if field in fields:
                 raise InputError(f"{self.origin}: {key} gives {field} a second time")
@@ -105,6 +111,27 @@ class Expansion:
         except InputError as problem:
             raise InputError(f"{self.origin}, {field}: {problem}") from None
 
+    def _model_cases(self, folder: Path) -> pa.Table:
+        keys = self.family.model_extra or {}
+        if self.file or self.family.shapes is not None:
+            raise InputError(f"{self.origin}: give one of model, file and shapes")
+        if "tokens" not in keys:
+            raise InputError(f"{self.origin}: a model needs tokens, such as tokens = [1, 16, 64]")
+        given = {key: keys[key] for key in Step._fields if key in keys}
+        if isinstance(given["tokens"], str):
+            given["tokens"] = given["tokens"].split(",")
+        axes = {key: self._axis(key, value) for key, value in given.items()}
+        if (count := math.prod(axis.size for axis in axes.values())) > MAX_STEPS:
+            raise InputError(f"{self.origin}: {', '.join(axes)} make {count:,} steps, and the limit is {MAX_STEPS:,}")
+        if any(axis.is_logarithmic for axis in axes.values()):
+            raise InputError(f'{self.origin}: a model takes no log range; use one such as "1..4096 pow2"')
+        crossed = product(*(axis.cells(np.arange(axis.size)).to_pylist() for axis in axes.values()))
+        steps = [Step(**dict(zip(axes, values, strict=True))) for values in crossed]
+        try:
+            return model_cases(read_decoder(Path(self.family.model or ""), folder), steps)
+        except InputError as problem:
+            raise InputError(f"{self.origin}: {problem}") from None
+
     def _file_rows(self, cases: pa.Table) -> pa.Table:
         """The file's cases, less the columns that the family sets."""
         replaced = {column for field in self.axes | self.copies for column in _SETS.get(field, (field,))}
@@ -115,7 +142,7 @@ class Expansion:
         columns |= {field: columns[source] for field, source in self.copies.items()}
         if self.rows is None:
             if not columns:
-                raise InputError(f"{self.origin}: give m, n and k, or shapes, or a file")
+                raise InputError(f"{self.origin}: give m, n and k, or shapes, a file or a model")
             sheet = Sheet(self.origin, pa.table(columns))
         else:
             rows = self.rows.take(positions["file"])

@@ -37,6 +37,7 @@ class Family(_Table):
     description: str = ""
     shapes: list[Any] | None = None
     file: str | None = None
+    model: str | None = None
     samples: int | None = Field(None, ge=1)
     seed: int | None = None
     min_gflop: float = Field(0, ge=0)

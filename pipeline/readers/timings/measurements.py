@@ -73,7 +73,7 @@ def read_measurements(source: Path | GivenTable, device: str | None = None) -> d
     """The tables `measurements` and `measurement_accounting`. `device` serves the rows that name none."""
     sheet, path = read_table(source, _OWN_NAMES), Path(str(source))
     chip = load_device(device) if device else None
-    profile = profile_of(sheet, path)
+    profile = profile_of(sheet, path, only_certain=True)
     timed, reasons = _from_profile(profile, chip, path) if profile else _from_table(sheet, chip, path)
     timed = timed.filter(timed["measured_us"].is_valid())
     if not timed.num_rows:
@@ -94,7 +94,7 @@ def _default_methods(cases: pa.Table, path: Path) -> pa.ChunkedArray:
 
 
 def _from_profile(profile: Profile, chip: Device | None, path: Path) -> tuple[pa.Table, Counter[str]]:
-    kernels, reasons = profile
+    kernels, reasons, _ = profile
     if chip is None:
         raise no_chip_error(path, "give it with --device", kernels)
     require_profiled_chip(kernels, chip, path)

@@ -1,22 +1,31 @@
 """msprof's op_summary and torch_npu's kernel_details: the distinct matmuls of a whole model, with their times."""
 
 import logging
-import re
 from collections import Counter
-from itertools import product
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.errors import InputError
-from pipeline.readers.cases.fields import CASE_FIELDS, Given, parse_dtypes
+from pipeline.readers.cases.fields import CASE_FIELDS, Given
 from pipeline.readers.cases.rules import case_flops, complete_cases
-from pipeline.readers.cases.tensors import Shape, tensor_fields
-from pipeline.readers.sheets.cells import name_key, parse_shape, plain, shape_text
+from pipeline.readers.sheets.cells import name_key
 from pipeline.readers.sheets.equal_rows import equal_rows
 from pipeline.readers.sheets.sheet import Sheet
+from pipeline.readers.timings.coverage import LeftOut, left_out
+from pipeline.readers.timings.kernel_tensors import (
+    Fields,
+    Kernel,
+    holds_matmuls,
+    is_one_matmul,
+    kernel_fields,
+    sole_member,
+)
 from pipeline.readers.timings.profile_chip import chip_figures
 from pipeline.readers.timings.repeats import reduce_repeats
 
@@ -47,8 +56,7 @@ PROFILE_NAMES = (*_DURATION, *_OPERATOR, *_PROFILER_ONLY, *_TENSORS)
 PIPE_COLUMNS = tuple(_PIPE_TIMES)
 PIPE_NAMES = tuple(name for ours, aliases in _PIPE_TIMES.items() for name in (ours, *aliases))
 
-_MATMUL = re.compile(r"(quant)?(batch)?matmul(v\d)?")
-_BIAS_INPUT, _QUANT_BIAS_INPUT = 2, 4
+GUESS_COLUMNS = ("transposes_assumed", "assumptions")
 
 log = logging.getLogger("npupipe")
 
@@ -56,14 +64,7 @@ log = logging.getLogger("npupipe")
 class Profile(NamedTuple):
     kernels: pa.Table  # A case table, with transposes_assumed, block_dim and the reduced timings.
     reasons: Counter[str]  # What became of each row of the file.
-
-
-class _Matrix(NamedTuple):
-    """The sizes that a stored matrix may have: the NZ format hides them in its padding."""
-
-    batch: Shape
-    rows: range
-    columns: range
+    left_out: list[LeftOut]
 
 
 def is_profile_sheet(sheet: Sheet) -> bool:
@@ -72,10 +73,22 @@ def is_profile_sheet(sheet: Sheet) -> bool:
     )
 
 
-def read_profile(sheet: Sheet) -> Profile:
-    matmuls, reasons = _matmul_rows(sheet)
-    readable, cases, case_of_row = _readable_rows(matmuls)
-    reasons[UNREADABLE] = len(matmuls) - len(readable)
+def read_profile(sheet: Sheet, only_certain: bool = False) -> Profile:
+    """`only_certain` leaves out the kernels whose case is a guess, such as those of unknown group sizes."""
+    matmuls, fused = _matmul_rows(sheet)
+    is_read, cases, case_of_row = _readable_rows(matmuls)
+    readable, unreadable = matmuls.select(is_read), matmuls.select(~is_read)
+    reasons = Counter({OTHER_OPERATOR: len(sheet) - len(matmuls) - len(fused), OTHER_MATMUL: len(fused)})
+    reasons[UNREADABLE] = len(unreadable)
+    if only_certain:
+        is_certain = np.asarray(pc.equal(cases["assumptions"], ""))[case_of_row]
+        if not is_certain.any():
+            raise InputError(f"{sheet.origin}: no time can be stored, since {cases['assumptions'][0]}")
+        readable, case_of_row = readable.select(is_certain), case_of_row[is_certain]
+        reasons[OTHER_MATMUL] += int((~is_certain).sum())
+    if count := reasons[OTHER_MATMUL]:
+        kinds = "fused kernels, or of matmuls that it does not describe in full" if only_certain else "fused kernels"
+        log.warning("%s: left out %d calls of %s.", sheet.origin, count, kinds)
     timings = {"measured_us": readable.floats(readable.find(*_DURATION) or "", "us")} | pipe_times(readable)
     if block_dim := readable.find("Block Dim", "Block Num"):
         timings["block_dim"] = readable.floats(block_dim)
@@ -85,24 +98,48 @@ def read_profile(sheet: Sheet) -> Profile:
         kernels = kernels.append_column(name, values)
     for name, figure in chip_figures(matmuls).items():
         kernels = kernels.append_column(name, pa.repeat(pa.scalar(figure, pa.int64()), len(kernels)))
-    return Profile(kernels, reasons + Counter(reduced.reasons))
+    unread = _left_out(fused, "fused with other work") + _left_out(unreadable, "its tensors are not understood")
+    return Profile(kernels, reasons + Counter(reduced.reasons), unread)
 
 
-def _matmul_rows(sheet: Sheet) -> tuple[Sheet, Counter[str]]:
-    """Also counts the other rows."""
+def _matmul_rows(sheet: Sheet) -> tuple[Sheet, Sheet]:
+    """The kernels that are one matmul, and those that hold matmuls among other work."""
     shapes = sheet.find("Input Shapes")
     if not shapes or (len(sheet) and set(sheet.text(shapes).unique().to_pylist()) <= {"N/A", None}):
         raise InputError(
             f"{sheet.origin}: this profile has no tensor shapes, so its matmuls cannot be identified; profile again at "
             "level 1 with shapes (torch_npu: ProfilerLevel.Level1 and record_shapes=True; msprof: --task-time=l1)"
         )
-    kinds = sheet.parsed(sheet.find(*_OPERATOR) or "", _operator_kind, pa.string()).fill_null(OTHER_OPERATOR)
-    counts = Counter({kind["values"]: kind["counts"] for kind in kinds.value_counts().to_pylist()})
-    if not counts.pop("matmul", 0):
-        raise InputError(f"{sheet.origin}: none of its {len(sheet)} kernels is a MatMul or a BatchMatMul")
-    if count := counts[OTHER_MATMUL]:
-        log.warning("%s: left out %d calls of grouped, fused or other matmul operators.", sheet.origin, count)
-    return sheet.select(np.asarray(pc.equal(kinds, "matmul"))), counts
+
+    def rows_where(rows: Sheet, test: Callable[[str], bool]) -> np.ndarray:
+        return np.asarray(rows.parsed(rows.find(*_OPERATOR) or "", test, pa.bool_()).fill_null(False))
+
+    holders = sheet.select(rows_where(sheet, holds_matmuls))
+    holders = _with_sole_members(holders, rows_where(holders, lambda text: name_key(text) == "superkernel"))
+    is_one = rows_where(holders, is_one_matmul)
+    if not is_one.any():
+        fused = ", ".join(_cells(holders, *_OPERATOR).unique().to_pylist()[:5])
+        raise InputError(
+            f"{sheet.origin}: none of its {len(sheet)} kernels is one matmul"
+            + f"; those inside {fused} cannot be told from the other work" * bool(fused)
+        )
+    return holders.select(is_one), holders.select(~is_one)
+
+
+def _with_sole_members(sheet: Sheet, is_super: np.ndarray) -> Sheet:
+    """A SuperKernel that is just one matmul takes that operator's name."""
+    if not is_super.any():
+        return sheet
+    cells = (_cells(sheet, *names).filter(is_super).to_pylist() for names in (("Op Name", "Name"), ("Output Shapes",)))
+    members = [name if name and is_one_matmul(name) else "SuperKernel" for name in map(cache(sole_member), *cells)]
+    column = sheet.find(*_OPERATOR) or ""
+    operators = pc.replace_with_mask(sheet.text(column), is_super, pa.array(members))
+    return replace(sheet, table=sheet.table.set_column(sheet.table.column_names.index(column), column, operators))
+
+
+def _left_out(rows: Sheet, why: str) -> list[LeftOut]:
+    reasons = pc.binary_join_element_wise(_cells(rows, *_OPERATOR), f"({why})", " ")
+    return left_out(reasons, _cells(rows, "Input Shapes"), rows.floats(rows.find(*_DURATION) or "", "us"))
 
 
 def pipe_times(sheet: Sheet) -> dict[str, pa.Array]:
@@ -111,84 +148,49 @@ def pipe_times(sheet: Sheet) -> dict[str, pa.Array]:
     return {name: sheet.floats(column, "us") for name, column in columns.items() if column}
 
 
-def _operator_kind(text: str) -> str:
-    key = name_key(text)
-    return "matmul" if _MATMUL.fullmatch(key) else OTHER_MATMUL if "matmul" in key or "gemm" in key else OTHER_OPERATOR
-
-
-def _readable_rows(sheet: Sheet) -> tuple[Sheet, pa.Table, np.ndarray]:
-    """Those rows, their cases, and each row's case. One odd kernel in a whole model is no reason to refuse the rest."""
+def _readable_rows(sheet: Sheet) -> tuple[np.ndarray, pa.Table, np.ndarray]:
+    """Which rows those are, their cases, and each one's case. One odd kernel is no reason to refuse a whole model."""
     for name in ("Input Data Types", "Output Shapes"):
         if not sheet.find(name):
             raise InputError(f"{sheet.origin}: this profile has no {name} column")
-    names = [sheet.find(*_OPERATOR), *map(sheet.find, (*_TENSORS, "HF32 Eligible"))]
-    columns = [sheet.text(name).fill_null("") if name else pa.repeat("", len(sheet)) for name in names]
-    first_rows, group = equal_rows(pa.table(columns, names=list(map(str, names))))
-    found, problems = {}, []
-    for row, *cells in zip(first_rows, *(column.take(first_rows).to_pylist() for column in columns), strict=True):
+    columns = [_cells(sheet, *names) for names in (_OPERATOR, *zip(_TENSORS), ("HF32 Eligible",))]
+    kernels = pa.table(columns, names=Kernel._fields)
+    first_rows, group = equal_rows(kernels)
+    found, problems = {}, {}
+    for row, cells in zip(first_rows.tolist(), kernels.take(first_rows).to_pylist(), strict=True):
         try:
-            found[row] = _kernel_fields(*cells)
+            found[row] = kernel_fields(Kernel(**cells))
         except InputError as problem:
-            problems.append(sheet.error(row, names[1] or "", problem))
-    if not found:
-        raise problems[0]
-    is_found = np.isin(first_rows, list(found))
+            problems[row] = str(problem)
+    cases = list(_valid_cases(list(found.items()), problems)) if found else []
+    is_found = ~np.isin(first_rows, list(problems))
     readable = is_found[group]
     if problems:
-        log.warning("%s; left out this and all such calls, %d in all.", problems[0], (~readable).sum())
-    fields = pa.Table.from_pylist(list(found.values()))
-    cases = complete_cases(Given(Sheet(sheet.origin, fields), CASE_FIELDS))
-    cases = cases.append_column("transposes_assumed", fields["transposes_assumed"])
-    return sheet.select(readable), cases, (np.cumsum(is_found) - 1)[group[readable]]
+        first = sheet.error(min(problems), sheet.find("Input Shapes") or "", problems[min(problems)])
+        if not cases:
+            raise first
+        log.warning("%s; left out this and all such calls, %d in all.", first, (~readable).sum())
+    return readable, pa.concat_tables(cases).combine_chunks(), (np.cumsum(is_found) - 1)[group[readable]]
 
 
-def _kernel_fields(
-    operator: str, shapes: str, dtypes: str, formats: str, out_shape: str, out_dtype: str, out_format: str, hf32: str
-) -> dict[str, Any]:
-    if plain(shapes) in ("", "n/a"):
-        raise InputError("the profile has no shapes for this kernel; profile again at level 1 with shapes")
-    inputs = [parse_shape(text) for text in shapes.strip('"').split(";")] + [()] * (_QUANT_BIAS_INPUT + 1)
-    a_nz, b_nz = ("NZ" in text.upper() for text in [*formats.split(";"), ""][:2])
-    out_nz = "NZ" in out_format.upper()
-    a, b = _matrix(inputs[0], a_nz), _matrix(inputs[1], b_nz)
-    output = _matrix(parse_shape(out_shape.strip('"').split(";")[0]), out_nz)
-    fits = [(flags, sizes) for flags in product((False, True), repeat=2) if all(sizes := _sizes(a, b, output, *flags))]
-    if not fits:
-        raise InputError(f"no transposes make {shapes} multiply to {out_shape}")
-    (trans_a, trans_b), (m, n, k) = fits[0][0], (sizes[-1] for sizes in fits[0][1])
-    a_shape, b_shape = (*a.batch, *((k, m) if trans_a else (m, k))), (*b.batch, *((n, k) if trans_b else (k, n)))
-    bias = inputs[_QUANT_BIAS_INPUT if name_key(operator).startswith("quant") else _BIAS_INPUT]
-    bias = (*bias[:-1], n) if bias and bias[-1] in fits[0][1][1] else bias
-    tensor_fields(a_shape, b_shape, bias, trans_a, trans_b)  # Refuses here what would later refuse the whole file.
-    return {
-        "a_shape": shape_text(a_shape),
-        "b_shape": shape_text(b_shape),
-        "bias_shape": shape_text(bias) or None,
-        "dtype": ";".join(parse_dtypes(dtypes)),
-        "dtype_c": parse_dtypes(out_dtype)[0] if out_dtype else None,
-        "enable_hf32": plain(hf32) == "yes",
-        "trans_a": trans_a,
-        "trans_b": trans_b,
-        "b_nz": b_nz,
-        "out_nd": not out_nz,
-        "op_type": operator,
-        "transposes_assumed": len(fits) > 1,
-    }
+def _valid_cases(kernels: list[tuple[int, Fields]], problems: dict[int, str]) -> Iterator[pa.Table]:
+    """Halves the kernels until those that are no case stand alone, and adds these to `problems` by their rows."""
+    names = dict.fromkeys(name for _, fields in kernels for name in fields)
+    table = pa.table({name: [fields.get(name) for _, fields in kernels] for name in names})
+    try:
+        cases = complete_cases(Given(Sheet("", table), CASE_FIELDS))
+    except InputError as problem:
+        if half := len(kernels) // 2:
+            yield from _valid_cases(kernels[:half], problems)
+            yield from _valid_cases(kernels[half:], problems)
+        else:
+            problems[kernels[0][0]] = str(problem).partition(": ")[2]
+        return
+    for name in GUESS_COLUMNS:
+        cases = cases.append_column(name, table[name])
+    yield cases
 
 
-def _matrix(shape: Shape, is_nz: bool) -> _Matrix:
-    if len(shape) < (4 if is_nz else 2):
-        raise InputError(f"{shape_text(shape) or 'an empty shape'} has too few axes for a matrix")
-    if not is_nz:
-        return _Matrix(shape[:-2], range(shape[-2], shape[-2] + 1), range(shape[-1], shape[-1] + 1))
-    column_blocks, row_blocks, block_rows, block_columns = shape[-4:]
-    rows, columns = row_blocks * block_rows, column_blocks * block_columns
-    return _Matrix(shape[:-4], range(rows - block_rows + 1, rows + 1), range(columns - block_columns + 1, columns + 1))
-
-
-def _sizes(a: _Matrix, b: _Matrix, output: _Matrix, trans_a: bool, trans_b: bool) -> list[range]:
-    """The values of M, N and K that all three tensors allow."""
-    m, k_of_a = (a.columns, a.rows) if trans_a else (a.rows, a.columns)
-    k_of_b, n = (b.columns, b.rows) if trans_b else (b.rows, b.columns)
-    pairs = (m, output.rows, 1), (n, output.columns, 1), (k_of_a, k_of_b, 0)
-    return [range(max(one.start, other.start, least), min(one.stop, other.stop)) for one, other, least in pairs]
+def _cells(sheet: Sheet, *names: str) -> pa.Array:
+    column = sheet.find(*names)
+    return sheet.text(column).fill_null("") if column else pa.repeat("", len(sheet))

@@ -20,6 +20,8 @@ def emit_plans(result: pa.Table, format: str, output: Path | None) -> None:
         view |= {name: result[name] for name in ("calls", "measured_us")}
         view |= {"stock_error_pct": pc.round(result["stock_error_pct"]), "saving_us": result["saving_us"]}
         view["saving_range"] = range_text(result["saving_low_us"], result["saving_high_us"])
+    elif "calls" in result.column_names:
+        view["calls"] = result["calls"]
     if pc.max(result["rank"]).as_py() != 1:
         view["rank"] = result["rank"]
     if "dispatch_rule" in result.column_names:
@@ -101,7 +103,7 @@ def _doubts_and_alternatives(result: pa.Table) -> list[str]:
 
 
 def _remarks(result: pa.Table, *more: list[str]) -> pa.Array:
-    names = ("violations", "not_followed", "advice", "plan_note")
+    names = ("violations", "not_followed", "advice", "assumptions", "plan_note")
     parts = [result[name].to_pylist() for name in names if name in result.column_names] + list(more)
     if "transposes_assumed" in result.column_names:
         # The flag is text where a profile's result was read back.

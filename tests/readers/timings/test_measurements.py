@@ -126,7 +126,7 @@ def test_a_profiled_kernel_becomes_a_case(write, row, case_id, assumed):
 
 def test_a_profile_keeps_calls_and_pipe_times_and_counts_the_rest(write, caplog):
     rows = [kernel("8,32;32,64", "8,64", us, mte2=mte2) for us, mte2 in ((90, 80), (10, 4), (12, 6))]
-    rows += [kernel("8", "8", op="Cast"), kernel("8,8;8,8", "8,8", op="GroupedMatmul"), kernel("8,3;5,7", "8,7")]
+    rows += [kernel("8", "8", op="Cast"), kernel("8,8;8,8", "8,8", op="MatmulAllReduce"), kernel("8,3;5,7", "8,7")]
     path = write(PROFILE_HEADER + "".join(rows))
     tables = read_measurements(path, "910B2")
     assert tables["measurements"].select(["calls", "measured_us", "mte2_us", "mac_us"]).to_pylist() == [

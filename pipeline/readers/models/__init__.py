@@ -1,0 +1,1 @@
+"""The matmuls of a language model, from its Hugging Face config."""
