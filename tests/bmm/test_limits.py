@@ -55,6 +55,13 @@ def test_types_that_no_instruction_takes_have_no_plan(device):
         assert "fp16 by fp32" in result["violations"][0].as_py() and "as int32" in result["violations"][2].as_py()
 
 
+@pytest.mark.parametrize("command", ["recommend", "verify"])
+def test_the_terminal_shows_why_a_case_has_no_plan(npupipe, tmp_path, command):
+    (tmp_path / "c.csv").write_text("m,n,k,dtype_a,dtype_b\n16,16,16,bf16,fp16\n16,16,16,bf16,bf16\n")
+    outcome = npupipe(command, "c.csv")
+    assert outcome.code == 0 and "multiplies bf16 by fp16" in " ".join(outcome.out.split())
+
+
 @pytest.mark.parametrize("device", ["950PR_9589", "910B2"])
 def test_runners_up_and_stock_plans_break_no_limit(device):
     machine = load_machine(device)

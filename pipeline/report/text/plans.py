@@ -59,7 +59,7 @@ def plan_outline(result: pa.Table) -> dict[str, pa.ChunkedArray]:
     """The few columns that tell one plan from another."""
     return {
         "branch": pc.utf8_rtrim_whitespace(
-            pc.binary_join_element_wise(result["plan_branch"], result["plan_l1_form"], " ", null_handling="skip")
+            pc.binary_join_element_wise(result["plan_branch"], result["plan_l1_form"], " ", null_handling="replace")
         ),
         "cores": result["plan_used_core_num"],
         "b_l1": result["plan_b_l1"],
