@@ -130,14 +130,16 @@ def _batches(table: Rows) -> Iterator[pa.RecordBatch]:
 
 
 def _first_screens(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    room = MAX_TERMINAL_ROWS
+    """As one batch, so that all rows share a layout."""
+    first: list[pa.RecordBatch] = []
     for batch in batches:
-        if room:
-            yield batch.slice(0, room)
-        if batch.num_rows > room:
-            log.warning("Only the first %d rows are shown; -o FILE or a pipe gets them all.", MAX_TERMINAL_ROWS)
-            return
-        room -= batch.num_rows
+        first.append(batch)
+        if sum(map(len, first)) > MAX_TERMINAL_ROWS:
+            break
+    if first:
+        yield pa.concat_batches(first).slice(0, MAX_TERMINAL_ROWS)
+    if sum(map(len, first)) > MAX_TERMINAL_ROWS:
+        log.warning("Only the first %d rows are shown; -o FILE or a pipe gets them all.", MAX_TERMINAL_ROWS)
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

@@ -61,6 +61,14 @@ def test_a_narrow_terminal_loses_nothing(width):
     assert {"12345678901", "1234567.89", str(2**62), *ADVICE.split()} <= set(text.split())
 
 
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_batches_share_one_header(capfd, monkeypatch, is_terminal):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: is_terminal)
+    batches = [pa.record_batch({"n": [number], "name": [name]}) for number, name in ((100, "a"), (2, "b"))]
+    text = printed(capfd, pa.RecordBatchReader.from_batches(batches[0].schema, batches), "table", None)
+    assert text.splitlines() == ["  n  name", "---  ----", "100  a", "  2  b"]
+
+
 def test_small_values_do_not_print_as_zero_and_escapes_do_not_reach_the_terminal(capfd):
     text = printed(capfd, pa.table({"x": [1e-7, 0.0123], "name": ["\x1b[2J", "中文"]}), "table", None)
     assert text.split()[4:] == ["1e-07", r"\x1b[2J", "0.0123", "中文"]

@@ -28,8 +28,12 @@ class _Column(NamedTuple):
 
 
 def aligned_chunks(names: Sequence[str], batches: Iterable[pa.RecordBatch], width: int) -> Iterator[str]:
-    for columns in _column_batches(names, batches):
-        yield "\n".join(_laid_out(block, width) for block in _blocks(columns, width))
+    """One header. Rows stream, so a column widens where a later batch needs it, and never narrows again."""
+    widths = [0] * len(names)
+    for index, columns in enumerate(_column_batches(names, batches)):
+        widths = [max(column.width, least) for column, least in zip(columns, widths, strict=True)]
+        blocks = _blocks([column._replace(width=wide) for column, wide in zip(columns, widths, strict=True)], width)
+        yield "\n".join(_laid_out(block, width, has_header=index == 0 or len(blocks) > 1) for block in blocks)
 
 
 def markdown_chunks(names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> Iterator[str]:
@@ -102,7 +106,7 @@ def _blocks(columns: list[_Column], width: int) -> list[list[_Column]]:
     return blocks
 
 
-def _laid_out(columns: list[_Column], width: int) -> str:
+def _laid_out(columns: list[_Column], width: int, has_header: bool) -> str:
     header, *rows = zip(*([column.name, *column.cells] for column in columns), strict=True)
     if _span(column.width for column in columns) <= width:
         # Nothing wraps. rich takes 50 µs a cell, which is too slow for a pipe that gets a million rows.
@@ -125,7 +129,7 @@ def _laid_out(columns: list[_Column], width: int) -> str:
             table.add_row(*map(Text, row))
         console = Console(width=max(width, _span(column.least_width for column in columns)))
         lines = ["".join(part.text for part in line) for line in console.render_lines(table, pad=False)]
-    return "".join(f"{line.rstrip()}\n" for line in lines)
+    return "".join(f"{line.rstrip()}\n" for line in lines[0 if has_header else 2 :])
 
 
 def _padded(column: _Column, cell: str) -> str:
