@@ -14,19 +14,32 @@ import pyarrow as pa
 from plotly.offline import get_plotlyjs
 
 from pipeline import __version__
-from pipeline.analysis.comparison import CHANGE_LABELS
+from pipeline.analysis.comparison import CHANGE_LABELS, Comparison
+from pipeline.analysis.settings import subtypes
 from pipeline.atomic_file import replacing
 from pipeline.errors import InputError
-from pipeline.report.html.page_data import PageData, read_page_data
+from pipeline.hardware.dtypes import DTYPES
+from pipeline.report.data_formats import is_number
+from pipeline.report.html.page_data import PLAN_FILE_COLUMNS, PageData, read_page_data
 from pipeline.report.text.comparison import with_summaries
 
 _ASSETS = files("pipeline.report.html") / "assets"
-_SCRIPTS = ("common.js", "table.js", "charts.js", "main.js", "rules.js")
+_SCRIPTS = ("common", "address", "filter", "saving", "table", "columns", "charts", "main", "rules")
 _WORTHWHILE_SPEEDUP = 1.05
 _CHANGE_COLUMNS = (
     *("change", "case_id", "variant", "plan", "basis", "old_us", "new_us", "change_pct", "bubble", "bubble_us"),
-    *("cause", "old_pick", "new_pick", "error", "new_run_id"),
+    *("cause", "input_changes", "plan_changes", "old_pick", "new_pick", "error", "new_run_id"),
 )
+_WORK_MEANINGS = {
+    "CUBE_WORK": "The cube's own work, not a bubble",
+    "VECTOR_WORK": "The vector unit's own work, not a bubble",
+}
+_CODE_COLUMNS = {
+    "bubble_shares": "subtype",
+    "timelines": "subtype",
+    "cases": "top_bubble",
+    "ingested_runs": "top_bubble",
+}
 
 
 class Tile(NamedTuple):
@@ -52,14 +65,29 @@ def _render(data: PageData) -> str:
     tables = dict(data.tables)
     if data.comparison:
         tables["changes"] = with_summaries(data.comparison.changed).select(_CHANGE_COLUMNS)
-    payload = {"tables": {name: _packed(table) for name, table in tables.items()}, "changeLabels": CHANGE_LABELS}
-    scripts = [get_plotlyjs(), "\n".join(map(_asset, _SCRIPTS))]
+    meanings = _bubble_meanings(data)
+    payload = {
+        "plans": _packed(tables.pop("plans")),
+        "tables": {name: _packed(table) for name, table in tables.items()},
+        "planFields": [
+            (column.name, column.meaning, is_number(column.type))
+            for column in PLAN_FILE_COLUMNS
+            if column.name not in (*tables["cases"].column_names, "plan_note")
+        ],
+        "sweep": data.sweep["sweep"],
+        "dtypes": DTYPES,
+        "changeLabels": CHANGE_LABELS,
+        "bubbleMeanings": meanings,
+    }
+    scripts = [get_plotlyjs(), "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)]
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.from_string(_asset("report.html")).render(
         data=data,
         sweep=data.sweep,
         has={name: len(table) for name, table in tables.items()},
         tiles=_tiles(data),
+        bubble_meanings=meanings,
+        residual_note=_residual_note(tables["residuals"]),
         version=__version__,
         style=_asset("report.css"),
         payload=msgspec.json.encode(payload).decode().replace("<", "\\u003c"),  # No name can end the element.
@@ -68,14 +96,34 @@ def _render(data: PageData) -> str:
     )
 
 
+def _bubble_meanings(data: PageData) -> dict[str, str]:
+    """Of the codes that the page shows."""
+    columns = [data.tables[name][column] for name, column in _CODE_COLUMNS.items()]
+    if data.comparison:
+        columns.append(data.comparison.cases["bubble_subtype"])
+    shown = {code for column in columns for code in column.unique().to_pylist()}
+    meanings = {entry["name"]: entry["meaning"] for entry in subtypes()} | _WORK_MEANINGS
+    return {code: meaning for code, meaning in meanings.items() if code in shown}
+
+
+def _residual_note(residuals: pa.Table) -> str:
+    seen = residuals["basis"].to_pylist().count("not held out")
+    if not seen:
+        return "After the fit, it is cross-validated."
+    kernels = "these kernels" if seen == len(residuals) else f"{seen:,} of them"
+    return f"No fold held out {kernels}, so expect a larger error on new shapes."
+
+
 def _asset(name: str) -> str:
     return (_ASSETS / name).read_text(encoding="utf-8")
 
 
 def _packed(table: pa.Table) -> dict[str, Any]:
-    """Column by column, with each distinct text once and floats to seven digits."""
+    """Column by column, with each distinct text once, floats to seven digits, and a constant as one value."""
     columns: dict[str, Any] = {}
     for name, column in zip(table.column_names, table.combine_chunks().columns, strict=True):
+        if len(column.unique()) == 1:
+            column = column.slice(0, 1)
         if column.type == pa.string():
             coded = column.combine_chunks().dictionary_encode()
             columns[name] = {"texts": coded.dictionary.to_pylist(), "values": coded.indices.to_pylist()}
@@ -96,16 +144,22 @@ def _tiles(data: PageData) -> list[Tile]:
     if data.calibration == data.sweep["sweep"] and data.sweep["kind"] != "sweep":
         fitted = tables["fits"]["status"].to_pylist().count("fitted")
         tiles.append(Tile("Fitted parameters", f"{fitted:,}", f"{len(tables['fits']) - fitted:,} undetermined"))
-    if comparison := data.comparison:
-        slower, faster = comparison.counts["slower"], comparison.counts["faster"]
-        tone = "bad" if slower else "" if comparison.gaps else "good"
-        tiles.append(Tile("Regressions", f"{slower:,}", f"and {faster:,} faster than in {comparison.old}", tone))
+    if data.comparison:
+        tiles.append(_regression_tile(data.comparison))
     problems = Counter(tables["problems"]["status"].to_pylist())
     tone = "bad" if problems["failed"] else ""
     return [
         *tiles,
         Tile("Failed", f"{problems['failed']:,}", f"and {problems['skipped']:,} skipped in part or whole", tone),
     ]
+
+
+def _regression_tile(comparison: Comparison) -> Tile:
+    counts = comparison.counts
+    tone = {"REGRESSED": "bad", "PASSED": "good"}.get(comparison.outcome, "")
+    parts = [*comparison.regressions, f"{counts['faster']:,} faster"]
+    note = f"since {comparison.old}: {', '.join(parts)}" + "; not all could be compared" * bool(comparison.gaps)
+    return Tile("Regressions", f"{counts['slower'] + counts['failed']:,}", note, tone)
 
 
 def _case_tiles(data: PageData) -> list[Tile]:

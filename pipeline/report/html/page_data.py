@@ -14,6 +14,8 @@ from pipeline.analysis.comparison import (
     compare_sweeps,
     shortfall,
 )
+from pipeline.bmm.cases import CASES
+from pipeline.bmm.tables.plan_columns import PLAN_COLUMNS
 from pipeline.lake.connection import connect
 from pipeline.lake.damage import despite_other_sweeps, find_damage, warn
 from pipeline.lake.snapshot import Snapshot
@@ -24,7 +26,8 @@ TREND_SWEEPS = 30
 TIMELINES = 6
 TIMELINE_STRETCHES = 3000
 _REGRESSED_TIMELINES = 2
-_OWN_TABLES = ("cases", "ingested_runs", "shown_runs", "bubble_shares", "problems", "measured", "worst_runs")
+PLAN_FILE_COLUMNS = (*CASES.columns, *(column for column in PLAN_COLUMNS if column.name != "plan_case_id"))
+_OWN_TABLES = ("cases", "plans", "ingested_runs", "shown_runs", "bubble_shares", "problems", "measured", "worst_runs")
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,8 @@ def read_page_data(lake: Path, name: str, baseline: str | None = None) -> PageDa
     comparison = compare_sweeps(lake, baseline, name) if baseline else _since_last(lake, name, trend)
     slower = comparison.cases.filter(pc.field("change") == "slower")["new_run_id"].to_pylist() if comparison else []
     with connect(lake, [name]) as connection:
-        steps = Steps(connection, sweep=name, regressed=slower[:_REGRESSED_TIMELINES], timelines=TIMELINES)
+        constants = {"plan_file_columns": ", ".join(column.name for column in PLAN_FILE_COLUMNS)}
+        steps = Steps(connection, constants, sweep=name, regressed=slower[:_REGRESSED_TIMELINES], timelines=TIMELINES)
         steps.build("compare/run_paths")
         tables = {table: steps.rows(f"report/{table}") for table in _OWN_TABLES}
         steps.values |= {"drawn": tables["worst_runs"]["run_id"].to_pylist(), "stretches": TIMELINE_STRETCHES}

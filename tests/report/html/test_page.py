@@ -1,5 +1,7 @@
 """The report as a browser shows it."""
 
+import csv
+import io
 import shutil
 from pathlib import Path
 
@@ -8,11 +10,13 @@ from playwright.sync_api import expect, sync_playwright
 
 from pipeline.deploy.dispatch.rules import Region, Rule, Rules, region_table
 from pipeline.deploy.dispatch.shapes import Kind
+from pipeline.readers.cases.read import read_cases
 from pipeline.report.html import page_data
 from pipeline.report.html.page import write_report
 from tests.report.nights import HOSTILE_NAMES, run, write_measurements, write_night
 
 CHARTS = ("speedup", "branches", "roofline", "bubbles", "timeline", "trend", "residuals")
+WINDOW = {"width": 1280, "height": 720}
 CALIBRATION = {
     "calibration_fits": [
         {"device": "Ascend950PR_9589", "source": "silicon", "parameter": "t_cmd_ns", "status": "fitted"}
@@ -21,8 +25,10 @@ CALIBRATION = {
         {
             "device": "Ascend950PR_9589",
             "source": "silicon",
+            "case_id": f"takes {us:.0f}",
             "measured_us": us,
             "before_us": 1.5 * us,
+            "fitted_us": us + 1,
             "error_pct": error,
         }
         for us, error in ((10.0, 2.0), (20.0, -4.0))
@@ -70,7 +76,8 @@ def opened(browser, lake, regions=None):
     """Yields the page with every chart drawn, and then checks that it raised nothing and asked for nothing."""
     path = lake / "report.html"
     write_report(lake, "latest", None, path, regions)
-    page = browser.new_page(offline=True)
+    page = browser.new_page(offline=True, permissions=["clipboard-read"], viewport=WINDOW)
+    page.set_default_timeout(60_000)
     requests, errors = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", lambda error: errors.append(error.message))
@@ -79,7 +86,7 @@ def opened(browser, lake, regions=None):
     expect(page.locator(".chart:empty")).to_have_count(0, timeout=60_000)
     yield page
     page.close()
-    assert (requests, errors) == ([path.as_uri()], [])
+    assert ({url.partition("#")[0] for url in requests}, errors) == ({path.as_uri()}, [])
 
 
 @pytest.fixture
@@ -90,13 +97,35 @@ def open_report(browser, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def night(browser, tmp_path_factory):
+def shared_page(browser, tmp_path_factory):
     lake = tmp_path_factory.mktemp("lake")
     others = [run(f"case{number}", float(number), stock_us=float(number), m=number) for number in range(1, 32)]
+    others[0] |= {"dtype_a": "int8", "dtype_c": "fp32"}
+    others[1] |= {"dtype_a": "fp32"}
     write_measurements(lake, "timings", [], **CALIBRATION)
     write_night(lake, "monday", [run("stalled", 5.0, {}), *others])
     write_night(lake, "tuesday", [STALLED, *others], {"t_cmd_ns": 50.0}, more=TIMELINE)
     yield from opened(browser, lake)
+
+
+@pytest.fixture
+def night(shared_page):
+    """One page for most tests. All that a test chooses is in the URL, so clearing that undoes it."""
+    shared_page.evaluate("location.hash = ''")
+    expect(shared_page.locator("#filters output")).to_have_text("32 of 32 cases")
+    shared_page.evaluate("new Promise(setTimeout)")  # The charts are drawn by then.
+    return shared_page
+
+
+def clipboard(page):
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def saved(page, table, folder):
+    with page.expect_download() as download:
+        page.locator(f"#{table}").get_by_role("button", name="Save as CSV").click()
+    download.value.save_as(folder / "saved.csv")
+    return folder / "saved.csv"
 
 
 def traces(page, chart, *keys):
@@ -131,7 +160,7 @@ def test_the_charts_hold_the_planted_figures(night):
     assert traces(night, "bubbles", "meta", "x") == [["work", [60]], ["D_MTE2_WAIT", [40]]]
     assert traces(night, "timeline", "base", "x") == [[[4, 0, 5], [6, 4, 1]], [[0], [4]]]
     assert traces(night, "trend", "y")[-1][0] == pytest.approx([100 * (0.5 ** (1 / 32) - 1), 0], abs=1e-5)
-    assert traces(night, "residuals", "y") == [[[50, 50]], [[2, -4]]]
+    assert traces(night, "residuals", "y") == [[[50, 50]], [[-4, 2]]]
     (roof_x, roof_y), (intensities, tflops) = traces(night, "roofline", "x", "y")
     assert (roof_x[1], roof_y[1]) == (400, 400)  # 400 TFLOPS over 1000 GB/s.
     assert (intensities[0], tflops[0]) == pytest.approx((2 * 16 * 32, 2 * 16 * 32 * 4096 / 10e6))
@@ -142,7 +171,6 @@ def test_the_branch_map_follows_its_axes(night):
     night.locator("#axes select[name=x]").select_option(label="n")
     expect(night.locator("#branches")).to_contain_text("n, up to")
     assert traces(night, "branches", "text") == [[[[31], [1]]]]
-    night.locator("#axes select[name=x]").select_option(label="m")
 
 
 def test_the_table_sorts_pages_filters_and_opens(night):
@@ -163,7 +191,129 @@ def test_the_table_sorts_pages_filters_and_opens(night):
     expect(names).to_have_text(["stalled"])
     names.click()
     expect(table.locator("tr.details")).to_contain_text("run0")
-    night.locator("#filters select[name=family]").select_option(label="all")
+
+
+@pytest.mark.parametrize(
+    ("query", "names", "note"),
+    [
+        ("dtype=int8", ["case1"], ""),
+        ("Type == INT8,fp32", ["case1", "case2"], ""),
+        ("fp32", ["case2"], ""),
+        ("dtype_c=fp32", ["case1"], ""),
+        ("k==4096", ["stalled"], ""),
+        ("k >= 4K and base_m=16", ["stalled"], ""),
+        ("speed-up>1.2", ["stalled"], ""),
+        ("family!=attention", ["stalled"], ""),
+        ("dtype=in8", [], "no row has this dtype. There are bf16, fp32, int8"),
+        ("moe sped>2", ["stalled"], "no column is named sped"),
+        ("moe k>big", ["stalled"], "k needs a number"),
+    ],
+)
+def test_a_filter_matches_or_says_why_not(night, query, names, note):
+    night.evaluate("(filter) => { location.hash = new URLSearchParams({ filter }); }", query)
+    expect(first_cells(night, "cases")).to_have_text(names)
+    hint = night.locator("#filters .hint").text_content()
+    assert note in hint and bool(hint) == bool(note)
+
+
+def test_the_keyboard_opens_copies_and_leaves_a_row(night):
+    rows = night.locator("#cases tr.row")
+    rows.first.focus()
+    night.keyboard.press("Tab")
+    expect(rows.nth(1)).to_be_focused()
+    night.keyboard.press("ArrowUp")
+    night.keyboard.press("Control+c")
+    [plan] = csv.DictReader(io.StringIO(clipboard(night)))
+    assert (plan["case_id"], plan["k"], plan["plan_base_n"]) == ("stalled", "4096", "32")
+    night.keyboard.press("Enter")
+    expect(rows.first).to_be_focused()
+    fields = night.locator("#cases .fields div").all_text_contents()
+    assert {"base_m16", "l1_stages2", "trans_afalse"} <= set(fields)
+    night.keyboard.press("Tab")
+    expect(night.get_by_role("button", name="Copy plan")).to_be_focused()
+    night.keyboard.press("Shift+Tab")
+    night.keyboard.press("Space")
+    expect(night.locator("#cases tr.details")).to_have_count(0)
+    first_cells(night, "cases").nth(1).evaluate("(cell) => getSelection().selectAllChildren(cell)")
+    night.keyboard.press("Control+c")
+    assert clipboard(night).strip() == "case1"
+    night.evaluate("getSelection().empty()")
+
+
+def test_a_copied_plan_and_the_saved_rows_are_plan_files(night, tmp_path):
+    night.evaluate("location.hash = 'filter=m>=12+family=attention&cases.sort=-m&cases.open=case30'")
+    night.get_by_role("button", name="Copy plan").click()
+    (tmp_path / "plan.csv").write_text(clipboard(night), encoding="utf-8")
+    [plan] = read_cases(tmp_path / "plan.csv").to_pylist()
+    assert [plan[key] for key in ("case_id", "m", "plan_branch", "plan_base_k")] == ["case30", 30, "IterBatch", 64]
+    rows = read_cases(saved(night, "cases", tmp_path))
+    assert rows["m"].to_pylist() == list(range(31, 11, -1))  # More than a page.
+    assert set(rows["plan_base_n"].to_pylist()) == {32} and "measured_us" not in rows.column_names
+
+
+def test_a_link_and_back_bring_the_controls_and_the_rows_together(night):
+    search, family = night.get_by_label("Filter the cases"), night.locator("#filters select[name=family]")
+    names, opened_row = first_cells(night, "cases"), night.locator("#cases tr.details")
+    search.fill("m=16")
+    expect(names).to_have_text(["stalled", "case16"])
+    family.select_option(label="moe")
+    names.click()
+    night.get_by_role("button", name="Copy link").click()
+    assert clipboard(night) == night.url and night.url.endswith("#filter=m%3D16&family=moe&cases.open=stalled")
+    night.goto("about:blank")
+    night.go_back()  # The page is loaded anew.
+    expect(opened_row).to_contain_text("run0")
+    assert (search.input_value(), family.locator(":checked").inner_text()) == ("m=16", "moe")
+    night.go_back()
+    expect(opened_row).to_have_count(0)
+    night.go_back()
+    expect(names).to_have_text(["stalled", "case16"])
+    assert family.locator(":checked").inner_text() == "(all)"
+    night.go_back()
+    expect(search).to_have_value("")
+    expect(names).to_have_count(15)
+    night.evaluate("location.hash = 'cases.open=case31'")  # On the third page.
+    expect(opened_row).to_contain_text("run31")
+
+
+def test_a_narrow_window_moves_columns_to_the_opened_row(night):
+    overflow = "[...document.querySelectorAll('html, .scroll')].every((box) => box.scrollWidth <= box.clientWidth)"
+    busy = night.locator("#cases th", has_text="Busy")
+    assert night.evaluate(overflow) and busy.is_visible()
+    night.set_viewport_size(WINDOW | {"width": 640})
+    expect(busy).to_be_hidden()
+    first_cells(night, "cases").first.click()
+    expect(night.locator("#cases tr.details")).to_contain_text("Busy60%")
+    assert night.evaluate(overflow)
+    night.set_viewport_size(WINDOW)
+
+
+def test_bubble_codes_are_explained(night):
+    expect(night.locator("#bubbles + .codes")).to_contain_text("D_MTE2_WAITThe main pipe waits for a load")
+
+
+def test_a_newly_failed_plan_is_a_regression_and_no_folds_claim_no_validation(tmp_path, open_report):
+    unfolded = [row | {"error_pct": None} for row in CALIBRATION["calibration_residuals"]]
+    write_measurements(tmp_path, "timings", [], **CALIBRATION | {"calibration_residuals": unfolded})
+    names = [f"{'model.layers.' * 4}{layer}{'.self_attn' * 4}" for layer in (1, 2)]
+    knobs = [f"knob_{number}" for number in range(9)]
+    write_night(tmp_path, "monday", [run(name, 2.0) for name in names], dict.fromkeys(knobs, 1.0))
+    broken = run(names[0], status="failed", error="L1 overflows. " * 50 + "Halve k_l1.")
+    write_night(tmp_path, "tuesday", [broken, run(names[1], 1.0)], dict.fromkeys(knobs, 2.0))
+    page = open_report()
+    tile = page.locator(".tile.bad", has_text="Regressions")
+    assert tile.locator("strong, small").all_inner_texts() == ["1", "since monday: 1 newly failed, 1 faster"]
+    cells = first_cells(page, "changes")
+    assert page.locator("#changes td.name").all_inner_texts() == names
+    assert page.locator("#changes td.name").first.evaluate("(cell) => cell.scrollWidth <= cell.clientWidth")
+    cells.first.click()
+    cells.last.click()
+    failure, gain = page.locator("#changes tr.details").all_inner_texts()
+    assert "Halve k_l1." in failure and all(f"{knob} 1 -> 2" in gain for knob in knobs)
+
+    card = page.locator("section:has(#residuals)").inner_text()
+    assert "cross-validated" not in card and "not held out: 7.5% mean error" in card  # 1 µs in 10, and in 20.
+    assert first_cells(page, "worst_residuals").all_inner_texts() == ["takes 10", "takes 20"]
 
 
 def test_an_incomplete_night_says_so_and_its_names_stay_text(tmp_path, open_report):
@@ -181,6 +331,9 @@ def test_an_incomplete_night_says_so_and_its_names_stay_text(tmp_path, open_repo
     assert sorted(first_cells(page, "cases").all_inner_texts()) == sorted(HOSTILE_NAMES)
     expect(page.locator("#problems")).to_contain_text(HOSTILE_NAMES[1])
     assert {"<b>bold</b> &amp;", "a'b"} <= set(page.locator("#speedup .ytick").all_text_contents())
+    path = saved(page, "cases", tmp_path)
+    assert "\n'=1+1," in path.read_text(encoding="utf-8") and path.read_bytes().startswith(b"\xef\xbb\xbf")
+    assert sorted(read_cases(path)["case_id"].to_pylist()) == sorted(HOSTILE_NAMES)
     assert page.evaluate("[window.hacked, document.images.length, document.scripts.length]") == [None, 0, 3]
 
 
@@ -192,7 +345,7 @@ def test_an_ingest_and_its_calibration_have_a_page(tmp_path, open_report):
     assert first_cells(page, "ingested_runs").all_inner_texts() == ["stalled"]
     assert [chart for chart in CHARTS if page.locator(f"#{chart} svg").count()] == ["bubbles", "timeline", "residuals"]
     assert [first_cells(page, name).all_inner_texts() for name in ("measured", "fits")] == [["timed"], ["t_cmd_ns"]]
-    expect(page.locator("#residuals")).to_contain_text("silicon: 3.0% mean error")
+    expect(page.locator("#residuals")).to_contain_text("silicon, held out: 3.0% mean error")
     assert "Measured on silicon" in page.locator(".badge.source").all_inner_texts()
 
 

@@ -9,21 +9,23 @@ const theme = (name) => getComputedStyle(document.documentElement).getPropertyVa
 const colourOf = (names, name) => PALETTE[names.indexOf(name)] ?? "#8993a4";
 // Plotly reads tags and entities in labels.
 const plain = (text) => String(text ?? "(none)").replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const short = (text, room = 26) => plain(text?.length > room ? `…${text.slice(1 - room)}` : text);
-const named = (labels, room) => ({ tickvals: labels.map((_, index) => index), ticktext: labels.map((text) => short(text, room)) });
+const labelLines = (text) => String(text ?? "(none)").match(/.{1,28}/gsu) ?? [""]; // A name that is cut may look like another.
+const named = (labels) => ({ tickvals: labels.map((_, index) => index), ticktext: labels.map((text) => labelLines(text).map(plain).join("<br>")) });
 const rowsAxis = (labels) => ({ ...named(labels), range: [labels.length - 0.5, -0.5], showgrid: false });
 const branchKey = (name) => [name, colourOf(BRANCHES, name)];
 const keysOf = (traces) => traces.map((trace) => [trace.meta, trace.marker.color]);
 const caseName = (row) => plain([row.case_id, row.variant].filter(Boolean).join(" "));
 
 // Charts are drawn one to a task, so the page answers in between and a newer filter overtakes an older one.
-const waiting = new Map();
+const waiting = new Map(), builders = new Map();
+matchMedia("(prefers-color-scheme: dark)").onchange = () => builders.forEach((build, id) => chart(id, build));
 
 function chart(id, build) {
   const host = byId(id);
   if (!host) return;
   if (!waiting.has(host)) setTimeout(render, 0, host);
   waiting.set(host, build);
+  builders.set(id, build);
 }
 
 function render(host) {
@@ -33,7 +35,7 @@ function render(host) {
   host.querySelectorAll(".plot").forEach((old) => Plotly.purge(old));
   if (!built) return host.replaceChildren(element("p", { className: "empty" }, "Nothing to show for these cases"));
   const plot = element("div", { className: "plot", style: `min-height: ${built.height ?? 300}px` });
-  const keys = (built.keys ?? []).map(([name, colour]) => element("span", {}, element("i", { style: `background: ${colour}` }), name));
+  const keys = (built.keys ?? []).map(([name, colour]) => element("span", { title: meaningOf(name) }, element("i", { style: `background: ${colour}` }), name));
   host.replaceChildren(element("p", { className: "legend" }, ...keys), plot);
   const axis = (own) => ({
     gridcolor: theme("line"), zeroline: false, automargin: true, ticks: "", ticklabelstandoff: 5,
@@ -61,20 +63,23 @@ function caseGroups(rows) {
   return [...groups].sort(([a], [b]) => collator.compare(a, b));
 }
 
-const tall = (bars) => Math.max(Math.min(300, 40 + 45 * bars), 40 + 17 * bars);
+function tall(groups) {
+  const lines = Math.max(...groups.map(([name]) => labelLines(name).length));
+  return Math.max(Math.min(300, 40 + 45 * groups.length), 40 + 17 * lines * groups.length);
+}
 
 function speedupChart(rows) {
   const groups = caseGroups(rows.filter((row) => row.is_simulated && row.speedup > 0));
   if (!groups.length) return;
   const [low, high] = extent(groups.flatMap(([, members]) => members.map((row) => row.speedup)));
   const traces = groups.map(([name, members], index) => ({
-    type: "box", orientation: "h", name: short(name), y0: index, x: members.map((row) => row.speedup), width: 0.55,
+    type: "box", orientation: "h", name: plain(name), y0: index, x: members.map((row) => row.speedup), width: 0.55,
     boxpoints: false, line: { color: PALETTE[0], width: 1.5 }, hoverinfo: "x", xhoverformat: ".3f",
   }));
   const ticks = high > 8 ? [0.25, 0.5, 1, 2, 3, 5, 10, 20, 50, 100, 300, 1000] : [0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4, 6, 8];
   const xaxis = { type: "log", ticksuffix: "×", tickvals: high / low > 1.5 ? ticks : undefined };
   const parity = { type: "line", x0: 1, x1: 1, yref: "paper", y0: 0, y1: 1, line: { color: theme("muted"), width: 1, dash: "dot" } };
-  return { traces, layout: { xaxis, yaxis: rowsAxis(groups.map(([name]) => name)), shapes: [parity] }, height: tall(groups.length) };
+  return { traces, layout: { xaxis, yaxis: rowsAxis(groups.map(([name]) => name)), shapes: [parity] }, height: tall(groups) };
 }
 
 function branchMap(rows, across, up) {
@@ -150,11 +155,11 @@ function bubbleChart(groups) {
   });
   const traces = ["work", ...bubbleClasses, "other"].filter((name) => shares.some((share) => share.has(name))).map((name) => ({
     type: "bar", orientation: "h", meta: name, y: groups.map((_, index) => index), x: shares.map((share) => share.get(name) ?? 0),
-    marker: { color: name === "work" ? theme("work") : colourOf(bubbleClasses, name) }, hovertemplate: `${plain(name)}: %{x:.1f}%<extra></extra>`,
+    marker: { color: name === "work" ? theme("work") : colourOf(bubbleClasses, name) }, hovertemplate: `${plain(name)}: %{x:.1f}%<br>${meaningOf(name)}<extra></extra>`,
   }));
   const xaxis = { range: [0, 100], ticksuffix: "%" };
   const layout = { barmode: "stack", bargap: 0.3, xaxis, yaxis: rowsAxis(groups.map(([name]) => name)) };
-  return { traces, keys: keysOf(traces), layout, height: tall(groups.length) };
+  return { traces, keys: keysOf(traces), layout, height: tall(groups) };
 }
 
 function timeline(stretches, unit) {
@@ -164,7 +169,7 @@ function timeline(stretches, unit) {
   const traces = [...groupBy(stretches, (row) => row.subtype)].map(([subtype, members]) => ({
     type: "bar", orientation: "h", meta: subtype ?? "busy", width: 0.7,
     y: members.map((row) => lanes.indexOf(laneOf(row))), base: members.map((row) => row.start), x: members.map((row) => row.length),
-    hovertext: members.map((row) => `${plain(subtype ?? laneOf(row))}${row.root_pipe ? `, root ${plain(row.root_pipe)}` : ""}<br>${figure(row.length)} ${unit} from ${figure(row.start)}`),
+    hovertext: members.map((row) => `${plain(subtype ?? laneOf(row))}${row.root_pipe ? `, root ${plain(row.root_pipe)}` : ""}<br>${figure(row.length)} ${unit} from ${figure(row.start)}<br>${meaningOf(subtype)}`),
     hoverinfo: "text", marker: { color: subtype ? colourOf(bubbleClasses, subtype) : theme("muted"), line: { width: 0 } },
   }));
   const yaxis = { ...rowsAxis(lanes), fixedrange: true };
@@ -187,18 +192,18 @@ function trendChart(nights) {
 }
 
 function residualChart(rows) {
-  const groups = [...groupBy(rows, (row) => `${row.device} ${row.source === "embedded" ? "simulated by npupipe" : row.source}`)];
-  const points = (members, key, name, color) => {
+  const groups = [...groupBy(rows, (row) => `${row.device} ${row.source === "embedded" ? "simulated by npupipe" : row.source}, ${row.basis}`)];
+  const points = (members, key, name, color, symbol = "circle") => {
     const known = members.filter((row) => row[key] !== null);
     const error = known.length ? `: ${(sum(known.map((row) => Math.abs(row[key]))) / known.length).toFixed(1)}% mean error` : "";
     return {
       mode: "markers", meta: name + error, x: known.map((row) => row.measured_us), y: known.map((row) => row[key]), text: known.map(caseName),
-      marker: { color, size: rows.length > 2000 ? 3 : 6, opacity: 0.75 }, hovertemplate: "%{text}<br>%{y:+.1f}% at %{x:.4~r} µs<extra></extra>",
+      marker: { color, symbol, size: rows.length > 2000 ? 3 : 6, opacity: 0.9 }, hovertemplate: "%{text}<br>%{y:+.1f}% at %{x:.4~r} µs<extra></extra>",
     };
   };
   const traces = [
-    points(rows, "before_pct", "before the fit", theme("work")),
-    ...groups.map(([name, members], index) => points(members, "error_pct", name, PALETTE[index % PALETTE.length])),
+    points(rows, "before_pct", "before the fit", theme("muted"), "circle-open"),
+    ...groups.map(([name, members], index) => points(members, "after_pct", name, PALETTE[index % PALETTE.length])),
   ];
   const yaxis = { title: "model over timed", ticksuffix: "%", zeroline: true, zerolinecolor: theme("muted") };
   return { traces, keys: keysOf(traces), layout: { xaxis: { type: "log", title: "time, µs", dtick: "D2", tickformat: "~g" }, yaxis } };

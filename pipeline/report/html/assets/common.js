@@ -2,16 +2,29 @@
 "use strict";
 
 const payload = JSON.parse(document.getElementById("data").textContent);
-const tables = Object.fromEntries(Object.entries(payload.tables).map(([name, table]) => [name, unpack(table)]));
 
-function unpack({ length, columns }) {
+// A column with one value throughout holds it once.
+const cellOf = ({ texts, values }, index) => {
+  const value = values[values.length > 1 ? index : 0];
+  return texts ? (texts[value] ?? null) : value;
+};
+
+function unpack({ length, columns }, prototype = {}) {
   const entries = Object.entries(columns);
   return Array.from({ length }, (_, index) => {
-    const row = {};
-    for (const [name, { texts, values }] of entries) row[name] = texts ? (texts[values[index]] ?? null) : values[index];
+    const row = Object.create(prototype);
+    row.place = index;
+    for (const [name, column] of entries) row[name] = cellOf(column, index);
     return row;
   });
 }
+
+// A case reads the many fields of its plan from their columns, when they are asked for.
+const planned = {};
+for (const [name, column] of Object.entries(payload.plans.columns)) {
+  if (!(name in payload.tables.cases.columns)) Object.defineProperty(planned, name, { get() { return cellOf(column, this.place); } });
+}
+const tables = Object.fromEntries(Object.entries(payload.tables).map(([name, table]) => [name, unpack(table, name === "cases" ? planned : {})]));
 
 const byId = (id) => document.getElementById(id);
 
@@ -22,7 +35,7 @@ function element(tag, properties = {}, ...children) {
 }
 
 function choice(label, options, selected, onchange) {
-  const select = element("select", { name: label, onchange });
+  const select = element("select", { name: label, onchange, autocomplete: "off" }); // After Back, the browser must not restore it.
   select.append(...options.map((text, index) => new Option(text, index, false, text === selected)));
   return [element("label", {}, label, select), select];
 }
@@ -44,24 +57,7 @@ const count = (value) => value.toLocaleString("en");
 const figure = (value) => (Math.abs(value) >= 1000 ? value.toFixed(0) : value.toFixed(Math.abs(value) >= 0.01 || !value ? 2 : 4));
 const signed = (value) => (value > 0 ? "+" : "") + figure(value);
 
-// A row matches if it holds every word, and meets every condition such as k>=4096 or speedup>1.2.
-function matcher(query, sample) {
-  const comparisons = { "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b, "=": (a, b) => a === b };
-  const words = query.toLowerCase().replace(/(\w)\s*([<>]=?|=)\s*(?=-?[\d.])/g, "$1$2").split(/\s+/).filter(Boolean);
-  const tests = words.map((word) => {
-    const [, key, sign, number] = word.match(/^(\w+)([<>]=?|=)(-?[\d.]+)$/) ?? [];
-    if (sample && Object.hasOwn(sample, key)) return (row) => row[key] !== null && comparisons[sign](row[key], Number(number));
-    return (row) => searchText(row).includes(word);
-  });
-  return (row) => tests.every((test) => test(row));
-}
-
-const searchTexts = new WeakMap();
-function searchText(row) {
-  if (!searchTexts.has(row)) {
-    const prose = ["advice", "plan", "note"];
-    const texts = Object.keys(row).filter((key) => typeof row[key] === "string" && !prose.includes(key));
-    searchTexts.set(row, texts.map((key) => row[key]).join("\n").toLowerCase());
-  }
-  return searchTexts.get(row);
-}
+// A long name wraps after its separators, and is never cut.
+const breakable = (name) => name.split(name.includes(" ") ? /(?<= )/ : /(?<=[_./])/).flatMap((part) => [part, element("wbr")]);
+// Of a bubble's code, which a root pipe may follow.
+const meaningOf = (text) => payload.bubbleMeanings[text?.split(" ")[0]] ?? "";

@@ -39,10 +39,10 @@ function showRules() {
   const rows = regions.map((row) => ({ ...row, ...Object.fromEntries(sizes.map((size) => [size, span(row, size)])) }));
   const percent = (value) => `${value.toFixed(1)}%`;
   dataTable(byId("rule-table"), rows, [
-    number("rule", "Rule", String), text("kind", "Kind"), ...sizes.map((size) => text(size, size[0].toUpperCase())),
+    number("rule", "Rule", String), text("kind", "Kind", wrapped), ...sizes.map((size) => text(size, size[0].toUpperCase())),
     number("share_pct", "Rule's share", percent), number("speedup", "Speed-up", times), number("speedup_low", "From", times),
     number("speedup_high", "To", times), number("worst_loss_pct", "Worst loss", percent), text("plan", "Plan", prose),
-  ], { pageSize: 10 });
+  ], { pageSize: 10, spare: ["kind", "share_pct", "plan", "worst_loss_pct", "speedup_low speedup_high"] });
 }
 
 function regionMap(regions, across, up) {
