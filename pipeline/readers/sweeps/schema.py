@@ -68,7 +68,7 @@ class SweepFile(_Table):
     description: str = ""
     devices: Names = Field([], validation_alias=AliasChoices("devices", "device"))
     params: str | None = None
-    top: int | None = Field(None, ge=1)
+    top: int | None = Field(None, ge=0)
     max_events: int | None = Field(None, ge=1)
     seed: int = 0
     set: dict[str, Any] = {}

@@ -132,7 +132,7 @@ def test_a_case_file_is_a_sweep_of_one_family(tmp_path):
         ("[family]\nm = 1", "in double brackets"),
         ("[[famliy]]\nm = 1", "unknown key 'famliy' .did you mean family"),
         ("[[family]]\nm = 1", "family 1 name: field required"),
-        ("top = 0\n" + SMALL, "top: input should be greater"),
+        ("top = -1\n" + SMALL, "top: input should be greater"),
         ('devices = "Ascend951"\n' + SMALL, "devices: unknown device"),
         ("[set]\nt_cmd = 5\n" + SMALL, "did you mean t_cmd_ns"),
         ("[set]\nt_cmd_ns = []\n" + SMALL, "0 combinations"),
@@ -173,13 +173,17 @@ def test_any_expression_gives_values_or_an_input_error(words):
         assert len(axis.cells(positions)) == 3
 
 
+def test_top_may_be_zero_as_on_the_command_line(load):
+    assert load("top = 0\n" + SMALL).top == 0
+
+
 def test_the_bundled_sweeps():
     demo, nightly = load_sweep("demo"), load_sweep("nightly")
     assert 200 <= demo.cases.num_rows <= 500
     assert "{date}" in nightly.name
     assert nightly.cases.num_rows >= 10_000
     assert np.mean(case_flops(nightly.cases) > 10e9) >= 0.05
-    assert {*nightly.cases["dtype_a"].to_pylist(), *nightly.cases["dtype_c"].to_pylist()} == set(DTYPES)
+    assert {name for side in "abc" for name in nightly.cases[f"dtype_{side}"].to_pylist()} == set(DTYPES)
 
 
 @pytest.mark.parametrize("name", ["demo", "nightly"])
