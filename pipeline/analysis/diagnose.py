@@ -13,12 +13,14 @@ from pipeline.analysis.settings import Thresholds
 from pipeline.analysis.steps import AuditError
 from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
+from pipeline.hardware.devices import Device
 from pipeline.lake.connection import connect, new_connection
 from pipeline.lake.find_run import find_run
 from pipeline.lake.layout import FORMAT_FILE
-from pipeline.readers.board.profile_kernels import ProfiledKernel, profile_tables, profiled_kernels
+from pipeline.readers.board.profile_kernels import ProfiledKernel, profile_tables, profiled_chip, profiled_kernels
 from pipeline.readers.cases.read import read_table
 from pipeline.readers.discovery import find_inputs
+from pipeline.readers.timings.profile_chip import require_profiled_chip
 from pipeline.readers.timings.profiles import is_profile_sheet
 from pipeline.readers.traces.launch import NothingToReadError, read_launch
 from pipeline.readers.traces.msprof.lost_subcores import untraced_note
@@ -77,7 +79,7 @@ def diagnose_profiles(
     diagnoses, failures = [], []
     for path in paths:
         try:
-            kernels = _chosen_kernels(path, op)
+            kernels = _chosen_kernels(path, options.device, op)
         except InputError as error:
             failures.append(str(error))
             continue
@@ -91,13 +93,15 @@ def diagnose_profiles(
     return Diagnoses(diagnoses, failures)
 
 
-def _chosen_kernels(path: Path | GivenTable, op: str | None) -> list[ProfiledKernel]:
+def _chosen_kernels(path: Path | GivenTable, device: Device | None, op: str | None) -> list[ProfiledKernel]:
     sheet = read_table(path)
     if not is_profile_sheet(sheet):
         raise InputError(
             f"{path}: not a trace, summary.json, `msprof op` folder or profile, so it shows no pipe's work"
         )
-    if kernels := profiled_kernels(sheet, op) or (op is None and profiled_kernels(sheet, "")):
+    if device:
+        require_profiled_chip(profiled_chip(sheet), device, path)
+    if kernels := profiled_kernels(sheet, device, op) or (op is None and profiled_kernels(sheet, device, "")):
         return kernels
     raise InputError(
         f"{path}: no kernel{f' like {op!r}' if op else ''} has pipe times. A profile has them at level 1 with "

@@ -56,6 +56,7 @@ SELECT
     figure['launched_cores']::BIGINT AS launched_cores,
     figure['working_cores']::BIGINT AS working_cores,
     figure['imbalance_ratio'] AS imbalance_ratio,
+    roofline_share_of(figure['least_read_us'] * clock_mhz, total_ticks) AS roofline_share,
     1 - coalesce(main_util, 0) AS bubble_density,
     figure['MTE2_vs'] AS mte2_overlap,
     figure['MTE1_vs'] AS mte1_overlap,

@@ -11,3 +11,7 @@ CREATE TEMP MACRO util_in(ranking) AS (ranking >> 5) / 1e12;
 CREATE TEMP MACRO bound_by(ranking) AS CASE
     WHEN util_in(ranking) > CASE pipe_in(ranking) WHEN $VECTOR THEN $vector_bound_util ELSE $bound_util END
     THEN pipe_in(ranking) ELSE $NO_PIPE END;
+
+-- A run that beats the roofline had its operands in L2, or is only a part of its kernel.
+CREATE TEMP MACRO roofline_share_of(least_ticks, run_ticks) AS
+    CASE WHEN least_ticks <= (1 + $roofline_slack) * run_ticks THEN least(least_ticks / run_ticks, 1) END;

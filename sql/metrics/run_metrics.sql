@@ -69,9 +69,7 @@ shares AS (
         mte2_ticks,
         fixp_shared,
         load_awaited_ticks > 0 AS loads_are_awaited,
-        -- A run that beats the roofline had its operands in L2, or is only a part of its kernel.
-        CASE WHEN t_roofline * clock_mhz <= (1 + $roofline_slack) * total_ticks
-            THEN least(t_roofline * clock_mhz / total_ticks, 1) END AS roofline_share,
+        roofline_share_of(t_roofline * clock_mhz, total_ticks) AS roofline_share,
         bubble_ticks / all_ticks AS bubble_density,
         ratio(least(optimizable_ticks, (1 - roofline_share) * all_ticks), bubble_ticks) AS optimizable_share,
         lead_in_ticks / all_ticks AS lead_in_share,

@@ -14,7 +14,8 @@ from pipeline.readers.traces.options import ReadOptions
 
 def profiled_runs(sheet: Sheet, origin: Path, options: ReadOptions) -> Tables:
     """None for a table that is no profile, or that has no pipe times."""
-    return profile_tables(profiled_kernels(sheet) if is_profile_sheet(sheet) else [], str(origin), options)
+    kernels = profiled_kernels(sheet, options.device) if is_profile_sheet(sheet) else []
+    return profile_tables(kernels, str(origin), options)
 
 
 def profile_batch(origin: Path) -> str:

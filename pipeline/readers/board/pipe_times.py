@@ -36,6 +36,7 @@ class BoardKernel(NamedTuple):
     working: int | None
     imbalance: float | None = None  # The longest working core over the shortest.
     name: str | None = None
+    least_read_us: float | None = None  # One read of each operand, at GM's peak rate.
 
 
 def numbers(sheet: Sheet, *names: str) -> np.ndarray:
@@ -88,5 +89,6 @@ def _summary(kernel: BoardKernel) -> dict[str, float | str | None]:
         "kernel_info.ai_core_active": kernel.working and -(-kernel.working // per_ai_core),
         "kernel_info.launched_cores": kernel.launched,
         "kernel_info.working_cores": kernel.working,
+        "kernel_info.least_read_us": kernel.least_read_us,
         "top_level_diagnosis.imbalance_ratio": kernel.imbalance,
     }

@@ -1,5 +1,6 @@
 """The distinct kernels of a whole model's profile that have pipe times, whatever their operator."""
 
+import math
 import re
 from typing import Any, NamedTuple
 
@@ -7,8 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.errors import InputError
+from pipeline.hardware.devices import Device
+from pipeline.hardware.dtypes import DTYPE_BYTES, DTYPES
 from pipeline.readers.board.pipe_times import PIPE_COLUMNS, BoardKernel, board_tables, numbers, queued_pipes
+from pipeline.readers.cases.fields import parse_dtypes
+from pipeline.readers.sheets.cells import name_key, parse_shape
 from pipeline.readers.sheets.sheet import Sheet
+from pipeline.readers.timings.profile_chip import chip_figures, fitting_devices
 from pipeline.readers.timings.repeats import reduce_repeats
 from pipeline.readers.traces.launch import short_hash
 from pipeline.readers.traces.options import ReadOptions
@@ -16,6 +23,8 @@ from pipeline.readers.traces.options import ReadOptions
 BACKEND = "profile"
 
 _MATMUL = re.compile("mat_?mul|gemm|bmm", re.IGNORECASE)
+# A grouped matmul is not among these, since it skips the weights of groups without rows.
+_READS_BOTH_OPERANDS = re.compile(r"(transpose|weightquant|quant)?(batch)?matmul(v\d)?")
 _NAME, _OPERATOR, _BLOCKS = ("Op Name", "Name"), ("OP Type", "Type"), ("Block Dim", "Block Num")
 _TENSORS = ("Input Shapes", "Input Data Types", "Input Formats", "Output Shapes")
 
@@ -27,7 +36,7 @@ class ProfiledKernel(NamedTuple):
     times: BoardKernel  # Medians of its calls.
 
 
-def profiled_kernels(sheet: Sheet, op: str | None = None) -> list[ProfiledKernel]:
+def profiled_kernels(sheet: Sheet, device: Device | None, op: str | None = None) -> list[ProfiledKernel]:
     """Those whose operator or name holds `op`, or by default the matmuls. The largest total time comes first."""
     pattern = _MATMUL if op is None else re.compile(re.escape(op), re.IGNORECASE)
     chosen = np.zeros(len(sheet), bool)
@@ -47,8 +56,15 @@ def profiled_kernels(sheet: Sheet, op: str | None = None) -> list[ProfiledKernel
     arrays = {name: pa.array(values) for name, values in timings.items()}
     reduced, clock_mhz = reduce_repeats(groups, np.zeros(len(sheet)), arrays), _clock_mhz(sheet, timings["blocks"])
     rows = zip(groups.take(reduced.first_rows).to_pylist(), pa.table(reduced.figures).to_pylist(), strict=True)
-    kernels = [_kernel(key, figures, clock_mhz) for key, figures in rows if figures["measured_us"]]
+    # Of the chips that it may be, the fastest gives a limit that holds for all.
+    chips = [device] if device else fitting_devices(profiled_chip(sheet))
+    gm_rate = max((chip.gm_bandwidth_bytes_per_s or math.inf for chip in chips), default=math.inf)
+    kernels = [_kernel(key, figures, clock_mhz, gm_rate) for key, figures in rows if figures["measured_us"]]
     return sorted(kernels, key=lambda kernel: -kernel.calls * kernel.times.duration_us)
+
+
+def profiled_chip(sheet: Sheet) -> pa.Table:
+    return pa.Table.from_pylist([chip_figures(sheet)])
 
 
 def profile_tables(kernels: list[ProfiledKernel], origin: str, options: ReadOptions) -> dict[str, pa.Table]:
@@ -77,10 +93,23 @@ def _clock_mhz(sheet: Sheet, blocks: np.ndarray) -> float | None:
     return None
 
 
-def _kernel(key: dict[str, str], figures: dict[str, Any], clock_mhz: float | None) -> ProfiledKernel:
+def _kernel(key: dict[str, str], figures: dict[str, Any], clock_mhz: float | None, gm_rate: float) -> ProfiledKernel:
     pipe_us = {pipe: figures[pipe] for pipe in PIPE_COLUMNS if figures[pipe] is not None}
     cube, vector = (max(pipe_us.get(pipe, 0) for pipe in queued_pipes(side)) for side in ("AIC", "AIV"))
     cores = int((vector > cube and figures["mix_blocks"]) or figures["blocks"] or 0) or None
     words = (key["name"] or key["OP Type"], key["Input Shapes"].rstrip(";"), key["Input Data Types"].partition(";")[0])
-    times = BoardKernel(figures["measured_us"], pipe_us, clock_mhz, cores, cores, name=key["name"] or key["OP Type"])
+    name, read_us = key["name"] or key["OP Type"], 1e6 * _operand_bytes(key) / gm_rate or None
+    times = BoardKernel(figures["measured_us"], pipe_us, clock_mhz, cores, cores, name=name, least_read_us=read_us)
     return ProfiledKernel(tuple(key.values()), " ".join(filter(None, words)), figures["calls"], times)
+
+
+def _operand_bytes(key: dict[str, str]) -> float:
+    """0 where they are not known."""
+    if not _READS_BOTH_OPERANDS.fullmatch(name_key(key["OP Type"])):
+        return 0
+    try:
+        shapes, dtypes = map(parse_shape, key["Input Shapes"].split(";")[:2]), parse_dtypes(key["Input Data Types"])
+        sizes = (DTYPE_BYTES[DTYPES.index(dtype)] for dtype in dtypes)
+        return float(sum(math.prod(shape) * size for shape, size in zip(shapes, sizes, strict=False) if shape))
+    except InputError:  # The pipes' times can be diagnosed without it.
+        return 0

@@ -55,6 +55,10 @@ def require_profiled_chip(kernels: pa.Table, device: Device, origin: object) -> 
     logging.getLogger("npupipe").warning("warning: %s.", problem)
 
 
+def fitting_devices(kernels: pa.Table) -> list[Device]:
+    return [device for device in bundled_devices().values() if _fits(kernels, device, _SAME_CLOCK)]
+
+
 def _on_vector_cores(matmuls: Sheet) -> np.ndarray:
     column = matmuls.find("Task Type", "Accelerator Core")
     if column is None:
@@ -85,6 +89,6 @@ def _described(kernels: pa.Table) -> str:
 
 
 def _fitting(kernels: pa.Table) -> str:
-    skus = [sku for sku, device in bundled_devices().items() if _fits(kernels, device, _SAME_CLOCK)]
+    skus = [device.sku for device in fitting_devices(kernels)]
     more = f" and {len(skus) - 8} more" * (len(skus) > 8)
     return f"which fits {', '.join(skus[:8]) or 'no known SKU'}{more}"

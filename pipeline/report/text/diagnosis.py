@@ -38,9 +38,8 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     for finding in findings[:1]:
         lines += [("Finding", f"{finding['title']}: {finding['evidence']}."), ("Fix", finding["advice"])]
         if finding["gain_share"] is not None:
-            lines.append(
-                ("Gain", f"At most {_rounded_up(finding['gain_share'])} of the run{_time(finding, diagnosis.run)}.")
-            )
+            gain = f"At most {_rounded_up(finding['gain_share'])} of the run{_time(finding, diagnosis.run)}"
+            lines.append(("Gain", f"{gain}, for the same shape and types."))  # Advice to change those can gain more.
     lines += [("Also", _further(finding)) for finding in findings[1 : 1 + _FURTHER_FINDINGS]]
     if len(findings) > 1 + _FURTHER_FINDINGS:
         lines.append(("", f"--format csv lists all {len(findings)} findings."))

@@ -136,3 +136,29 @@ def test_two_folders_are_compared_directly(tmp_path, npupipe, duration, code, wo
     assert (outcome.code, outcome.out.split()[:3]) == (code, ["before", "->", "after:"])
     assert word in outcome.out
     assert sorted(path.name for path in tmp_path.iterdir()) == ["after", "before"]
+
+
+@pytest.mark.parametrize(
+    ("op", "duration", "finding"),
+    [
+        ("MatMulV2", 330, ("at_memory_limit", 1 - 320.16384 / 330)),  # 500,256 x 512 x 2 bytes at 1,600 GB/s.
+        ("MatMulV2", 400, ("mte2_bound", 1 - 320.16384 / 400)),
+        ("GroupedMatmul", 330, ("mte2_bound", 0.9)),  # It may skip weights.
+        ("MatMulV2", 200, ("mte2_bound", 0.9)),  # Faster than GM, so GM is not its limit.
+    ],
+)
+def test_a_profiled_matmul_gains_no_more_than_its_operands_allow(tmp_path, op, duration, finding):
+    path = profile(tmp_path / "kernel_details.csv", (op, 500_000, duration, 0.1 * duration, 0.97 * duration, 0))
+    assert first_findings(pipeline.diagnose(path, device="910B2")) == [(finding[0], pytest.approx(finding[1]))]
+
+
+def test_without_a_device_the_limit_is_that_of_the_fastest_chip_that_fits(tmp_path):
+    path = profile(tmp_path / "kernel_details.csv", ("MatMulV2", 500_000, 330, 33, 320, 0))
+    # 24 cores or more at 1,800 MHz may be a 950DT, with 4,000 GB/s.
+    assert first_findings(pipeline.diagnose(path)) == [("mte2_bound", pytest.approx(1 - 128.065536 / 330))]
+
+
+def test_a_profile_is_not_held_against_another_chips_limits(tmp_path):
+    path = profile(tmp_path / "kernel_details.csv", ("MatMulV2", 32, 20, 4, 18, 0))
+    with pytest.raises(InputError, match="at least 24 cube cores at 1800 MHz"):
+        pipeline.diagnose(path, device="910B4")
