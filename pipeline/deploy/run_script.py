@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import csv
 import fcntl
+import hashlib
 import json
 import math
 import runpy
@@ -149,6 +150,8 @@ def time_run(run: dict[str, Any], chip: dict[str, Any], calls: int) -> list[Row]
     if run["kernel"] and (not chip["sku"].startswith(CHIPS[run["target"]]) or chip["cores"] < run["cores"]):
         raise RunFailure(f"this kernel is for {run['row']['device']}, and the chip is {chip['sku']}")
     call, inputs = checked_call(run)
+    if run["kernel"]:
+        require_unedited(HERE / "kernels" / f"{run['kernel']}.py")
     for tensor in inputs:  # Small whole numbers draw less power than real data, which can raise the clock.
         tensor.copy_((torch.randn(tensor.shape) * (1 if tensor.is_floating_point() else 30)).to(tensor.dtype))
     crowd = torch.zeros(max(LEAST_FLUSH_BYTES, 2 * chip["l2"]) // 4, device=inputs[0].device)
@@ -164,6 +167,13 @@ def time_run(run: dict[str, Any], chip: dict[str, Any], calls: int) -> list[Row]
         times = {name: kernels[0].get(column, "") if len(kernels) == 1 else "" for name, column in PIPE_TIMES.items()}
         rows.append(row | {name: time.strip().replace("N/A", "") for name, time in times.items()})
     return rows
+
+
+def require_unedited(kernel: Path) -> None:
+    """A kernel is named by a digest of its source. An edited one may give right numbers, and follow another plan."""
+    source = kernel.read_text(encoding="utf-8").replace(kernel.stem, "<name>")
+    if not hashlib.sha256(source.encode()).hexdigest().startswith(kernel.stem.removeprefix("bmm_")):
+        raise RunFailure(f"kernels/{kernel.name} was edited, so its time is not its plan's; export the changed plan")
 
 
 def checked_call(run: dict[str, Any]) -> tuple[Callable[[], Any], list[Any]]:

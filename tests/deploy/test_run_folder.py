@@ -7,7 +7,7 @@ from pipeline.bmm.cases import case_records
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.deploy.kernel.emit import emit_kernel
 from pipeline.deploy.run_folder import write_run_folder
-from pipeline.deploy.run_script import RunFailure, split_calls
+from pipeline.deploy.run_script import RunFailure, require_unedited, split_calls
 from pipeline.errors import InputError
 from pipeline.hardware.machine import load_machine
 from pipeline.readers.cases.read import has_plan, read_cases
@@ -63,6 +63,16 @@ def test_a_file_that_the_user_changed_is_never_replaced(tmp_path):
         write(tmp_path, PLANNED | {"m": 21})
     assert (tmp_path / "plans.csv").read_text() == "my times"
     assert len(list((tmp_path / "kernels").iterdir())) == 1
+
+
+def test_an_edited_kernel_is_not_timed_under_its_old_plan(tmp_path):
+    (run,) = write(tmp_path, PLANNED | {"plan_fixpipe_unitflag": True})
+    kernel = tmp_path / "kernels" / f"{run['kernel']}.py"
+    kernel.write_bytes(kernel.read_bytes().replace(b"\n", b"\r\n"))  # A copy through Windows is no edit.
+    require_unedited(kernel)
+    kernel.write_text(kernel.read_text().replace("UNIT_FLAG = True", "UNIT_FLAG = False"))
+    with pytest.raises(RunFailure, match="was edited"):
+        require_unedited(kernel)
 
 
 @pytest.mark.parametrize(("flush", "call"), [("r", "m"), ("sr", "tm"), ("rr", "m"), ("r", "rmr")])

@@ -44,3 +44,9 @@ def test_new_times_change_the_next_sweep_and_methods_are_not_mixed(picks, npupip
     pick = picks("16,16,5,910B2,device", name="more")
     assert [pick[name] for name in FIELDS] == [True, 16, 16, 5, None]
     assert npupipe("compare", "table", "table-2").code == 0  # The simulator finds that pick slower.
+
+
+@pytest.mark.parametrize("stock_method", ["stock_operator", "stock_sequence"])
+def test_a_run_folders_kernels_are_held_against_its_own_stock_time(picks, stock_method):
+    pick = picks("16,16,5,910B2,emitted_kernel:bf16", f",,10,910B2,{stock_method}:bf16", ",,4,910B2,warm_in_model")
+    assert [pick[name] for name in FIELDS] == [True, 16, 16, 5, 10]
