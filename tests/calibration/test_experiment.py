@@ -59,6 +59,16 @@ def test_the_stock_operator_alone_needs_no_kernel_and_its_times_come_back(npupip
     assert json.loads(npupipe("sql", "SELECT count(*) AS n FROM measurements", "--format", "json").out) == [{"n": 12}]
 
 
+def test_a_close_call_that_is_not_timed_says_what_to_change(tmp_path, few_candidates):
+    case = {"batch": 128, "m": 8, "n": 128, "k": 512, "dtype": "int8", "trans_b": True}
+    cases = [case | {"case_id": "usual"}, case | {"case_id": "sums", "dtype_c": "int32"}]
+    calls = pipeline.experiment(cases, budget=4, out=tmp_path).close_calls.to_pylist()
+    usual, sums = ({call["why_not"] for call in calls if call["case_id"] == name} for name in ("usual", "sums"))
+    assert [reason.rpartition("; ")[2] for reason in usual] == ["set dtype_c to int32"]
+    assert sums == {"", "the budget is spent"}
+    assert all(call["both_timed"] == (not call["why_not"]) for call in calls)
+
+
 def test_each_plan_is_stated_in_full(tmp_path, few_candidates):
     result = pipeline.experiment(budget=4, out=tmp_path)
     again = pipeline.evaluate(read_cases(tmp_path / "plans.csv"), overrides={"t_cmd_ns": 200})

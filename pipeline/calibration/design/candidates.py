@@ -42,17 +42,17 @@ class Runs(NamedTuple):
         table = pa.table(columns | dict.fromkeys((*PIPE_COLUMNS, "spread_us"), blank))
         return Kernels(table.take(order), self.cases[order], self.plans[order]), order
 
-    def can_run(self, row: int, machine: Machine) -> bool:
-        """As far as can be told without writing the kernel."""
+    def refusal(self, row: int, machine: Machine) -> str:
+        """Why it cannot run, as far as can be told without writing the kernel."""
         try:
             if self.is_stock[row]:
                 require_stock_call(self.cases[row : row + 1])
             else:
                 require_checked(self.cases[row], self.plans[row], machine)
                 require_plain_bmm(self.cases[row : row + 1])
-        except NoKernel:
-            return False
-        return True
+        except NoKernel as refusal:
+            return str(refusal)
+        return ""
 
 
 def joined(*parts: Runs) -> Runs:

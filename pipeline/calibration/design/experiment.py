@@ -53,10 +53,11 @@ def design_experiment(table: pa.Table, budget: int, stock_only: bool, machine: M
     calls = close_calls(rivals, sensitivities.swings[:count], machine)
     design = _design(sensitivities, calls)
     design.close(np.arange(2 * count))
+    pairs = count + np.column_stack([calls.leaders, calls.rivals])
     if not stock_only:
-        _time_both_sides(design, runs, count + np.column_stack([calls.leaders, calls.rivals]), budget // 2, machine)
+        _time_both_sides(design, runs, pairs, budget // 2, machine)
 
-    folder, parts, written = RunFolder(), [], set()
+    folder, parts, written = RunFolder(), [], dict[int, str]()  # Each with why it was refused, if it was.
     is_usable = cache(partial(_is_usable, runs, machine))
     while True:  # A few plans are refused only when their kernel is written, and others take their places.
         design.fill(budget, is_usable)
@@ -66,14 +67,21 @@ def design_experiment(table: pa.Table, budget: int, stock_only: bool, machine: M
         result = folder.add(_stated(runs.take(np.array(new)), families, machine), machine)
         parts.append(result.filter(result["run"].is_valid()))
         design.close(np.array(new)[result["run"].is_null().to_numpy()])
-        written.update(new)
+        written.update(zip(new, result["reason"].to_pylist(), strict=True))
     if not design.rows:
         raise InputError(f"the script can run nothing on {machine.device.sku}")
     if len(design.rows) < budget:
         logging.getLogger("npupipe").warning("Only %d different runs were found.", len(design.rows))
     chosen = pa.concat_tables(parts).drop_columns(["case_row", "reason"])
     expected = _parameter_table(runs.take(np.array(design.rows)), machine)
-    return Experiment(chosen, expected, _call_table(ideal, calls, np.array(design.rows) - count)), folder
+
+    def obstacle(pair: list[int]) -> str:
+        if all(row in design.rows for row in pair):
+            return ""
+        refusals = (written.get(row) or runs.refusal(row, machine) for row in pair)
+        return "only the stock operator runs" if stock_only else next(filter(None, refusals), "the budget is spent")
+
+    return Experiment(chosen, expected, _call_table(ideal, calls, list(map(obstacle, pairs.tolist())))), folder
 
 
 def _dtypes(table: pa.Table, machine: Machine) -> list[str]:
@@ -102,13 +110,14 @@ def _design(found: Sensitivities, calls: CloseCalls) -> Design:
 def _time_both_sides(design: Design, runs: Runs, pairs: np.ndarray, most: int, machine: Machine) -> None:
     for pair in pairs.tolist():
         new = [row for row in pair if row not in design.rows]
-        if len(design.rows) + len(new) <= max(most, 2 * (most > 0)) and all(runs.can_run(row, machine) for row in new):
+        has_room = len(design.rows) + len(new) <= max(most, 2 * (most > 0))
+        if has_room and not any(runs.refusal(row, machine) for row in new):
             for row in new:
                 design.add(row)
 
 
 def _is_usable(runs: Runs, machine: Machine, row: int) -> bool:
-    if not runs.can_run(row, machine):
+    if runs.refusal(row, machine):
         return False
     case, plan = runs.cases[row : row + 1], runs.plans[row : row + 1]
     modelled = time_plans(case, plan, machine).total[0]
@@ -144,7 +153,7 @@ def _parameter_table(runs: Runs, machine: Machine) -> pa.Table:
     )
 
 
-def _call_table(rivals: Runs, calls: CloseCalls, timed: np.ndarray) -> pa.Table:
+def _call_table(rivals: Runs, calls: CloseCalls, obstacles: list[str]) -> pa.Table:
     names = np.where(rivals.is_stock, "stock", np.array(BRANCHES)[rivals.plans.branch])
     return pa.table(
         {
@@ -153,6 +162,7 @@ def _call_table(rivals: Runs, calls: CloseCalls, timed: np.ndarray) -> pa.Table:
             "rival": pa.array(names[calls.rivals], pa.string()),
             "rival_slower_pct": 100 * np.expm1(calls.gaps),
             "plus_minus_pct": 200 * calls.doubts,
-            "both_timed": np.isin(calls.leaders, timed) & np.isin(calls.rivals, timed),
+            "both_timed": pa.array([not obstacle for obstacle in obstacles], pa.bool_()),
+            "why_not": pa.array(obstacles, pa.string()),
         }
     )

@@ -33,7 +33,7 @@ def require_checked(case: Case, plan: Plan, machine: Machine) -> None:
     )
     refuse_if(
         dtype_c not in _OUTPUTS[dtype_a],
-        f"{dtype_a} to {dtype_c} needs a scale, which is unchecked; dtype_c must be {' or '.join(_OUTPUTS[dtype_a])}",
+        f"{dtype_a} to {dtype_c} needs a scale, which is unchecked; set dtype_c to {' or '.join(_OUTPUTS[dtype_a])}",
     )
     refuse_if(case.has_bias, "a bias is unchecked")
     refuse_if(
