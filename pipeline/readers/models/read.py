@@ -87,12 +87,16 @@ def _by_block(given: Any, option: str, parse: Callable[[Any], Value]) -> dict[st
     return values
 
 
+def _dtypes(given: Any) -> str:
+    """One name, or `activations;weights`. mxfp8 stays, since it also names the scales."""
+    names = ";".join(dict.fromkeys(parse_dtypes(str(given))))
+    return "mxfp8" if names == "fp8" and "mxfp8" in plain(str(given)) else names
+
+
 def _layout(model: Decoder, step: Step) -> Layout:
     tp = {"": 1} | _by_block(step.tp, "tp", lambda value: _count(value, "tp"))
     tp.setdefault("experts", tp.get("mlp", tp[""]))
-    dtypes = (
-        {} if step.dtype is None else _by_block(step.dtype, "dtype", lambda text: ";".join(parse_dtypes(str(text))))
-    )
+    dtypes = {} if step.dtype is None else _by_block(step.dtype, "dtype", _dtypes)
     linear = dtypes.get("") or linear_dtype(model)
     unquantised = linear if linear in _UNQUANTISED else model.dtype
     return Layout(
@@ -108,7 +112,7 @@ def _case_columns(matmul: Matmul) -> dict[str, Any]:
     inputs, weights = (parse_dtypes(matmul.dtype) * 2)[:2]
     columns = {"m": matmul.m, "n": matmul.n, "k": matmul.k, "dtype": matmul.dtype, "has_bias": matmul.has_bias}
     columns |= {"b_nz": inputs == weights == "int8"}
-    if inputs == weights and inputs in ("int8", "fp8", "hif8"):
+    if inputs == weights and inputs in ("int8", "fp8", "fp8_e5m2", "hif8") and matmul.dtype != "mxfp8":
         columns["scale_kind"] = "per_token"
     if matmul.form == "groups":
         columns |= {"op_type": "GroupedMatmul", "batch_a": 1, "batch_b": matmul.batch}

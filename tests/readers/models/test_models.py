@@ -127,6 +127,7 @@ def test_quantisation_reaches_only_the_linear_layers(parts):
     cases = parts(DEEPSEEK | {"quantization_config": {"quant_method": "fp8"}})
     types = {part: case["dtype_b"] for part, case in cases.items() if case["dtype_b"] != "fp8"}
     assert types == {"router": "fp32"} | dict.fromkeys(("kv_b", "absorb_k", "absorb_v", "lm_head"), "bf16")
+    assert [parts(LLAMA, dtype=name)["down"]["scale_kind"] for name in ("fp8", "MXFP8")] == ["per_token", "mx"]
     scheme = {"config_groups": {"all": {"weights": {"type": "int", "num_bits": 8}}}, "ignore": ["lm_head"]}
     down = parts(LLAMA | {"quantization_config": scheme})["down"]
     assert (down["dtype_a"], down["dtype_b"], down["op_type"]) == ("bf16", "int8", "WeightQuantBatchMatmulV2")
