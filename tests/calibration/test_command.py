@@ -35,9 +35,7 @@ def test_the_file_predicts_unseen_shapes_and_the_tables_are_kept(npupipe):
     truth = TIMED | {"method_launch_us.bf16": 20}
     write_timings(Path("unseen.csv"), random_shapes(40, 3, ["bf16"]), truth, spread=0, outliers=0)
     assert npupipe("recommend", "unseen.csv", "--params", "p.toml", "-o", "out.csv").code == 0
-    assert (
-        np.mean([abs(float(row["vendor_t_total"]) / float(row["measured_us"]) - 1) for row in rows("out.csv")]) < 0.02
-    )
+    assert np.mean([abs(float(row["expected_us"]) / float(row["measured_us"]) - 1) for row in rows("out.csv")]) < 0.02
 
     total = rows("results/data/calibration_errors.csv")[0]
     assert float(total["fitted_pct"]) < float(total["held_out_pct"]) < 6 < float(total["before_pct"])

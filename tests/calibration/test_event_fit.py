@@ -41,12 +41,17 @@ def test_the_real_loop_of_one_step_size_determines_neither_t_cmd_nor_the_cube(np
     assert [fits[name]["status"] for name in ("t_cmd_ns", "cube_tflops")] == ["undetermined"] * 2
 
 
-def test_the_calibration_sweep_determines_every_parameter(npupipe):
+def test_the_calibration_sweep_determines_every_parameter_of_a_plain_kernel(npupipe):
     truth = {"t_cmd_ns": 50, "cube_factor.fp4": 3.5, "vector_factor.int8": 3, "gm_bandwidth_gbps": 1500, "launch_us": 1}
     planted = [f"--set={name}={value}" for name, value in truth.items()]
     assert npupipe("sweep", "calibration", "--workers", 1, "--top", 0, *planted).code == 0
     outcome = npupipe("calibrate", "--folds", 0, "--format", "json")
     fits = by_name(json.loads(outcome.out))
-    assert [name for name, fit in fits.items() if fit["status"] != "fitted"] == []
+    other_operators = {
+        "dequantise_passes",
+        "widen_passes",
+        *(f"{n}_launch_us" for n in ("quantised", "stage", "grouped")),
+    }
+    assert {name for name, fit in fits.items() if fit["status"] != "fitted"} == other_operators
     assert {name: fits[name]["value"] for name in truth} == pytest.approx(truth, rel=0.01)
     assert "only tests the method" in outcome.err

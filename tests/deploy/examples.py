@@ -13,7 +13,7 @@ from pipeline.deploy.kernel.nearest import nearest_plans
 from pipeline.hardware.dtypes import INT8, INT32
 from pipeline.sim import places
 from pipeline.sim.lower.lowering import lower
-from pipeline.sim.operands import OPERAND, cube_shape, describe_operand, load_commands, load_window
+from pipeline.sim.operands import OPERAND, cube_shape, describe_operand, load_commands, load_size, load_window
 from pipeline.sim.program import SUBCORES_PER_CORE
 from tests.bmm.random_plans import random_plans
 
@@ -71,7 +71,8 @@ def simulated_commands(cases, plans, machine):
             shape = cube_shape(case, plan, box)
             if place.pipe == "MTE2":
                 matrices, _, extent, _, k = load_window(operands[place.operand], box, step)
-                count = load_commands(operands[place.operand], box)
+                rows = load_size(operands[place.operand], box, step)[1]
+                count = load_commands(machine.chips[0], operands[place.operand], box, rows)
                 sizes = [matrices * extent * k // count] * count
             elif place.pipe == "FIXP":
                 sizes = [box.rows * box.columns] * box.batches

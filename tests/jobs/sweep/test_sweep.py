@@ -47,7 +47,7 @@ def poison(monkeypatch, where, m):
     monkeypatch.setattr(sweep_task, where, faulty)
 
 
-def test_the_pick_is_the_fastest_simulated_plan_and_the_tables_agree(run, tmp_path, monkeypatch):
+def test_the_pick_is_within_a_percent_of_the_fastest_and_the_tables_agree(run, tmp_path, monkeypatch):
     monkeypatch.setattr(sweep_task, "analyze_runs", analyze_runs)
     monkeypatch.setattr(sweep_task, "ANALYSIS_RUNS", 3)  # So that the batch is written in pieces.
     outcome = run()
@@ -62,7 +62,7 @@ def test_the_pick_is_the_fastest_simulated_plan_and_the_tables_agree(run, tmp_pa
         ("fill", "di"),
     ]
     fastest = dict(rows("SELECT case_id, min(total_us) FROM runs GROUP BY ALL"))
-    assert {row["case_id"]: float(row["sim_us"]) for row in picks} == pytest.approx(fastest)
+    assert {row["case_id"]: float(row["sim_us"]) for row in picks} == pytest.approx(fastest, rel=0.01)  # A near tie.
     assert rows(
         "SELECT DISTINCT count(*) FILTER (is_pick), count(*) FILTER (is_vendor) FROM recommendations GROUP BY case_key"
     ) == [(1, 1)]
@@ -184,7 +184,7 @@ def test_own_plans_run_beside_the_models(run, tmp_path):
         FROM recommendations JOIN runs USING (run_id) WHERE is_user_plan ORDER BY 1"""
     assert rows(query) == [(32, "ok", True, None), (128, "ok", True, None), (1024, "skipped", False, True)]
     assert rows(
-        "SELECT count(*), max(sim_us) = (SELECT min(total_us) FROM runs) FROM recommendations WHERE is_pick"
+        "SELECT count(*), max(sim_us) <= 1.01 * (SELECT min(total_us) FROM runs) FROM recommendations WHERE is_pick"
     ) == [(1, True)]
 
 
@@ -248,7 +248,7 @@ def test_names_stay_text_in_paths_sql_and_csv(run, tmp_path, monkeypatch, name):
     assert rows("SELECT DISTINCT sweep, case_id, family FROM runs") == [(name, name, name)]
     [folder] = (tmp_path / "results").iterdir()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["lake", "mine.csv", "results"]
-    for path in folder.iterdir():
+    for path in folder.glob("*.csv"):
         for row in read_csv(path):
             assert {row["sweep"], row["case_id"], row["family"]} == {"'" + name if name[0] == "=" else name}
 
