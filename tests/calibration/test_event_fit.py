@@ -50,7 +50,7 @@ def test_the_calibration_sweep_determines_every_parameter_of_a_plain_kernel(npup
     other_operators = {
         "dequantise_passes",
         "widen_passes",
-        *(f"{n}_launch_us" for n in ("quantised", "stage", "grouped")),
+        *(f"{n}_launch_us" for n in ("stage", "grouped")),
     }
     assert {name for name, fit in fits.items() if fit["status"] != "fitted"} == other_operators
     assert {name: fits[name]["value"] for name in truth} == pytest.approx(truth, rel=0.01)
