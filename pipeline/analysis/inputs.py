@@ -95,6 +95,8 @@ def run_context(tables: Mapping[str, pa.Table], run_ids: pa.Array, devices: Sequ
         name: pa.array([chip and getattr(chip, field) for chip in chips], pa.int64())
         for name, field in _DEVICE_FIGURES.items()
     }
+    paths = [chip and chip.architecture["data_paths"] for chip in chips]
+    figures["can_send_to_ub"] = pa.array(["L0C>UB" in known if known else None for known in paths], pa.bool_())
     plans = tables.get("run_plans")
     all_cores = pc.equal(runs["source"], "embedded")
     return {

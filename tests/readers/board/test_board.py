@@ -162,3 +162,12 @@ def test_a_profile_is_not_held_against_another_chips_limits(tmp_path):
     path = profile(tmp_path / "kernel_details.csv", ("MatMulV2", 32, 20, 4, 18, 0))
     with pytest.raises(InputError, match="at least 24 cube cores at 1800 MHz"):
         pipeline.diagnose(path, device="910B4")
+
+
+@pytest.mark.parametrize(("device", "has_path"), [("950DT_9582", True), ("910B2", False)])
+def test_results_are_sent_to_ub_only_on_a_chip_that_has_that_path(tmp_path, device, has_path):
+    path = tmp_path / "kernel_details.csv"
+    header = "Type,Accelerator Core,Duration(us),Input Shapes,aic_mac_time(us),aic_fixpipe_time(us)"
+    path.write_text(f'{header}\nMatMulV2,AI_CORE,100,"4096,32;32,4096",20,95\n')
+    [finding] = pipeline.diagnose(path, device=device).findings.to_pylist()
+    assert (finding["rule"], "UB" in finding["advice"]) == ("fixp_bound", has_path)
