@@ -59,6 +59,10 @@ def held_against_profile(result: pa.Table) -> pa.Table:
     )
     for name, values in zip(SAVING_COLUMNS, figures, strict=True):
         result = result.append_column(name, pa.array(values + 0.0, from_pandas=True))
+    # The measurement may be right where the stock model is not, and the plan's modelled time right too.
+    low = _numbers(result, "speedup_low")
+    low = np.where(result["is_vendor"].to_numpy() | ~(measured / own < low), low, measured / own)
+    result = result.set_column(result.column_names.index("speedup_low"), "speedup_low", pa.array(low, from_pandas=True))
     names = ("advice", "bottleneck", "is_vendor", "t_total", "measured_us", "calls", *SAVING_COLUMNS, *PIPES)
     rows = result.select([name for name in names if name in result.column_names]).to_pylist()
     return result.set_column(result.column_names.index("advice"), "advice", pa.array(map(_advice, rows), pa.string()))

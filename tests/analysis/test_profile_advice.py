@@ -45,6 +45,7 @@ def test_a_kernel_that_runs_as_modelled_saves_the_difference_on_each_call(model)
 def test_a_plan_that_is_slower_than_the_measurement_saves_nothing(model):
     row = advised((0.9 * model["t_total"], 32))
     assert (row["saving_us"], row["saving_high_us"]) == (0, 0)
+    assert row["speedup_low"] == pytest.approx(0.9)
     assert "no saving" in row["advice"] and "saves" not in row["advice"]
 
 
@@ -100,6 +101,10 @@ def test_a_sweep_of_a_profile_promises_no_more(model, monkeypatch):
     sweep_in_process(monkeypatch)
     result = pipeline.sweep(profile((0.9 * model["t_total"], 32)), device=CHIP, top=1)
     assert "no saving" in result.picks["advice"][0].as_py()
+    assert result.picks["sim_speedup_low"][0].as_py() < 1
+    query = Path(pipeline.__file__).parents[1].joinpath("sql/queries/nights.sql").read_text()
+    [night] = pipeline.connect().sql(query).to_arrow_table().to_pylist()
+    assert night["low"] < 1 < night["speedup"] < night["high"]
 
 
 @pytest.mark.parametrize(
