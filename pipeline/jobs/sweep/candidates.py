@@ -32,6 +32,7 @@ _OUR_NAMES = {"sweep", "error", *RECOMMENDATIONS.arrow.names}
 class Timed(NamedTuple):
     timed_us: float
     method: str
+    has_plan: bool  # Otherwise the stock operator itself ran.
 
 
 @dataclass(frozen=True)
@@ -196,10 +197,10 @@ def _with_given_plans(
     kept = first[np.lexsort((first, rows[first]))]
     own, measured = np.split(first[same_as[len(listed.plans) :]], [group.own_plans.num_rows])
     timed = np.full(len(rows), None)
-    for row, kernel in zip(
-        measured, group.timed.select(["timed_us", "method"]).to_pylist() if group.timed else (), strict=True
-    ):
-        timed[row] = timed[row] or Timed(**kernel)  # They come fastest first.
+    kernels = [Timed(**kernel) for kernel in group.timed.select(Timed._fields).to_pylist()] if group.timed else []
+    # They come fastest first. Another kernel that follows the stock plan does not stand for the stock operator.
+    for row, kernel in sorted(zip(measured, kernels, strict=True), key=lambda pair: pair[1].has_plan):
+        timed[row] = timed[row] or kernel
     return Choices(rows[kept], plans[kept], ranks[kept]), np.isin(kept, own), timed[kept]
 
 

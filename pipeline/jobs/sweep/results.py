@@ -139,7 +139,8 @@ class Results:
                 own = self.timed[row]
                 marks.append(row == pick)
                 times.append(own and own.timed_us)
-                stock_times.append(stock.timed_us if own and stock and own.method == stock.method else None)
+                is_paired = own and stock and not stock.has_plan and own.method == stock.method
+                stock_times.append(stock.timed_us if stock and is_paired else None)
         return {
             "is_measured": pa.array(marks, pa.bool_()),
             "timed_us": pa.array(times, pa.float64()),

@@ -172,11 +172,12 @@ def _case_tiles(data: PageData) -> list[Tile]:
     speedups, lows, highs = (
         list(filter(None, simulated[f"speedup{end}"].to_pylist())) for end in ("", "_low", "_high")
     )
+    has_measured = "measured" in cases["basis"].to_pylist()
     if speedups:
         wins = sum(speedup >= _WORTHWHILE_SPEEDUP for speedup in speedups)
         mean = f"{statistics.geometric_mean(speedups):.2f}\N{MULTIPLICATION SIGN}"
         basis, gains = (
-            f"geometric mean of {len(speedups):,} simulated",
+            f"geometric mean of {len(speedups):,} simulated{' or measured' * has_measured}",
             f"cases gain {_WORTHWHILE_SPEEDUP - 1:.0%} or more",
         )
         if lows:  # An older lake has no ranges.

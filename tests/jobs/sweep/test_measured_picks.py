@@ -1,8 +1,12 @@
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.csv
 import pytest
 
 import pipeline
+from pipeline.lake.connection import connect
+from pipeline.resources import read_sql
 from tests.jobs.in_process import sweep_in_process
 
 CASES = [{"name": "timed", "m": 256, "n": 256, "k": 512}, {"name": "untimed", "m": 256, "n": 256, "k": 256}]
@@ -50,3 +54,25 @@ def test_new_times_change_the_next_sweep_and_methods_are_not_mixed(picks, npupip
 def test_a_run_folders_kernels_are_held_against_its_own_stock_time(picks, stock_method):
     pick = picks("16,16,5,910B2,emitted_kernel:bf16", f",,10,910B2,{stock_method}:bf16", ",,4,910B2,warm_in_model")
     assert [pick[name] for name in FIELDS] == [True, 16, 16, 5, 10]
+
+
+def test_the_report_shows_the_measured_speed_up(picks, npupipe):
+    picks("16,16,5,910B2,", ",,10,910B2,")
+    with connect(Path("lake")) as connection:
+        connection.register("dtypes", pa.table({"dtype": ["bf16"], "rated_as": ["bf16"]}))
+        rows = connection.sql(read_sql("report/cases.sql"), params={"sweep": "table"}).to_arrow_table().to_pylist()
+    assert [rows[0][name] for name in ("basis", "time_us", "stock_us", "speedup")] == ["measured", 5, 10, 2]
+
+
+def test_a_kernel_that_follows_the_stock_plan_is_not_the_stock_operator(npupipe, monkeypatch):
+    sweep_in_process(monkeypatch)
+    [stock] = pipeline.sweep(CASES[:1], device="910B2", top=0).picks.to_pylist()
+    plan = {name: value for name, value in stock.items() if name.startswith("plan_") and "case" not in name}
+    case = {"m": 256, "n": 256, "k": 512, "device": "910B2", "method": "device"}
+    blank = dict.fromkeys(plan)
+    rows = [case | plan | {"measured_us": 8}, case | blank | {"plan_base_m": 16, "plan_base_n": 16, "measured_us": 5}]
+    for name, stock_rows, stock_us in (("ours", [], None), ("both", [case | blank | {"measured_us": 10}], 10)):
+        pyarrow.csv.write_csv(pa.Table.from_pylist(rows + stock_rows), f"{name}.csv")
+        pipeline.ingest(f"{name}.csv")
+        [pick] = pipeline.sweep(CASES[:1], device="910B2", top=0).picks.to_pylist()
+        assert (pick["timed_us"], pick["vendor_timed_us"]) == (5, stock_us)
