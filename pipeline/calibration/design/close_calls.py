@@ -15,6 +15,7 @@ from pipeline.bmm.tables.results import prepare
 from pipeline.bmm.timing.total import time_plans
 from pipeline.calibration.design.candidates import Runs
 from pipeline.hardware.machine import Machine
+from pipeline.readers.cases.own_numbers import own_numbers
 from pipeline.readers.sheets.equal_rows import equal_rows
 
 MOST_CASES = 500  # Those that take most time are looked at.
@@ -43,7 +44,8 @@ class CloseCalls(NamedTuple):
 
 def rivals_in(table: pa.Table, machine: Machine) -> Rivals:
     cases, stock = prepare(table, machine)
-    calls = table["calls"].fill_null(1).to_numpy() if "calls" in table.column_names else 1
+    given = own_numbers(table, "calls", "the cases")
+    calls = 1 if given is None else np.nan_to_num(given, nan=1.0)
     stakes = time_plans(cases, stock.plans, machine).total / machine.clock_mhz * calls
     distinct = equal_rows(table.select([name for name in CASES.arrow.names if name != "case_id"]))[0]
     rows = np.sort(distinct[np.lexsort((distinct, -stakes[distinct]))[:MOST_CASES]])

@@ -24,8 +24,8 @@ from pipeline.hardware.machine import Machine, load_machine
 from pipeline.lake import layout
 from pipeline.lake.connection import connect
 from pipeline.lake.sweeps import RELATIVE_NAMES, expand_name, read_sweep, resolve_name
+from pipeline.readers.cases.own_numbers import own_numbers
 from pipeline.readers.cases.read import has_plan, is_profile, no_chip_error
-from pipeline.readers.sheets.cells import name_key, number_readings
 from pipeline.readers.sheets.equal_rows import equal_rows
 from pipeline.readers.sweeps.sweep_file import load_sweep
 from pipeline.resources import read_sql
@@ -64,7 +64,9 @@ def read_workload(source: str | GivenTable, request: Request) -> tuple[Workload,
     machine = load_machine(next(iter(devices), DEFAULT_DEVICE), request.params or spec.params or "default", values)
     # Rows that repeat a case_id are further plans of one case, and a time beside a plan is not the stock operator's.
     cases = cases.take(equal_rows(cases.select(["case_id"]))[0])
-    measured = _numbers(cases, "measured_us", spec.origin) if is_profile(cases) and not has_plan(cases).any() else None
+    measured = (
+        own_numbers(cases, "measured_us", spec.origin) if is_profile(cases) and not has_plan(cases).any() else None
+    )
     work = _workload(cases, spec.origin, machine.on_device(), request.deployable, measured)
     return work, "the model" if measured is None else "the model, scaled to the profile's"
 
@@ -129,35 +131,12 @@ def _chosen_variant(
     return left[0]
 
 
-def _numbers(cases: pa.Table, name: str, origin: str) -> np.ndarray | None:
-    """NaN for an empty cell, and None if all are."""
-    values = np.full(len(cases), np.nan)
-    column = next((given for given in cases.column_names if name_key(given) == name_key(name)), None)
-    for row, cell in enumerate(cases[column].to_pylist() if column else ()):
-        try:
-            values[row] = _number(cell)
-        except InputError as problem:
-            raise InputError(f"{origin}, case {cases['case_id'][row]}, {column}: {problem}") from None
-    return None if np.isnan(values).all() else values
-
-
-def _number(cell: object) -> float:
-    if cell is None or not str(cell).strip():
-        return np.nan
-    value, *others = [cell] if isinstance(cell, int | float) else set(number_readings(str(cell)).values())
-    if others:
-        raise InputError(f"{cell!r} can be read in two ways; write it with no separator")
-    if value < 0 or value > 1e18:
-        raise InputError(f"{cell!r} is not from 0 to 1e18")
-    return float(value)
-
-
 def _workload(
     table: pa.Table, origin: str, machine: Machine, deployable: bool, stock_us: np.ndarray | None,
     timed: pa.Table | None = None,
 ) -> Workload:  # fmt: skip
     """Each shape once, so that none is both learnt and held out. `timed` has rows of known_times.sql."""
-    calls = _numbers(table, "calls", origin)
+    calls = own_numbers(table, "calls", origin)
     rows, shape_of = equal_rows(pa.table({"case": [case.tobytes() for case in np.asarray(case_records(table))]}))
     if calls is not None:
         calls = np.bincount(shape_of, np.nan_to_num(calls, nan=1.0))
