@@ -1,15 +1,24 @@
 -- One row is a run, with what its critical sub-core idles for, as shares of the run.
-WITH saturated AS (
+-- A launch or a long prologue keeps SCALAR busy before the loop, which says nothing of its part in the loop.
+WITH prologues AS (
+    SELECT run, core, subcore, sum(ticks) AS prologue_ticks
+    FROM bubble_totals
+    WHERE phase = $AT_LEAD_IN AND root_pipe = $SCALAR
+    GROUP BY run, core, subcore
+),
+saturated AS (
     SELECT
         run, core, subcore, window_ticks,
         CASE WHEN CASE bound
             WHEN $MTE2 THEN mte2_ticks > $saturated_util * (window_ticks - lead_in_ticks - tail_ticks)
             WHEN $MTE3 THEN mte3_ticks > $saturated_util * (finish_ticks - lead_in_ticks)
-            WHEN $SCALAR THEN scalar_ticks > $saturated_util * (window_ticks - lead_in_ticks - tail_ticks)
+            WHEN $SCALAR THEN scalar_ticks - coalesce(prologue_ticks, 0)
+                > $saturated_util * (window_ticks - lead_in_ticks - tail_ticks)
         END THEN bound END AS pipe,
         CASE pipe WHEN $MTE2 THEN load_awaited_ticks WHEN $SCALAR THEN issue_awaited_ticks END > 0 AS is_awaited
     FROM (SELECT run, critical_core AS core, critical_subcore AS subcore, bound FROM run_metrics)
     JOIN core_metrics USING (run, core, subcore)
+    LEFT JOIN prologues USING (run, core, subcore)
 ),
 -- A saturated pipe that the loop waits for sets its speed, whichever pipe the main one then happens to wait for.
 critical AS (

@@ -19,6 +19,7 @@ from pipeline.lake.sweeps import begin_sweep
 from pipeline.readers.discovery import find_inputs
 from pipeline.readers.traces.launch import read_launch
 from tests.analysis.kernels import work
+from tests.jobs.in_process import sweep_in_process
 from tests.readers.traces import writers
 
 
@@ -136,3 +137,13 @@ def test_a_bad_threshold_is_refused(tmp_path, text, message):
     (tmp_path / "limits.toml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_thresholds(tmp_path / "limits.toml")
+
+
+def test_a_long_launch_is_not_blamed_on_scalar_work_in_the_loop(npupipe, monkeypatch):
+    sweep_in_process(monkeypatch)
+    Path("cases.csv").write_text("case_id,op_type,batch,m,n,k,group_sizes\nfew,GroupedMatmul,16,8,256,512,zipf 1.2\n")
+    assert npupipe("sweep", "cases.csv", "--set", "grouped_launch_us=8").code == 0
+    outcome = npupipe("diagnose", "few")
+    lines = lines_of(outcome)
+    assert lines["Verdict"].startswith("Bound by its start-up") and lines["Finding"].startswith("Start-up and drain")
+    assert "Precompute offsets" not in outcome.out

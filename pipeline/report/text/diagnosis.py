@@ -62,6 +62,8 @@ def _verdict(metrics: Row, findings: list[Row]) -> str:
     pipe, share = metrics["dominant_pipe"], metrics["dominant_util"]
     if any(finding["rule"] == "scalar_back_pressure" for finding in findings):
         return f"Bound by CUBE; {pipe} shows {share:.0%}, but waits for room in its queue."
+    if metrics["bound"] == "SCALAR" and any(finding["rule"] == "start_and_drain" for finding in findings):
+        return f"Bound by its start-up; SCALAR works {metrics['bound_util']:.0%} of the time, but holds up no loop."
     if metrics["bound"] == "none":
         return f"No one pipe bounds it; the busiest is {pipe}, which works {share:.0%} of the time."
     roofline = metrics.get("roofline_share")
