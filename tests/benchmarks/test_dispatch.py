@@ -13,11 +13,13 @@ def test_32_rules_keep_most_of_the_gain(tmp_path):
     cases = llm_cases(13_000, seed=2027)
     pq.write_table(cases.slice(0, 3000), tmp_path / "cases.parquet")
     judged = cases.slice(3000, 1000)
-    searched = pipeline.recommend(judged)
+    # The pick may be a near tie, and the gain to keep is that of the fastest plan.
+    searched = pipeline.recommend(judged, top=2).group_by("case_id", use_threads=False).aggregate([("t_total", "min")])
     for name in ("rules.json", "rules.h"):
         usage = run_python("-m", "pipeline", "dispatch", "cases.parquet", "--max-rules", 32, "-o", name, cwd=tmp_path)
     ruled = pipeline.recommend(judged, rules=tmp_path / "rules.json")
-    stock, own, best = ruled["vendor_t_total"].to_numpy(), ruled["t_total"].to_numpy(), searched["t_total"].to_numpy()
+    stock, own = ruled["vendor_t_total"].to_numpy(), ruled["t_total"].to_numpy()
+    best = searched["t_total_min"].to_numpy()  # In another order, which no sum below minds.
     kept = np.log(stock / own).sum() / np.log(stock / best).sum(), (stock - own).sum() / (stock - best).sum()
     behind = (own >= 1.05 * stock).mean()
     print(

@@ -14,6 +14,7 @@ from pipeline.bmm.timing.total import time_plans
 from pipeline.deploy.dispatch.shapes import SIZES, Kind, Shapes, limits_of, shapes_of
 from pipeline.deploy.dispatch.templates import FIELDS, LADDERS, summary
 from pipeline.errors import InputError
+from pipeline.hardware.dtypes import DTYPES
 from pipeline.hardware.machine import Machine
 from pipeline.records import Records
 
@@ -32,6 +33,16 @@ class Region(msgspec.Struct, forbid_unknown_fields=True):
     m: tuple[_Size, _Size]
     n: tuple[_Size, _Size]
     k: tuple[_Size, _Size]
+
+    def __post_init__(self) -> None:
+        """A slip in an edited file would otherwise cover no case, and say nothing."""
+        for dtype in (self.kind.dtype_a, self.kind.dtype_b, self.kind.dtype_c):
+            if dtype not in DTYPES:
+                raise ValueError(f"the type {dtype!r} is not one of {', '.join(DTYPES)}")
+        for size in SIZES:
+            low, high = getattr(self, size)
+            if low > high:
+                raise ValueError(f"{size} runs backwards, from {low} to {high}")
 
     @property
     def bounds(self) -> np.ndarray:
@@ -90,9 +101,13 @@ def rule_numbers(rules: list[Rule], shapes: Shapes) -> np.ndarray:
 def ruled_plans(rules: Rules, shapes: Shapes, stock: Records, machine: Machine) -> tuple[Records, np.ndarray]:
     """A plan for each case, and the number of its rule."""
     deployable = bool(rules.limits.get("deployable"))
-    if rules.limits != limits_of(machine, deployable) or rules.device != machine.device.sku:
-        other = machine.device.sku if rules.device != machine.device.sku else "one with other cores, buffers or types"
-        raise InputError(f"the rules are for {rules.device}, and this is {other}; run dispatch for this chip")
+    if rules.device != (sku := machine.device.sku):
+        raise InputError(f"the rules are for {rules.device}, and this is {sku}; run dispatch for this chip")
+    if rules.limits != limits_of(machine, deployable):
+        raise InputError(
+            f"the rules are for a {sku} with other cores, buffers or types; "
+            f"give the --params ({rules.parameter_set}) and --set that dispatch had, or run dispatch again"
+        )
     numbers = rule_numbers(rules.rules, shapes)
     given = [None, *(rule.template for rule in rules.rules)]
     templates = np.array([[(template or {}).get(name, 0) for name in FIELDS] for template in given])

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.bmm.cases import CASES, case_records, named_devices
-from pipeline.bmm.search.best import best_plans
+from pipeline.bmm.search.best import ANY_BRANCH, search
 from pipeline.bmm.tables.results import prepare
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.bmm.timing.total import time_plans
@@ -142,7 +142,9 @@ def _workload(
         calls = np.bincount(shape_of, np.nan_to_num(calls, nan=1.0))
     count, table = len(table), table.take(rows)
     cases, stock = prepare(table, machine)
-    best = best_plans(cases, machine, stock=stock.plans, deployable=deployable).plans[:, 0].copy()
+    # Time alone counts, with nothing pinned. A near tie would shrink the gain that the rules are held against.
+    no_pins = np.zeros((len(cases), 0), np.int64)
+    best = search(cases, machine, 1, ANY_BRANCH, stock.plans, no_pins, deployable).ranking.plans[:, 0].copy()
     known = None
     if stock_us is not None:
         model_us = time_plans(cases, stock.plans, machine).total.clip(1) / machine.clock_mhz

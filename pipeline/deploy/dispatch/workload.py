@@ -31,7 +31,7 @@ class Workload:
     deployable: bool
     shapes: Shapes
     stock: Records
-    best: Records  # What a search for each shape picks.
+    best: Records  # The fastest that a search for each shape finds, or a stored sweep's pick.
     calls: np.ndarray | None
     known: Known | None
 

@@ -65,6 +65,17 @@ def test_held_out_figures_do_not_come_from_the_shape_itself():
     assert kept["speedup"] == 1 and kept["kept_pct"] == 0 and kept["kept_seen_pct"] > 50
 
 
+def test_rules_are_held_against_the_fastest_plan_and_not_a_near_tie(tmp_path):
+    cases = llm_cases(60, seed=3)
+    work, _ = read_workload(
+        write_cases(cases.to_pylist(), str(tmp_path / "cases.csv")), Request(None, None, {}, False, tmp_path)
+    )
+    found = pipeline.recommend(work.shapes.table, top=3).group_by("case_id", use_threads=False)
+    times = found.aggregate([("t_total", "min"), ("t_total", "first")])
+    assert (times["t_total_min"].to_numpy() < 0.999 * times["t_total_first"].to_numpy()).any()
+    assert (np.sort(work.best_us) <= 1.0001 * np.sort(times["t_total_min"].to_numpy())).all()
+
+
 def test_calls_say_which_shape_gets_the_rule():
     rivals = [LONG_K[1], {"batch": 32, "m": 283, "n": 5120, "k": 2048, "trans_b": True}]
     for heavy in (0, 1):
@@ -103,6 +114,10 @@ def test_bad_input(npupipe):
     cases = write_cases(LONG_K)
     assert npupipe("dispatch", cases, "-o", "rules.json").code == 0
     rules = json.loads(Path("rules.json").read_text())
+    region = rules["rules"][0]["regions"][0]
+    for name, change in (("type", {"kind": region["kind"] | {"dtype_a": "half"}}), ("ends", {"k": [9, 8]})):
+        edited = rules["rules"][0] | {"regions": [region | change]}
+        Path(f"{name}.json").write_text(json.dumps(rules | {"rules": [edited]}))
     rules["rules"][0]["template"]["narrowest"] = 0
     Path("edited.json").write_text(json.dumps(rules))
     sweep_file = Path(__file__).parents[3] / "examples" / "sweep.toml"
@@ -117,6 +132,9 @@ def test_bad_input(npupipe):
         (["recommend", cases, "--rules", cases], "not the JSON"),
         (["recommend", cases, "--rules", "edited.json"], "narrowest is 0"),
         (["recommend", cases, "--rules", "rules.json", "--device", "910B2"], "the rules are for Ascend950PR_9589"),
+        (["recommend", cases, "--rules", "type.json"], "the type 'half'"),
+        (["recommend", cases, "--rules", "ends.json"], "k runs backwards"),
+        (["recommend", cases, "--rules", "rules.json", "--params", "theory"], "give the --params (default)"),
         (["recommend", cases, "--rules", "rules.json", "--top", "2"], "neither --top"),
         (["recommend", cases, "--rules", "rules.json", "--deployable"], "not learnt with --deployable"),
     ):
