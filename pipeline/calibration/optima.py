@@ -23,6 +23,8 @@ def search(problem: Problem, starts: Iterable[np.ndarray]) -> np.ndarray:
     first = refine(problem, _by_fewest_changes(problem), low, high, _LATER_STEPS)
     if is_at_rest(first):
         return first
+    starts = [*starts]
+    starts += _with_slack_rates_halved(problem, starts[0]) if problem.uses_prior else []
     optima = best(refine(problem, start, low, high, _FIRST_STEPS) for start in starts)
     kept = best([*optima, *_crossed(problem, optima)])[:_KEPT]
     optima = best([first, *(refine(problem, start, low, high, _LATER_STEPS) for start in kept)])
@@ -49,6 +51,19 @@ def _by_fewest_changes(problem: Problem) -> np.ndarray:
         free[max(problem.groups, key=lambda group: gains[group].sum())] = True
         values = refine(problem, values, *problem.bounds(~free), _FIRST_STEPS)
     return values
+
+
+def _with_slack_rates_halved(problem: Problem, start: np.ndarray) -> list[np.ndarray]:
+    """A bandwidth that limits few kernels has no slope that leads to a far lower one, and others take up its error."""
+    assumed, low, _, _ = problem.limits
+    is_rate = np.array([u.name.endswith("_gbps") for u in problem.unknowns])
+    start = np.where(is_rate, assumed, start)
+    residuals, halved = problem.residuals(start), np.where(is_rate, np.maximum(assumed / 2, low), start)
+    near, far = (
+        problem.summed(np.abs(problem.changes(start, residuals, target)) > problem.noise.least)
+        for target in (start + 0.1 * (halved - start), halved)
+    )
+    return [np.where(np.arange(len(start)) == index, halved, start) for index in np.flatnonzero(far > 2 * near)]
 
 
 def _crossed(problem: Problem, optima: list[np.ndarray]) -> list[np.ndarray]:

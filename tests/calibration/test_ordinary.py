@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+import pipeline
 from tests.calibration import ordinary
+from tests.calibration.planted import add
 
 GRIDS = [
     ({"batch": [16, 128], "m": [1, 8, 64], "n": [128, 512], "k": [128, 512]}, 18),
@@ -30,3 +32,15 @@ def test_no_planted_value_is_refuted_in_random_sweeps(tmp_path):
         grid, truth = ordinary.random_grid(random, 12, 2**30), ordinary.random_truth(random)
         score.add(ordinary.estimates_of(ordinary.run_sweep(tmp_path / str(number), grid, truth)), truth)
     assert (score.sweeps_refuting, score.held["t_cmd_ns"]) == (0, [True, True])
+
+
+def test_on_totals_a_slow_l2_does_not_pass_for_slow_writes(tmp_path):
+    truth = {"l2_bandwidth_gbps": 2500}
+    grid = {"batch": [1, 4], "m": [256, 1024], "n": [512, 2048], "k": [64, 512]}
+    plans = pipeline.connect(ordinary.run_sweep(tmp_path / "sweep", grid, truth)).sql("FROM recommendations")
+    times = tmp_path / "times.csv"
+    ordinary.write_simulated_times(times, plans.to_arrow_table(), truth, np.random.default_rng(0), noise=0)
+    add(tmp_path / "lake", times)
+    score = ordinary.Score()
+    score.add(ordinary.estimates_of(tmp_path / "lake"), truth)
+    assert (score.sweeps_refuting, score.held["l2_bandwidth_gbps"]) == (0, [True])
