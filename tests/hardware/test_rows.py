@@ -12,7 +12,7 @@ from tests.sim.kernels import round_machine
 
 
 @pytest.mark.parametrize(
-    ("row", "pitch"), itertools.product((2, 32, 96, 128, 288, 512, 640), (1076, 1152, 4096, 24574))
+    ("row", "pitch"), list(itertools.product((2, 32, 96, 128, 288, 512, 640), (1076, 1152, 4096, 24574)))
 )
 def test_the_averages_are_those_of_a_count(row, pitch):
     starts = np.add.outer(np.arange(512) * pitch, np.arange(512) * row).ravel()

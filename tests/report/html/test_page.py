@@ -277,7 +277,15 @@ def test_a_link_and_back_bring_the_controls_and_the_rows_together(night):
 
 
 def test_a_narrow_window_moves_columns_to_the_opened_row(night):
-    overflow = "[...document.querySelectorAll('html, .scroll')].every((box) => box.scrollWidth <= box.clientWidth)"
+    # Charts follow a new width after a delay, so this looks again for up to ten seconds.
+    overflow = """async () => {
+        const fits = (box) => box.scrollWidth <= box.clientWidth;
+        for (let turn = 0; turn < 200; turn++) {
+            if ([...document.querySelectorAll('html, .scroll')].every(fits)) return true;
+            await new Promise((done) => setTimeout(done, 50));
+        }
+        return false;
+    }"""
     busy = night.locator("#cases th", has_text="Busy")
     assert night.evaluate(overflow) and busy.is_visible()
     night.set_viewport_size(WINDOW | {"width": 640})
