@@ -34,6 +34,8 @@ _L2_STATES = ((0.0, 0.0, 0.0), (0.8, 0.0, 0.0), (0.0, 0.2, 0.0), (0.0, 0.7, 0.0)
 # Each profiled pipe: the formula's term for it, how far its counter may be off on all kernels at once, and the least
 # share of a kernel for which it must be busy. Below that, a counter holds mostly waits and start-up.
 _PIPES = {"mte2_us": ("mte2", 0.05, 0.2), "mac_us": ("mmad", 0.015, 0.05), "fixp_us": ("fixpipe", 0.1, 0.4)}
+# With one plan for each case, these only stand in for bandwidths and the launch, and the fit gets worse.
+_PAUSES = ("chunk_pause_ns", "item_pause_ns")
 _START_TICKS = 4  # That a counter may hold for each instruction of the core.
 _USUAL_SPREAD = 0.02  # Repeats that lie further apart may be of two kinds, and their median of neither.
 
@@ -119,6 +121,8 @@ def unknowns_of(
         if name not in fixed and group_of(name) not in METHOD_PARAMETERS
         if name in rates or not name.startswith("cube_")
     ]
+    if not _has_rival_plans(kernels):
+        names = [name for name in names if name not in _PAUSES]
     # A trace starts at the first instruction with an empty L2. Any other timing has a method's share in it.
     timed = [method for method in kernels.methods if not kernels.is_traced(method)]
     traced = len(timed) < len(kernels.methods)
@@ -129,6 +133,11 @@ def unknowns_of(
         if typed not in fixed:
             unknowns.append(unknown(machine, typed, method)._replace(name=name))
     return unknowns
+
+
+def _has_rival_plans(kernels: Kernels) -> bool:
+    """Repeats are one kernel, so a case that one method timed twice ran under two plans."""
+    return any(len(np.unique(kernels.shapes[rows])) < rows.stop - rows.start for rows in kernels.methods.values())
 
 
 def problem_of(kernels: Kernels, machine: Machine, unknowns: list[Unknown]) -> solver.Problem:

@@ -51,6 +51,9 @@ class Instruction:
     slot: Annotated[int, np.uint8]  # The slot that it writes.
     source: Annotated[int, np.uint8]  # The slot that it reads.
     table_slot: Annotated[int, np.uint8]  # The bias table's slot, for a tile's first cube instructions.
+    pauses: Annotated[
+        int, np.uint8
+    ]  # 1 for an item's first load of A or B, and the first cube instruction on new data.
 
 
 BOX = row_dtype(Box)

@@ -24,8 +24,8 @@ OTHER_OPERATORS = (
 # The most cross-validated error, in percent.
 LIMITS = {
     "950 device times": 3.5,
-    "950 device times, odd pitch": 6.5,
-    "910B inside models": 17.5,
+    "950 device times, odd pitch": 6.2,
+    "910B inside models": 16.5,
     "910B batched": 15,
     "910B stated tilings": 15,
 }
@@ -50,6 +50,8 @@ def data_sets(shared_data):
                 copies += [errors_pct(default_us(part), part.measured_us)] * (part.source.title == "copies")
                 continue
             found[title].append(columns_of(part, held_out_us))
+            if title == "910B batched" and not part.source.method:
+                found[f"{title}, from a cold L2"].append(found[title][-1])
             if title == "950 device times":
                 odd = scoreboard.has_odd_pitch(part.cases)
                 found[f"{title}, odd pitch"].append([column[odd] for column in found[title][-1]])

@@ -28,7 +28,7 @@ def test_the_defaults_predict_device_times_with_their_launch(shared_data, title,
 
 def test_timed_tilings_come_in_the_right_order(shared_data):
     order, speed = ranking(*timings(shared_data, "stated tilings"))
-    assert order >= 90 and speed >= 98
+    assert order >= 92 and speed >= 98
 
 
 def test_bare_copies(shared_data):

@@ -62,6 +62,26 @@ def test_cores_that_read_one_address_slow_each_other():
     assert added({"shared_read_share": 0.1}, SQUARE | {"m": 512}, others=WARM | {"l2": 64}, cores=4) == both(0.3 * 1024)
 
 
+def test_gm_works_on_while_cores_that_are_out_of_step_load_from_l2():
+    # An item's A takes 4 x 16,384 / 256 ticks from GM, and its B 128 from L2. Out of step, GM alone sets the pace.
+    term, others = {"in_step_share": 0}, {"gm": 256, "l2": 4096, "write": 1024}
+    few, many = (added(term, SQUARE | {"m": 512 * rounds}, others=others, cores=4, l0c_stages=2) for rounds in (9, 17))
+    assert (many[0] - few[0], many[1] - few[1]) == both(-8 * 128)
+    assert added(term, others=others) == both(0)
+
+
+def test_the_cube_pauses_once_for_each_chunk():
+    others = WARM | {"l2": 4096, "core": 4096}
+    for chunk, chunks in ((128, 4), (256, 2)):
+        assert added({"chunk_pause_ns": 100 * NS}, SQUARE | {"k": 512}, others=others, k_l1=chunk) == both(100 * chunks)
+
+
+def test_loads_pause_once_for_each_item():
+    term, case, others = {"item_pause_ns": 100 * NS}, SQUARE | {"m": 512}, WARM | {"core": 32}
+    assert added(term, case, others=others, l0c_stages=2) == both(4 * 100)
+    assert added(term, case, others=others, l0c_stages=2, single_core_m=256) == both(2 * 100)
+
+
 def test_rows_that_start_inside_a_sector():
     # Three in four of A's 128 rows of 288 B do. They take 10 ticks each, and the bytes alone took 36,864 / 64.
     assert added({"unaligned_row_ns": 10 * NS}, SQUARE | {"k": 144}, (128, 128, 48), k_l1=144) == both(960 - 576)

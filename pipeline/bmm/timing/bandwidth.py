@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pipeline.bmm.plans import PER_ITEM, Plan
+from pipeline.bmm.plans import PER_ITEM, SPECIAL, Plan
 from pipeline.bmm.timing.item_work import Loads, Work
 from pipeline.hardware import costs
 from pipeline.hardware.machine import Chip
@@ -29,11 +29,11 @@ class Phase(NamedTuple):
     gm_reads: float  # These three are ticks of GM time in one round, for the whole chip.
     gm_writes: float
     gm_unseen: float  # Write-backs that no transfer waits for.
-    drift: float  # From 0, where the cores run in step, to MOST_DRIFT.
+    drift: float  # From 0, where the cores run in step, to 1, where GM never waits for them.
 
 
 class Transfers(NamedTuple):
-    load: float  # Ticks for all loads of one item.
+    load: float  # Ticks for all loads of one item, with the pause before them.
     held: float  # The part of it that is loaded once an item, and not chunk by chunk.
     write_rate: float  # Bytes a tick.
     latency: float  # Of a load.
@@ -64,6 +64,12 @@ def _share_that_waits(loads: Loads, active: float, demand: Demand) -> float:
     return min(1.0, demand.missed * (1 + demand.rivals) / max(loads.size * active, 1e-9))
 
 
+@jitable
+def item_pause(chip: Chip, plan: Plan) -> float:
+    """Only kernels on the cube cores have been timed."""
+    return 0.0 if plan.branch == SPECIAL else chip.item_pause
+
+
 @inlined
 def transfers_of(chip: Chip, plan: Plan, work: Work, phase: Phase) -> Transfers:
     """load = (A + B + bias) x (1 - drift x the share of it that cores would save by taking turns at GM)."""
@@ -80,4 +86,5 @@ def transfers_of(chip: Chip, plan: Plan, work: Work, phase: Phase) -> Transfers:
     waiting_a, waiting_b = _share_that_waits(work.a, active, phase.a), _share_that_waits(work.b, active, phase.b)
     most = max(work.a.commands, work.b.commands, 1.0)
     waiting = max(waiting_a * work.a.commands / most, waiting_b * max(work.b.commands, work.bias.commands) / most)
-    return Transfers(load * relief, held, write_rate, chip.read_latency + chip.miss_latency * waiting)
+    pause = item_pause(chip, plan)
+    return Transfers(load * relief + pause, held + pause, write_rate, chip.read_latency + chip.miss_latency * waiting)

@@ -40,6 +40,13 @@ def l0c_ring_ticks(chip: Chip, plan: Plan, work: Work, step: float, cube_step: f
 
 
 @jitable
+def chunk_stall(chip: Chip, plan: Plan, chunk_steps: float, step: float, cube_step: float, start_up: float) -> float:
+    """The pause before a chunk, less what a cube that is ahead of MTE1 makes up from the filled L0 stages."""
+    made_up = min(chunk_steps * (step - cube_step), plan.l0_stages * step - start_up - cube_step)
+    return max(chip.chunk_pause - max(made_up, 0.0), 0.0)
+
+
+@jitable
 def held_load_stall(held: float, next_chunk: float, latency: float, buffered: float) -> float:
     """min(held, held + latency + next chunk - buffered work): the cube's wait for an operand held for one item."""
     return max(0.0, min(held, held + latency + next_chunk - buffered))
@@ -75,7 +82,10 @@ def held_slots(plan: Plan) -> int:
 
 @inlined
 def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
-    """period = max(steps x step, L0C ring) + held-load stall; step = max(MTE1, MMAD, (start-up + MMAD) / L0 stages)."""
+    """period = max(steps x step + chunk stalls, L0C ring) + held-load stall.
+
+    step = max(MTE1, MMAD, (start-up + MMAD) / L0 stages).
+    """
     per_chunk, per_step, per_tile = 1 / work.chunks, 1 / work.steps, 1 / work.tiles
     mte1_step, cube_step = work.mte1 * per_step, work.cube * per_step
     start_up = chip.mte1_latency + mte1_step + chip.mmad_latency
@@ -85,19 +95,24 @@ def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
     hidden = min(work.last_mmad, fixp * per_tile) if plan.fixpipe_unitflag else 0.0
     write_tail = max(chip.fixp_latency + fixp * per_tile - hidden, 0.0)
 
-    period = max(work.steps * step, l0c_ring_ticks(chip, plan, work, step, cube_step, write_tail))
-    first_tile = (work.steps * per_tile - 1) * step + cube_step
+    chunk_steps = work.steps * per_chunk
+    pauses = work.chunks * chunk_stall(chip, plan, chunk_steps, step, cube_step + work.barrier, start_up)
+    l0c_ring = l0c_ring_ticks(chip, plan, work, step, cube_step, write_tail) + pauses / plan.l0c_stages
+    period = max(work.steps * step + pauses, l0c_ring)
+    first_tile = (work.steps * per_tile - 1) * step + cube_step + pauses * per_tile
     idle = period - (work.tiles - 1) * period * per_tile - first_tile
 
-    chunk_steps, in_l0, latency, tile_stall = work.steps * per_chunk, plan.l0_stages * step, transfers.latency, 0.0
+    in_l0, latency, tile_stall = plan.l0_stages * step, transfers.latency, 0.0
     slots, held = ring_slots(plan), held_slots(plan)
     if streams(plan):
         streamed, tile_chunks = transfers.load - transfers.held, work.chunks * per_tile
         first_load, chunk_load = transfers.held + streamed * work.first_chunk, streamed * per_chunk
-        last_chunk = (chunk_steps - 1) * step + cube_step
+        last_chunk = (chunk_steps - 1) * step + cube_step + pauses * per_chunk
         buffered = (slots - 1) * period * per_chunk + plan.l0_stages * cube_step
         wait = held_load_stall(transfers.held, chunk_load, latency, buffered)
-        if held == 1:  # An item's loads begin only when the item before it has left L1.
+        if held == 0:  # Only the bias and the pause: idle time hides them, and the ring's items share one wait.
+            wait = max(wait - idle, 0.0) / max(1.0, slots * per_chunk)
+        elif held == 1:  # An item's loads begin only when the item before it has left L1.
             busy = max(period - idle, transfers.load - first_load + last_chunk)
             left_in_l0 = min(plan.l0_stages, chunk_steps) * cube_step
             wait = max(busy + mte1_step + latency + first_load + start_up - left_in_l0 - period, 0.0)

@@ -7,7 +7,16 @@ from pipeline.bmm.layouts import layout_of
 from pipeline.bmm.nest import LastRound, Nest, band_rows
 from pipeline.bmm.plans import PER_CORE, SPECIAL, Plan
 from pipeline.bmm.stages import NO_STAGE, SCALES_SUMS, WIDENS_WEIGHTS, stage_of
-from pipeline.bmm.timing.bandwidth import MOST_DRIFT, Demand, Phase, Transfers, gm_ticks, loads_ticks, transfers_of
+from pipeline.bmm.timing.bandwidth import (
+    MOST_DRIFT,
+    Demand,
+    Phase,
+    Transfers,
+    gm_ticks,
+    item_pause,
+    loads_ticks,
+    transfers_of,
+)
 from pipeline.bmm.timing.clocks import Clocks, advance
 from pipeline.bmm.timing.item_work import cube_work, resident_load
 from pipeline.bmm.timing.pace import Pace, cube_pace
@@ -82,13 +91,15 @@ def run_rounds(
         reads = gm_ticks(chip, work.a, a) + gm_ticks(chip, work.b, b)
         # Cores with unequal tiles drift apart, a little with each chunk.
         drift = MOST_DRIFT * min(1.0, max(short_m, short_n) * (clocks.chunks + rounds * work.chunks - 1))
+        drift += (1 - drift) * (1 - chip.in_step_share)
         phase = Phase(rounds, active, a, b, reads, evicting * by_writes, evicting * unseen, drift)
 
         transfers = transfers_of(chip, plan, work, phase)
-        mte2, beside = transfers.load, Stage(0.0, 0.0)
+        mte2, beside = transfers.load - item_pause(chip, plan), Stage(0.0, 0.0)
         if kind == WIDENS_WEIGHTS:
             beside, mte2 = widening_stage(chip, case, work, phase, transfers)
-            transfers = Transfers(max(mte2, beside.busy), transfers.held, transfers.write_rate, transfers.latency)
+            load = max(mte2 + chip.item_pause, beside.busy)
+            transfers = Transfers(load, transfers.held, transfers.write_rate, transfers.latency)
             clocks = clocks if clocks.chunks else Clocks(clocks.loaded + beside.delay, 0.0, 0.0, 0.0, 0.0, 0.0)
         pace = vector_pace(chip, plan, work, transfers) if on_vector else cube_pace(chip, plan, work, transfers)
         is_first = clocks.chunks == 0

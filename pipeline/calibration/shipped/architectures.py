@@ -20,6 +20,7 @@ _BOTH = {
     "split_row_bytes": 200,
     "shared_miss_share": 0.4,
     "shared_wait_share": 0.5,
+    "in_step_share": 0.2,
     "read_latency_ns": 100,
     "miss_latency_ns": 300,
     "launch_us": 1.8,
@@ -44,13 +45,15 @@ ASCEND_950 = Architecture(
 ASCEND_910B = Architecture(
     "Ascend910B2",
     0.05,
-    _BOTH | {"split_row_ns": 3, "unaligned_row_ns": 10, "stage_launch_us": 2, "dequantise_passes": 10},
+    _BOTH
+    | {"split_row_ns": 3, "unaligned_row_ns": 10, "stage_launch_us": 2, "dequantise_passes": 10}
+    | {"chunk_pause_ns": 150, "item_pause_ns": 300, "launch_us": 1.35},
     {
         "Ascend910B4-1": {"gm_bandwidth_gbps": ASSUMED},  # Its bandwidth is not published.
         "warm loop": {"l2_warm_share": 0.4},
         "device events": {"method_launch_us": 1, "l2_warm_share": 0.7, "other_b_copies": 4},
     },
-    # No short kernel on one core has been timed here, so the 950's launch is taken to be near.
+    # No short kernel on one core has been timed here, so the 950's launch, less the two pauses, is taken to be near.
     {"launch_us": 0.15},
 )
 # Each file's series, with its architecture and the SKU that it is written for.

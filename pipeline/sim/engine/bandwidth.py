@@ -23,6 +23,8 @@ class Pool:
     updated: float  # The tick that `progress` is for.
     due: float  # When its next entry leaves, if no other joins first.
     entries: int  # In its heap.
+    idle: float  # Ticks of its last spell without users that `make_up` has not taken.
+    ahead: float  # Bytes that it gives at once, for such ticks.
 
 
 class Entry:
@@ -36,10 +38,21 @@ ENTRY = row_dtype(Entry)
 
 @jitable
 def catch_up(pool: Pool, now: float) -> float:
-    if pool.users > 0:
-        pool.progress += (now - pool.updated) * pool.rate / pool.users
-    pool.updated = now
+    if now != pool.updated:
+        if pool.users > 0:
+            pool.progress += ((now - pool.updated) * pool.rate + pool.ahead) / pool.users
+        else:
+            pool.idle += now - pool.updated
+        pool.updated, pool.ahead = now, 0.0
     return pool.progress
+
+
+@jitable
+def make_up(pool: Pool, heap: np.ndarray, ticks: float) -> None:
+    """Gives the present users what the pool could have moved in this much of its last idle spell."""
+    taken = min(ticks, pool.idle)
+    pool.idle, pool.ahead = pool.idle - taken, pool.ahead + taken * pool.rate
+    _set_due(pool, heap[0].until)
 
 
 @jitable
@@ -59,9 +72,12 @@ def join(pool: Pool, heap: np.ndarray, until: float, lane: int) -> None:
 def leave(pool: Pool, heap: np.ndarray) -> int:
     """Moves on to the pool's due time, and gives the lane whose entry leaves then."""
     lane, last = heap[0].lane, pool.entries - 1
+    pool.ahead = max(pool.ahead - max(heap[0].until - pool.progress, 0.0) * pool.users, 0.0)
     pool.progress, pool.updated = max(pool.progress, heap[0].until), pool.due
     pool.entries = last
     pool.users -= lane >= 0
+    if last == 0:
+        pool.idle = 0.0
     at, child = 0, 1
     while child < last:
         child += heap[child + 1].until < heap[child].until
@@ -76,4 +92,5 @@ def leave(pool: Pool, heap: np.ndarray) -> int:
 
 @jitable
 def _set_due(pool: Pool, until: float) -> None:
-    pool.due = pool.updated + max(0.0, until - pool.progress) * pool.users / pool.rate if pool.entries else math.inf
+    left = max(0.0, (until - pool.progress) * pool.users - pool.ahead)
+    pool.due = pool.updated + left / pool.rate if pool.entries else math.inf

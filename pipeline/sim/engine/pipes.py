@@ -48,6 +48,8 @@ def run_ahead(
                 if adds and costs.needs_barrier(*cube_shape(case, plan, box)):
                     lane.issued = max(lane.issued, lane.ended)
                 lane.began = max(lane.issued + _latency(chip, action), lane.ended)
+                if instruction.pauses:
+                    _pause(chip, lane, action)
                 if action <= places.WRITE_UB:
                     lane.pending = 1
                     join(clock, beginnings, lane.began, ~number)
@@ -65,6 +67,16 @@ def run_ahead(
 def dispatch_time(chip: Chip, totals: Totals, position: int) -> float:
     """When the scalar unit has queued this many instructions."""
     return totals.launched + position * chip.scalar_issue
+
+
+@jitable
+def _pause(chip: Chip, lane: Lane, action: int) -> None:
+    """The cube is idle in its pause. A load stays queued, so that its wait for a miss overlaps the loads before it."""
+    if action != places.CUBE:
+        lane.issued, lane.began = lane.issued + chip.item_pause, lane.began + chip.item_pause
+    elif chip.chunk_pause > 0:
+        lane.began += chip.chunk_pause
+        lane.issued = lane.began - chip.mmad_latency
 
 
 @jitable

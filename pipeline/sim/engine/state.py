@@ -37,6 +37,7 @@ class Lane:
     last_block: int  # Its rivals slow the read from L2.
     cold_block: int  # Its waiters share the fetch.
     arrives: float  # Its first byte, if that has to come from GM.
+    beside_gm: float  # Ticks for which it has worked without GM since it last drew on it.
     done: int
     log_start: int
     log_end: int

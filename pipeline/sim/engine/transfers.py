@@ -11,7 +11,7 @@ from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 from pipeline.sim import places
 from pipeline.sim.engine import l2
-from pipeline.sim.engine.bandwidth import GM, L2_READS, L2_WRITES, catch_up, join
+from pipeline.sim.engine.bandwidth import GM, L2_READS, L2_WRITES, catch_up, join, make_up
 from pipeline.sim.engine.pipes import retire, set_flags
 from pipeline.sim.engine.state import FLAG_DEPTH, Flags, Lane, Totals
 from pipeline.sim.operands import load_commands, load_size, result_bytes
@@ -67,6 +67,9 @@ def begin_transfer(
     if cache.awaited > progress + cache.gm_demand:
         join(pools[GM], heaps[GM], cache.awaited, ~number)
         lane.pending += 1
+    if lane.drawn > 0:  # Our cores run in step. Real ones do not, so GM would have worked for others meanwhile.
+        make_up(pools[GM], heaps[GM], (1 - chip.in_step_share) * lane.beside_gm / plan.used_core_num)
+        lane.beside_gm = 0.0
 
 
 @jitable
@@ -92,6 +95,7 @@ def end_transfer(
         duration = costs.store_ticks(chip, lane.byte_count, rate)
     else:
         duration = costs.load_ticks(chip, lane.commands, lane.rows, lane.byte_count, rate, lane.split)
+    lane.beside_gm += max(duration - (now - lane.began) * (lane.drawn > 0), 0.0)
     lane.ended = max(max(lane.began, lane.arrives) + duration, lane.not_before, now)
     retire(flags, lane, instruction, following, log)
 

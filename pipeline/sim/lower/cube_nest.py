@@ -17,7 +17,7 @@ def write_cube_core(
     code: np.ndarray, boxes: np.ndarray, writer: Writer, grid: Grid, case: Case, plan: Plan, core: int, items: int
 ) -> None:
     first = writer.instructions
-    last_slice_store = -1
+    last_slice_store, writer.opens_item = -1, False
     for index in range(core, items, plan.used_core_num):
         item = boxes[index]
         if item.batches == 0:
@@ -30,7 +30,7 @@ def write_cube_core(
             writer.boxes += 1
             _load(code, writer, plan.hold_a == PER_CORE, places.LOAD_CORE_A, A)
             _load(code, writer, plan.hold_b == PER_CORE, places.LOAD_CORE_B, B)
-        biased = case.has_bias and item.k0 == 0
+        biased, writer.opens_item = case.has_bias and item.k0 == 0, True
         writer.box, writer.k0, writer.k = index, item.k0, item.k
         _load(code, writer, plan.hold_a == PER_ITEM, places.LOAD_ITEM_A, A)
         _load(code, writer, biased, places.LOAD_BIAS, BIAS)
@@ -75,7 +75,7 @@ def _write_tile(code: np.ndarray, writer: Writer, plan: Plan, tile: Box, biased:
         _load(code, writer, plan.hold_b == STREAMED, places.LOAD_CHUNK_B, B)
         for step in range(chunk, chunk_end, plan.base_k):
             writer.k0, writer.k = step, min(plan.base_k, chunk_end - step)
-            stage = next_slot(writer, L0)
+            stage, on_new_data = next_slot(writer, L0), writer.unread != 0
             first_move = _move_to_l0(code, writer, places.MOVE_A, A, members)
             code[first_move].waits |= 1 << places.L0_FREE
             _move_to_l0(code, writer, places.MOVE_B, B, members)
@@ -84,6 +84,7 @@ def _write_tile(code: np.ndarray, writer: Writer, plan: Plan, tile: Box, biased:
             for member in range(members):
                 mmad = code[emit(code, writer, places.MMAD, 0, 0, accumulator, stage)]
                 mmad.member, mmad.table_slot = member, writer.current[BIAS_TABLE]
+            code[first_mmad].pauses = on_new_data
             opens = step == tile.k0
             code[first_mmad].waits = 1 << places.L0_READY | (1 << places.L0C_FREE if opens else 0)
             table_free = 1 << places.BIAS_TABLE_FREE if opens and biased else 0
@@ -109,7 +110,9 @@ def _move_to_l0(code: np.ndarray, writer: Writer, place: int, operand: int, memb
 def _load(code: np.ndarray, writer: Writer, wanted: bool, place: int, operand: int) -> None:
     if wanted:
         ready = 1 << (places.A_READY + operand)
-        emit(code, writer, place, 1 << operand, ready, next_slot(writer, operand), 0)
+        load = emit(code, writer, place, 1 << operand, ready, next_slot(writer, operand), 0)
+        if writer.opens_item and operand != BIAS:
+            code[load].pauses, writer.opens_item = 1, False
         writer.unread |= ready
 
 

@@ -19,6 +19,7 @@ class Writer:
     current: Annotated[np.ndarray, int, BUFFERS]  # The slot that each buffer took last.
     last_reader: Annotated[np.ndarray, int, BUFFERS]
     unread: int  # The READY flags of L1 loads that nothing has waited for yet.
+    opens_item: bool  # The next load of A or B is its item's first.
 
 
 WRITER = row_dtype(Writer)
@@ -31,7 +32,7 @@ def emit(code: np.ndarray, writer: Writer, place: int, waits: int, sets: int, sl
     instruction.box, instruction.k0, instruction.k = writer.box, writer.k0, writer.k
     instruction.place, instruction.waits, instruction.sets = place, waits, sets
     instruction.slot, instruction.source = slot, source
-    instruction.member = instruction.table_slot = 0
+    instruction.member = instruction.table_slot = instruction.pauses = 0
     writer.instructions = index + 1
     return index
 
