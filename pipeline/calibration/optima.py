@@ -63,7 +63,7 @@ def _with_slack_rates_halved(problem: Problem, start: np.ndarray) -> list[np.nda
         problem.summed(np.abs(problem.changes(start, residuals, target)) > problem.noise.least)
         for target in (start + 0.1 * (halved - start), halved)
     )
-    return [np.where(np.arange(len(start)) == index, halved, start) for index in np.flatnonzero(far > 2 * near)]
+    return [np.where(np.arange(len(start)) == index, halved, start) for index in np.flatnonzero(far > near)]
 
 
 def _crossed(problem: Problem, optima: list[np.ndarray]) -> list[np.ndarray]:

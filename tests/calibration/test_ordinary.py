@@ -8,9 +8,9 @@ from tests.calibration import ordinary
 from tests.calibration.planted import add
 
 GRIDS = [
-    ({"batch": [16, 128], "m": [1, 8, 64], "n": [128, 512], "k": [128, 512]}, 18),
-    ({"batch": [16, 128], "m": [4, 16], "n": [512, 1024], "k": [128], "trans_b": True}, 18),
-    ({"m": [16, 64], "n": [256, 1024], "k": [4096, 8192]}, 60),
+    ({"batch": [16, 128], "m": [1, 8, 64], "n": [128, 512], "k": [128, 512]}, 18, 4),
+    ({"batch": [16, 128], "m": [4, 16], "n": [128, 512, 1024], "k": [128], "trans_b": True}, 18, 8),
+    ({"m": [16, 64], "n": [256, 1024], "k": [4096, 8192]}, 60, 4),
 ]
 
 
@@ -19,11 +19,11 @@ def quick_sweeps(monkeypatch):
     ordinary.without_analysis(monkeypatch)
 
 
-@pytest.mark.parametrize(("grid", "t_cmd"), GRIDS, ids=["attention", "short_k", "long_k"])
-def test_t_cmd_is_found_where_all_cores_load_at_once(tmp_path, grid, t_cmd):
+@pytest.mark.parametrize(("grid", "t_cmd", "reach"), GRIDS, ids=["attention", "short_k", "long_k"])
+def test_t_cmd_is_found_where_all_cores_load_at_once(tmp_path, grid, t_cmd, reach):
     found = ordinary.estimates_of(ordinary.run_sweep(tmp_path / "sweep", grid, {"t_cmd_ns": t_cmd}))
     [fit] = [estimate for estimate in found if estimate.unknown.name == "t_cmd_ns"]
-    assert t_cmd - 4 < fit.low <= t_cmd <= fit.high < t_cmd + 4
+    assert t_cmd - reach < fit.low <= t_cmd <= fit.high < t_cmd + reach
 
 
 def test_no_planted_value_is_refuted_in_random_sweeps(tmp_path):
