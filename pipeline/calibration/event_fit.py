@@ -63,7 +63,7 @@ class Group:
 
 
 def fit_events(steps: Steps, machine: Machine, fixed: Collection[str] = ()) -> list[Estimate]:
-    """`steps` must have built chosen_runs."""
+    """`steps` must have chosen_runs and longer_starts."""
     steps.values |= SETTINGS | {"dtypes": list(machine.input_dtypes)}
     steps.values |= {"cube_cores": machine.device.cube_core_count, "vector_cores": machine.device.vector_core_count}
     steps.build(*(f"calibration/{name}" for name in ("sampled_runs", "openings", "commands", "rivals")))

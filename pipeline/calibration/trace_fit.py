@@ -2,6 +2,12 @@
 
 from collections.abc import Collection
 
+import numpy as np
+import pyarrow as pa
+
+from pipeline.bmm.cases import GROUPED
+from pipeline.bmm.formats import is_quantised
+from pipeline.bmm.layouts import is_converted
 from pipeline.calibration.event_fit import fit_events, is_exact
 from pipeline.calibration.kernels import Kernels
 from pipeline.calibration.replay_fit import fit_replays, replays_of
@@ -11,6 +17,7 @@ from pipeline.hardware.parameters import METHOD_PARAMETERS
 from pipeline.lake.steps import Steps
 
 _AT_THE_END = "barrier_ns"  # No opening shows it.
+_LAUNCH = ("launch_us", "core_start_ns")
 
 
 def fit_traces(
@@ -19,12 +26,27 @@ def fit_traces(
     """The estimates, and the parameters on which totals have nothing to add. `steps` must have built chosen_runs."""
     names = [name for name in fittable(machine) if name not in fixed and group_of(name) not in METHOD_PARAMETERS]
     transfers = [name for name in names if not is_exact(name)]
+    steps.provide({"longer_starts": _longer_starts(kernels, machine)})
     if not transfers or not (replays := replays_of(steps, kernels, machine)):
         return fit_events(steps, machine, fixed), []
     found = fit_events(steps, machine, [*fixed, *transfers])
     # What the other pipes leave open stays free, since it sets the pace of the transfers.
     loose = [estimate.unknown.name for estimate in found if estimate.samples and not estimate.determined]
-    replayed = fit_replays(replays, machine.with_values(determined_values(found)), [*transfers, *loose])
+    known = determined_values(found)
+    loose += [name for name in _LAUNCH if name in names and name not in known and name not in loose]
+    replayed = fit_replays(replays, machine.with_values(known), [*transfers, *loose])
     # What a run's instructions leave open, its total seems to settle only through the formula's errors.
     all_traced = all(map(kernels.is_traced, kernels.methods))
     return found + replayed[: len(transfers)], [name for name in names if all_traced and name != _AT_THE_END]
+
+
+def _longer_starts(kernels: Kernels, machine: Machine) -> pa.Table:
+    """The runs whose first load waits for more than the launch: their operator's own start, or a conversion."""
+    if "run" not in kernels.table.column_names:
+        return pa.table({"run": pa.array([], pa.int32())})
+    chip = machine.chips[0]
+    longer = [
+        is_quantised(case) or case.operator == GROUPED or any(is_converted(chip, case, of_a) for of_a in (True, False))
+        for case in kernels.cases
+    ]
+    return kernels.table.select(["run"]).filter(np.array(longer, bool))

@@ -36,6 +36,7 @@ described AS (
     FROM openings
     JOIN sampled_runs USING (run)
     JOIN chosen_runs USING (run)
+    ANTI JOIN longer_starts USING (run)
     WHERE used_cores > 0 AND first_load_tick IS NOT NULL
 ),
 keyed AS (

@@ -103,7 +103,7 @@ def test_intervals_hold_the_truth(trial, count, tmp_path):
 def test_ordinary_sweeps(tmp_path, monkeypatch):
     ordinary.without_analysis(monkeypatch)
     score = ordinary.Score()
-    for seed in range(1000, 1100):
+    for seed in range(2000, 2100):
         random = np.random.default_rng(seed)
         grid, truth = ordinary.random_grid(random), ordinary.random_truth(random)
         score.add(ordinary.estimates_of(ordinary.run_sweep(tmp_path / "sweep", grid, truth)), truth)

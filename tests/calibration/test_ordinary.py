@@ -26,6 +26,14 @@ def test_t_cmd_is_found_where_all_cores_load_at_once(tmp_path, grid, t_cmd, reac
     assert t_cmd - reach < fit.low <= t_cmd <= fit.high < t_cmd + reach
 
 
+def test_a_quantised_operators_start_is_not_taken_for_the_launch(tmp_path):
+    grid, truth = {"m": [16, 64], "n": [64, 256], "k": [128, 512], "dtype": "fp8"}, {"launch_us": 2.0}
+    score = ordinary.Score()
+    score.add(ordinary.estimates_of(ordinary.run_sweep(tmp_path / "sweep", grid, truth)), truth)
+    assert score.sweeps_refuting == 0
+    assert all(score.held["launch_us"] + score.held["quantised_launch_us"])
+
+
 def test_no_planted_value_is_refuted_in_random_sweeps(tmp_path):
     score, random = ordinary.Score(), np.random.default_rng(0)
     for number in range(2):
