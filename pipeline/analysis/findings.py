@@ -60,11 +60,13 @@ def findings(steps: Steps) -> pa.Table:
 
 
 def _as_struct(code: int, rule: dict[str, Any]) -> str:
-    kept = ", ".join(work for pipe, work in _WORK.items() if pipe not in rule["shortens"]) or "0"
+    kept = ", ".join(work for pipe, work in _WORK.items() if pipe not in rule["shortens"])
+    knock_on = "knock_on" if kept else "retiling_knock_on"
     possible = ", ".join(f"({condition}) IS NOT false" for condition in rule["options"].values())
     return (
         f"{{rule: {code}, holds: {rule['when']}, stall: ({rule['gain']})::DOUBLE, "
-        f"kept_work: greatest({kept})::DOUBLE, fits: {rule['fits']}, possible: [{possible}]::BOOLEAN[]}}"
+        f"kept_work: greatest({kept or 0})::DOUBLE, knock_on: {knock_on}, "
+        f"fits: {rule['fits']}, possible: [{possible}]::BOOLEAN[]}}"
     )
 
 

@@ -12,6 +12,7 @@ with_context AS (
         a.element_bytes AS a_size, b.element_bytes AS b_size, c.element_bytes AS c_size,
         batch_a * m * k * a_size AS a_bytes, load_path_util, gm_share,
         CASE WHEN has_events THEN main_work ELSE main_util END AS main_work, mte1_work, mte2_work, knock_on,
+        retiling_knock_on,
         coalesce(
             plan_used_core_num,
             nullif(summary.active_cores, 1),

@@ -1,7 +1,7 @@
 -- One row is a rule that holds for a run, ranked: rules of an earlier step first, then by what the fix could gain,
 -- then in the order of configs/diagnosis_rules.toml, which fills in the list below.
 WITH evaluated AS (
-    SELECT run, total_ticks, has_events, roofline_share, knock_on, unnest([$RULES], recursive := true) FROM facts
+    SELECT run, total_ticks, has_events, roofline_share, unnest([$RULES], recursive := true) FROM facts
 ),
 -- `stall` is the idle time that the fix removes. No fix gets below the roofline, or the work that it leaves as it is.
 holding AS (

@@ -16,7 +16,6 @@ from pipeline.jobs.sweep.candidates import list_candidates
 from pipeline.jobs.sweep.setup import DEFAULT_MAX_EVENTS, DEFAULT_TOP, SweepRequest, prepare_sweep
 from pipeline.lake import layout
 from pipeline.lake.connection import connect
-from pipeline.lake.prune import sweep_bytes
 from pipeline.lake.store import commit_batch
 from pipeline.lake.tables.registry import TABLES
 from pipeline.readers.sweeps.sweep_file import load_sweep
@@ -84,7 +83,8 @@ def test_nightly(folder, night):
     show("cases above 10 GFLOP", 100 * large, "%", "5")
     show("stored events a worker, start-up included", events / night.wall_s / 2e6, "M/s", "0.5")
     show("stored events a CPU second", events / night.cpu_s / 1e6, "M/s")
-    show("disk, all tables", sweep_bytes(folder / "lake", "night", tuple(TABLES)) / events, "bytes an event", "8")
+    size = sum(path.stat().st_size for path in folder.glob("lake/*/sweep=night/*.parquet"))
+    show("disk, all tables", size / events, "bytes an event", "8")
 
 
 def test_two_workers_against_one(folder, night):
