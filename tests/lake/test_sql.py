@@ -183,7 +183,7 @@ def test_a_saved_query_runs_and_is_documented(npupipe, lake, name):
 
 def test_saved_queries_give_the_planted_figures(rows):
     assert [(row[0], row[-4]) for row in rows("wins")] == [("large", 4.0)]
-    assert rows("nights")[1][-5:] == (2, 3, 0, 0, pytest.approx(8**0.5))
+    assert rows("nights")[1][5:10] == (2, 3, 0, 0, pytest.approx(8**0.5))
     assert [row[-1] for row in rows("case_history", "-p", "case=la*")] == [None, 100.0]
     assert [row[-2:] for row in rows("bubble_classes")] == [(4.0, pytest.approx(100 * 4 / 12))]
 

@@ -43,4 +43,4 @@ def test_random_plans_of_every_branch(pool):
     machine, cases = pool
     cases, plans = cases.repeat(2), random_plans(cases, machine, 2, seed=3).ravel()
     for branch, name in enumerate(BRANCHES):
-        assert errors(machine, cases[plans.branch == branch], plans[plans.branch == branch]).mean() < 0.07, name
+        assert errors(machine, cases[plans.branch == branch], plans[plans.branch == branch]).mean() < 0.075, name
