@@ -11,9 +11,9 @@ from pipeline.deploy.kernel.refusals import TARGETS, refuse_if
 from pipeline.hardware.arithmetic import FRACTAL, padded, round_up
 from pipeline.hardware.costs import FRACTAL_ROW_BYTES
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
-from pipeline.hardware.machine import Machine
+from pipeline.hardware.machine import Chip, Machine
 from pipeline.sim import places
-from pipeline.sim.operands import OPERAND, Operand, cube_shape, describe_operand, load_window, matrix_of
+from pipeline.sim.operands import OPERAND, Operand, cube_shape, describe_operand, load_commands, load_window, matrix_of
 from pipeline.sim.places import L0, L0C, A, B
 from pipeline.sim.program import Program
 
@@ -58,7 +58,7 @@ class Layout(NamedTuple):
 
 def lay_out(program: Program, loops: Loops, machine: Machine) -> Layout:
     case, plan, chip = program.cases[0], program.plans[0], machine.chips[0]
-    a, b = (_in_l1(role, case, plan, loops, TARGETS[chip.arch]) for role in (A, B))
+    a, b = (_in_l1(role, case, plan, loops, chip) for role in (A, B))
     size, merged = int(DTYPE_BYTES[case.dtype_a]), plan.merge_b0 > 1
     steps = loops.at(places.MMAD)
     extents = cube_shape(case, plan, loops.boxes[steps])
@@ -83,11 +83,11 @@ def lay_out(program: Program, loops: Loops, machine: Machine) -> Layout:
     return Layout((a, b), starts, m, n, k, tiles, tile_bytes)
 
 
-def _in_l1(role: int, case: Case, plan: Plan, loops: Loops, target: str) -> InL1:
+def _in_l1(role: int, case: Case, plan: Plan, loops: Loops, chip: Chip) -> InL1:
     name, operand = NAMES[role], np.zeros(1, OPERAND)[0]
     describe_operand(operand, role, case, plan)
     refuse_if(
-        target == "a3" and operand.pitch > _LONGEST_A3_PITCH,
+        TARGETS[chip.arch] == "a3" and operand.pitch > _LONGEST_A3_PITCH,
         f"a row of {name} has {operand.pitch:,} elements, and PTO's load on the 910B takes {_LONGEST_A3_PITCH:,}",
     )
     at = loops.at(*LOADS[role])
@@ -103,7 +103,8 @@ def _in_l1(role: int, case: Case, plan: Plan, loops: Loops, target: str) -> InL1
     if not operand.k_contiguous:  # It is transposed on its way to L0, in square blocks.
         row_unit = column_unit = max(row_unit, column_unit)
     rows, columns = (int(np.max(length)) for length in ((extent, k) if operand.k_contiguous else (k, extent)))
-    apart = matrices > 1 and operand.apart
+    # The plan may ask for a command for each matrix, and on the 910B a long stride forces it.
+    apart = matrices > 1 and load_commands(chip, operand, boxes[int(np.argmax(count))], 1) > 1
     stacked = matrices > 1 and not apart
     refuse_if(
         stacked and not can_stack(operand, plan, rows),

@@ -50,6 +50,15 @@ def test_fp32_operands_whose_k_is_padded_differently(trans_a, trans_b):
     assert_follows(*planned(row, machine), machine)
 
 
+def test_large_matrices_on_the_910b_take_a_load_each():
+    machine = load_machine(CHIPS[1])
+    row = {"batch_a": 4, "batch_b": 4, "m": 16, "n": 48, "k": 512, "trans_b": True, "plan_branch": "IterBatch"}
+    row |= {"plan_b_l1": 2, "plan_used_core_num": 2, "plan_resident": "a+b", "plan_l2_policy_in": "allocate"}
+    cases, plans = planned(row, machine)
+    assert not plans[0].apart_b
+    assert_follows(cases, plans, machine)
+
+
 def test_the_nearest_plan_splits_only_the_loads_that_pto_cannot_stack():
     machine = load_machine(CHIPS[0])
     for changes, split in (({}, (False, True)), ({"trans_b": True}, (False, False)), ({"trans_a": True}, (True, True))):
