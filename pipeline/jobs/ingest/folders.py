@@ -16,8 +16,8 @@ from pipeline.jobs.ingest.task import Destination, LaunchBatch, ingest_batch
 from pipeline.lake.store import commit_batch, write_sweep_tables, writing
 from pipeline.lake.sweeps import begin_sweep, finish_sweep
 from pipeline.lake.tables.runs import RUNS
-from pipeline.readers.traces.launch import short_hash
 from pipeline.readers.traces.options import ReadOptions
+from pipeline.short_hash import short_hash
 
 OLD, NEW = "old", "new"
 

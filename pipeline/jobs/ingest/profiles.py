@@ -8,8 +8,8 @@ from pipeline.lake.store import Tables, commit_batch
 from pipeline.readers.board.profile_kernels import profile_tables, profiled_kernels
 from pipeline.readers.sheets.sheet import Sheet
 from pipeline.readers.timings.profiles import is_profile_sheet
-from pipeline.readers.traces.launch import short_hash
 from pipeline.readers.traces.options import ReadOptions
+from pipeline.short_hash import short_hash
 
 
 def profiled_runs(sheet: Sheet, origin: Path, options: ReadOptions) -> Tables:

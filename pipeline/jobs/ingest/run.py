@@ -31,9 +31,10 @@ from pipeline.lake.tables.runs import RUNS
 from pipeline.readers.cases.read import read_table
 from pipeline.readers.discovery import find_inputs
 from pipeline.readers.timings.measurements import read_measurements
-from pipeline.readers.traces.launch import READER_VERSION, short_hash
+from pipeline.readers.traces.launch import READER_VERSION
 from pipeline.readers.traces.options import ReadOptions
 from pipeline.readers.traces.source_lines import require_symbolizer
+from pipeline.short_hash import short_hash
 
 BATCH_BYTES = 1 << 30  # Of trace text.
 SHARED_BYTES = 32 << 20  # Less than this is not worth another worker.

@@ -7,7 +7,8 @@ import numpy as np
 
 from pipeline.bmm.tables.plan_columns import clipped
 from pipeline.bmm.timing.total import time_plans
-from pipeline.jobs.sweep.candidates import Candidates, short_hash
+from pipeline.jobs.sweep.candidates import Candidates
+from pipeline.short_hash import short_hash
 from pipeline.sim.lower.program_size import program_sizes
 
 # Costs are in stored events: the work of simulating, analysing and writing one.

@@ -24,6 +24,7 @@ from pipeline.hardware.machine import Machine
 from pipeline.lake.tables.recommendations import RECOMMENDATIONS
 from pipeline.readers.cases.read import has_plan, is_profile
 from pipeline.records import Records
+from pipeline.short_hash import short_hash
 
 # A result file may be swept again, and its old results are not the user's own columns.
 _OUR_NAMES = {"sweep", "error", *RECOMMENDATIONS.arrow.names}
@@ -105,10 +106,6 @@ class Candidates:
         """The case and the plan that the simulator gets for each choice."""
         cases = case_records(self.group.cases)[self.choices.case_rows]
         return cases, _normal_form(cases, self.choices.plans)
-
-
-def short_hash(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
 def group_cases(table: pa.Table, machine: Machine, variant: str) -> tuple[CaseGroup, pa.Table]:

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 
 from pipeline.bmm.search.preference import tie_share
 from pipeline.jobs.external.run import ExternalBackend
-from pipeline.jobs.sweep.candidates import Candidates, short_hash
+from pipeline.jobs.sweep.candidates import Candidates
 from pipeline.lake.tables.runs import RUNS
+from pipeline.short_hash import short_hash
 from pipeline.sim.lower.program_size import program_sizes
 
 Run = dict[str, Any]  # A row of RUNS. Its status is None until it has run.

@@ -17,7 +17,7 @@ from pipeline.hardware.devices import DEFAULT_DEVICE, load_device
 from pipeline.hardware.machine import Machine, load_machine
 from pipeline.jit import source_digest
 from pipeline.jobs.external.run import ExternalBackend, prepare_backend
-from pipeline.jobs.sweep.candidates import CaseGroup, group_cases, short_hash
+from pipeline.jobs.sweep.candidates import CaseGroup, group_cases
 from pipeline.jobs.sweep.measured import with_timed_plans
 from pipeline.lake import layout
 from pipeline.lake.snapshot import Snapshot
@@ -28,6 +28,7 @@ from pipeline.readers.sweeps.sweep_file import SweepSpec, load_sweep
 from pipeline.readers.timings.profile_chip import require_profiled_chip
 from pipeline.report.data_formats import csv_chunks
 from pipeline.resources import config_path, sql_path
+from pipeline.short_hash import short_hash
 from pipeline.sim.simulate import version
 
 DEFAULT_TOP = 4

@@ -17,8 +17,8 @@ from pipeline.readers.sheets.cells import name_key, parse_shape
 from pipeline.readers.sheets.sheet import Sheet
 from pipeline.readers.timings.profile_chip import chip_figures, fitting_devices
 from pipeline.readers.timings.repeats import reduce_repeats
-from pipeline.readers.traces.launch import short_hash
 from pipeline.readers.traces.options import ReadOptions
+from pipeline.short_hash import short_hash
 
 BACKEND = "profile"
 

@@ -16,6 +16,7 @@ import pyarrow.csv
 
 from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
+from pipeline.readers.open_bytes import open_bytes
 from pipeline.readers.sheets.cells import name_key, quoted
 from pipeline.readers.sheets.data_rows import data_rows
 from pipeline.readers.sheets.formula_guard import unguarded
@@ -70,7 +71,7 @@ def read_header(path: Path, known: Iterable[str]) -> Sheet:
         elif path.suffix.lower() in WORKBOOK_SUFFIXES:
             names = read_workbook(path, keys, header_only=True)[0].names
         else:
-            with _open(path) as file:
+            with open_bytes(path) as file:
                 head = file.read(_HEAD_BYTES)
             if len(head) == _HEAD_BYTES:  # Whole lines, and an even length, leave no character cut in half.
                 head = head[: (head.rfind(b"\n") + 1) // 2 * 2]
@@ -118,12 +119,8 @@ def _plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.string()) if column.type in (pa.large_string(), pa.string_view()) else column
 
 
-def _open(path: Path) -> io.BufferedIOBase:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
-
-
 def _read_bytes(path: Path) -> bytes:
-    with _open(path) as file:
+    with open_bytes(path) as file:
         if isinstance(file, gzip.GzipFile):  # Measured first, so that a refusal takes no memory.
             require_within(path, file.seek(MOST["bytes"] + 1), "bytes")
             file.seek(0)

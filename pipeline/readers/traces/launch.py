@@ -1,6 +1,5 @@
 """Reads the files of one launch into the lake's tables. No cluster is needed."""
 
-import hashlib
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
@@ -33,6 +32,7 @@ from pipeline.readers.traces.summaries import Figure, read_summary, read_utiliza
 from pipeline.readers.traces.trace_files import Trace
 from pipeline.readers.traces.waits.releases import resolve_waits
 from pipeline.readers.traces.waits.spans import span_point_waits
+from pipeline.short_hash import short_hash
 
 Tables = dict[str, pa.Table]
 
@@ -63,10 +63,6 @@ def launch_id(launch: Launch, options: ReadOptions, *more: object, reader_versio
     logs = [Path(f"{launch.record}-wal")] if launch.record else []
     files = [(path, _checksum(path)) for path in (*launch.files, *logs, *filter(None, [options.elf]))]
     return short_hash(*facts, *more, *files)
-
-
-def short_hash(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
 def _checksum(path: Path) -> tuple[int, int] | None:

@@ -1,12 +1,10 @@
 """Streams the events of a Chrome trace file in batches, so that memory does not depend on the file's size."""
 
 import codecs
-import gzip
 import json
 import re
 import zlib
 from collections.abc import Iterator
-from io import BufferedIOBase
 from math import nan
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ from typing import Any
 import msgspec
 
 from pipeline.errors import InputError
+from pipeline.readers.open_bytes import open_bytes
 from pipeline.readers.traces import limits
 
 BLOCK_BYTES = 1 << 19  # Small enough for a batch's objects to stay in the processor's cache.
@@ -74,10 +73,6 @@ _NULL_ARGS = re.compile(rb'("args"\s*:\s*)null')
 _CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 _EPOCH_DIGITS = re.compile(rb'("ts"\s*:\s*"?)\d+(\d{%d})(?![\d.]*[eE])' % (len(str(EPOCH_WRAP)) - 1))
 _FAILURES = (OSError, EOFError, zlib.error)
-
-
-def open_bytes(path: Path) -> BufferedIOBase:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def looks_like_trace(path: Path) -> bool:
