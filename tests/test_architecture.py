@@ -54,4 +54,4 @@ def test_files_are_written_through_the_guard():
     writers = [
         path for path, text in sources.items() if writes.search(text) and not re.search("replacing|tempfile", text)
     ]
-    assert [path for path in writers if path.parts[0] not in ("lake", "jobs", "jit.py")] == []
+    assert [path for path in writers if path.parts[0] not in ("lake", "jobs", "compile_cache.py")] == []

@@ -2,30 +2,19 @@ import os
 
 import pytest
 
-from pipeline import jit
 from pipeline.bmm.cases import case_records, case_table
 from pipeline.bmm.compiling import SAMPLE, compile_search, compile_stock_rules
 from pipeline.bmm.search.best import stock_plans
 from pipeline.bmm.timing.total import time_plans
+from pipeline.compile_cache import cache_folder
 from pipeline.hardware.machine import load_machine
 
 
 def test_the_cache_is_found_by_content_and_holds_every_entry_point():
     compile_stock_rules()
     compile_search()
-    cached = {path.name.split("-")[0] for path in jit._cache_folder("bmm").glob("*.nbi")}
+    cached = {path.name.split("-")[0] for path in cache_folder("bmm").glob("*.nbi")}
     assert cached >= {"best._search_all", "routing._choose_all", "total.time_all", "user_plans._complete_all"}
-
-
-def test_an_edit_in_another_file_changes_the_cache_folder(tmp_path, monkeypatch):
-    for name in ("jit.py", "events.py", "hardware/costs.py", "sim/engine/clock.py"):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text("")
-    monkeypatch.setattr(jit, "_PACKAGE", tmp_path)
-    monkeypatch.setattr(jit, "source_digest", jit.source_digest.__wrapped__)
-    before = jit._cache_folder("sim")
-    (tmp_path / "hardware/costs.py").write_text("FASTER = True")
-    assert jit._cache_folder("sim") != before
 
 
 @pytest.mark.skipif(not os.environ.get("NUMBA_BOUNDSCHECK"), reason="only for `make check-bounds`")

@@ -7,8 +7,9 @@ from pipeline.bmm.stock.routing import stock_choices
 from pipeline.bmm.tables.user_plans import stated_plans
 from pipeline.bmm.timing.ranges import speedup_ranges
 from pipeline.bmm.timing.total import time_plans
+from pipeline.compile_cache import compile_in_background, precompiling
 from pipeline.hardware.machine import load_machine
-from pipeline.jit import MANY_PLANS, precompiling
+from pipeline.jit import COMPILES_PER_LOAD, MANY_CASES, MANY_PLANS
 
 SAMPLE: list[dict[str, object]] = [{"m": 16, "n": 16, "k": 16}] * (MANY_PLANS + 1)  # Enough to run compiled.
 
@@ -30,3 +31,11 @@ def compile_search() -> None:
 def precompile() -> None:
     with precompiling(compile_search, compile_stock_rules):
         pass
+
+
+def precompile_for(cases: int) -> None:
+    """A job that plain Python ends sooner than the compiler would does not wait for it."""
+    if cases > MANY_CASES * COMPILES_PER_LOAD:
+        precompile()
+    elif cases > MANY_CASES:
+        compile_in_background(compile_search, compile_stock_rules)

@@ -19,9 +19,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pipeline import __version__
 from pipeline.errors import InputError
-from pipeline.jit import source_digest
 from pipeline.jobs.progress import progress_bar
 from pipeline.lake.layout import create_lake
+from pipeline.source_digest import source_digest
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -8,13 +8,13 @@ import pyarrow as pa
 from pipeline.bmm.cases import case_records, case_table
 from pipeline.bmm.plans import ASW, PLAN
 from pipeline.hardware.machine import Machine, load_machine
-from pipeline.jit import source_digest
 from pipeline.records import zeros
 from pipeline.sim.engine.clock import execute
 from pipeline.sim.engine.event_table import event_table
 from pipeline.sim.engine.state import tick
 from pipeline.sim.lower.lowering import lower
 from pipeline.sim.program import Program
+from pipeline.source_digest import source_digest
 
 
 class Simulation(NamedTuple):

@@ -32,7 +32,7 @@ from pipeline.bmm.stock.limits import unmet_needs
 from pipeline.bmm.stock.routing import stock_choices
 from pipeline.bmm.timing.total import TIMING, time_plan
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import MANY_CASES, compiled_if, jitable
+from pipeline.jit import MANY_CASES, compiled_if, is_many, jitable
 from pipeline.records import Records, zeros
 
 ANY_BRANCH, OWN_OUTLINE = -1, -2  # The second proposes nothing, and only improves the first plan.
@@ -192,7 +192,7 @@ def search(
     plans, alternatives = zeros(POOL + MAX_SEEDS, PLAN), zeros(len(cases), ALTERNATIVES)
     alternatives.deployable_ticks = alternatives.branch_ticks = NEVER
     ranking = Ranking(zeros((len(cases), min(top, MAX_TOP)), PLAN), np.zeros(len(cases), np.int64))
-    compiled_if(len(cases) > MANY_CASES, _search_all)(
+    compiled_if(is_many(len(cases), MANY_CASES), _search_all)(
         machine.chips,
         machine.slow_chips,
         cases,

@@ -19,7 +19,7 @@ from pipeline.bmm.stock.problem import KNOWN_ARCH
 from pipeline.bmm.tables.plan_columns import named
 from pipeline.hardware.dtypes import FP32
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import MANY_PLANS, compiled_if, jitable
+from pipeline.jit import MANY_PLANS, compiled_if, is_many, jitable
 from pipeline.records import Records
 
 # Bit i of a mask stands for need i.
@@ -174,7 +174,7 @@ def _needs_of_all(chips: Records, cases: Records, plans: Records, masks: np.ndar
 def needs_of(cases: Records, plans: Records, machine: Machine) -> np.ndarray:
     """`unmet_needs` of each plan, for the case in the same row."""
     masks = np.zeros(len(plans), np.int64)
-    compiled_if(len(plans) > MANY_PLANS, _needs_of_all)(machine.chips, cases, plans, masks)
+    compiled_if(is_many(len(plans), MANY_PLANS), _needs_of_all)(machine.chips, cases, plans, masks)
     return masks
 
 

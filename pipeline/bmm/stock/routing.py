@@ -19,7 +19,7 @@ from pipeline.bmm.stock.problem import KNOWN_ARCH, Problem, cut_last_round, prob
 from pipeline.bmm.stock.stream_k import mixed_stream_k, stream_k
 from pipeline.hardware.dtypes import BF16, FP16, FP32, HF32
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import MANY_CASES, compiled_if, jitable
+from pipeline.jit import MANY_CASES, compiled_if, is_many, jitable
 from pipeline.records import Records, zeros
 
 MUL_COLUMNS = 4000  # Before the 950, a wider bf16 product with K = 1 stays on the cube.
@@ -151,5 +151,5 @@ def _last_resort(chip: Chip, case: Case, plan: Plan) -> int:
 def stock_choices(cases: Records, machine: Machine, through_api: bool = True) -> StockChoices:
     """Without `through_api`, the choice of the batched operator's tiling step alone."""
     choices = StockChoices(zeros(len(cases), PLAN), np.zeros(len(cases), np.int64), np.zeros(len(cases), np.bool_))
-    compiled_if(len(cases) > MANY_CASES, _choose_all)(machine.chips, cases, through_api, *choices)
+    compiled_if(is_many(len(cases), MANY_CASES), _choose_all)(machine.chips, cases, through_api, *choices)
     return choices

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.bmm.cases import CASES, case_records, named_devices, require_supported
-from pipeline.bmm.compiling import precompile
+from pipeline.bmm.compiling import precompile_for
 from pipeline.bmm.constraints import INFERRED, messages
 from pipeline.bmm.plans import BRANCHES, SPECIAL
 from pipeline.bmm.search.best import ANY_BRANCH, Ranking, best_plans, search
 from pipeline.bmm.search.refusals import why_no_plan
 from pipeline.bmm.stock.limits import beyond_stock
 from pipeline.bmm.stock.problem import STRATEGIES
-from pipeline.bmm.stock.routing import MANY_CASES, StockChoices, stock_choices
+from pipeline.bmm.stock.routing import StockChoices, stock_choices
 from pipeline.bmm.tables.advice import advise
 from pipeline.bmm.tables.comparisons import alternative_values, range_values
 from pipeline.bmm.tables.expected import expected_us
@@ -153,8 +153,7 @@ def in_case_order(parts: Iterable[tuple[np.ndarray, pa.Table]]) -> pa.Table:
 def prepare(table: pa.Table, machine: Machine, through_api: bool = True) -> tuple[Records, StockChoices]:
     require_supported(table, machine)
     cases = case_records(table)
-    if len(cases) > MANY_CASES:
-        precompile()
+    precompile_for(len(cases))
     return cases, stock_choices(cases, machine, through_api)
 
 

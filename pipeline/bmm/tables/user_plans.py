@@ -30,7 +30,7 @@ from pipeline.bmm.tables import plan_columns
 from pipeline.errors import InputError
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import MANY_PLANS, compiled_if, jitable
+from pipeline.jit import MANY_PLANS, compiled_if, is_many, jitable
 from pipeline.records import Records, record_dtype, zeros
 
 ABSENT = -1
@@ -86,7 +86,7 @@ def stated_plans(table: pa.Table, cases: Records, machine: Machine) -> tuple[Rec
     _forget_default_counts(cases, plans, hints, machine.device.cube_core_count)
     stated = _stated_fields(plans, hints, policy != ABSENT)
     well_formed = np.ones(len(plans), bool)
-    compiled_if(len(plans) > MANY_PLANS, _complete_all)(machine.chips, cases, plans, hints, well_formed)
+    compiled_if(is_many(len(plans), MANY_PLANS), _complete_all)(machine.chips, cases, plans, hints, well_formed)
     stated[~well_formed] = np.full(1, EVERY_BIT).astype(PLAN)
     return plans, stated
 

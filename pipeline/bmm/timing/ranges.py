@@ -13,7 +13,7 @@ from pipeline.bmm.timing.terms import Timing
 from pipeline.bmm.timing.total import TIMING, time_plan
 from pipeline.hardware.doubts import TRIED_TOGETHER, ratio_error
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import MANY_RANGES, compiled_if, jitable
+from pipeline.jit import MANY_RANGES, compiled_if, is_many, jitable
 from pipeline.records import Records, zeros
 
 _SLIGHT = 0.02  # A smaller shift is lost in the model's error, so it counts for both ends and is not looked into.
@@ -33,7 +33,7 @@ def speedup_ranges(cases: Records, plans: Records, baselines: Records, machine: 
     """
     figures, widest = np.zeros((len(cases), 3)), np.full(len(cases), -1)
     doubts, together = len(machine.doubts), np.zeros(math.ceil(len(machine.doubts) / TRIED_TOGETHER))
-    compiled_if(len(cases) > MANY_RANGES, _shift_all)(
+    compiled_if(is_many(len(cases), MANY_RANGES), _shift_all)(
         machine.doubtful_chips, doubts, cases, plans, baselines, zeros(1, TIMING), together, figures, widest
     )
     centre, down, up = figures.T

@@ -18,7 +18,7 @@ from pipeline.hardware import costs
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES, FP32
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import MANY_PLANS, compiled_if, jitable
+from pipeline.jit import MANY_PLANS, compiled_if, is_many, jitable
 from pipeline.records import Records, record_dtype, zeros
 
 TIMING = record_dtype(Timing)
@@ -137,5 +137,5 @@ def time_all(chips: Records, cases: Records, plans: Records, timings: Records) -
 def time_plans(cases: Records, plans: Records, machine: Machine) -> Records:
     """Checks and times each plan for the case in the same row."""
     timings = zeros(len(plans), TIMING)
-    compiled_if(len(plans) > MANY_PLANS, time_all)(machine.chips, cases, plans, timings)
+    compiled_if(is_many(len(plans), MANY_PLANS), time_all)(machine.chips, cases, plans, timings)
     return timings

@@ -17,7 +17,6 @@ from pipeline.deploy.kernel.emit import template_text
 from pipeline.deploy.kernel.refusals import NoKernel
 from pipeline.errors import InputError
 from pipeline.hardware.devices import Device
-from pipeline.jit import source_digest
 from pipeline.jobs.external.emitted import EmittedProgram, require_kernel_tools, simulator_environment
 from pipeline.jobs.external.output import accuracy_verdict, first_match, last_words, read_output, require_compute
 from pipeline.jobs.external.supervisor import run_supervised
@@ -25,6 +24,7 @@ from pipeline.jobs.external.template import checked_template, filled, names_plan
 from pipeline.jobs.external.tools import TOOLKIT_VARIABLE, TOOLS, own_options
 from pipeline.lake.tables.runs import RUNS
 from pipeline.readers.sweeps.schema import ProgramSettings
+from pipeline.source_digest import source_digest
 
 # These decide whether and when a job ends, not its result. Paths count by their content.
 _NOT_IN_VERSION = {"timeout_s", "retries", "max_jobs", "name", "program", "files", "tool"}

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.bmm.compiling import precompile
-from pipeline.jit import precompiling
+from pipeline.compile_cache import precompiling
 from pipeline.jobs.cluster import Cluster, TaskFailure, map_isolating, open_cluster, worker_count
 from pipeline.jobs.sweep.batches import CaseBatch, cut_batches, estimate
 from pipeline.jobs.sweep.candidates import CaseGroup, list_candidates

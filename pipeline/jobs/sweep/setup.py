@@ -15,7 +15,6 @@ from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
 from pipeline.hardware.devices import DEFAULT_DEVICE, load_device
 from pipeline.hardware.machine import Machine, load_machine
-from pipeline.jit import source_digest
 from pipeline.jobs.external.run import ExternalBackend, prepare_backend
 from pipeline.jobs.sweep.candidates import CaseGroup, group_cases
 from pipeline.jobs.sweep.measured import with_timed_plans
@@ -30,6 +29,7 @@ from pipeline.report.data_formats import csv_chunks
 from pipeline.resources import config_path, sql_path
 from pipeline.short_hash import short_hash
 from pipeline.sim.simulate import version
+from pipeline.source_digest import source_digest, without_notes
 
 DEFAULT_TOP = 4
 DEFAULT_MAX_EVENTS = 2_000_000
@@ -124,7 +124,7 @@ def _analysis_version() -> str:
     folders = ("intervals", "metrics", "bubbles", "periodicity", "diagnosis")
     paths = [path for folder in folders for path in sorted(sql_path(folder).glob("*.sql"))]
     paths += [config_path(f"{name}.toml") for name in ("thresholds", "bubble_subtypes", "diagnosis_rules")]
-    return short_hash(*(path.read_bytes() for path in paths))
+    return short_hash(*map(without_notes, paths))
 
 
 def _table_digest(table: pa.Table) -> str:
