@@ -16,7 +16,7 @@ def statements(text):
     tree = ast.parse(text)
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
-            node.body = node.body[1:] or [ast.Pass()]
+            node.body = node.body[1:] or [ast.Pass()] * (node is not tree)
     return re.sub(r"\s", "", ast.unparse(tree)).replace("\\n", "")
 
 
