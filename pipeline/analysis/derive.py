@@ -6,6 +6,7 @@ import duckdb
 import pyarrow as pa
 
 from pipeline.analysis import settings
+from pipeline.analysis.cores import Cores
 from pipeline.analysis.findings import findings
 from pipeline.analysis.inputs import CodedEvents, run_context
 from pipeline.analysis.steps import analysis_steps, audit
@@ -30,6 +31,7 @@ _CORE_STEPS = (
     "bubbles/state_roots",
     "bubbles/bubble_roots",
     ("bubbles/sibling_roots", "bubbles/labelled_bubbles"),
+    "bubbles/bubbles",
     "bubbles/bubble_totals",
     "metrics/quiet_spans",
     "metrics/busy_patterns",
@@ -39,9 +41,10 @@ _CORE_STEPS = (
     "periodicity/instruction_loops",
     ("periodicity/loop_levels", "periodicity/periodicity"),
 )
+# Each has the columns `run` and `core`.
 _OF_ALL_CORES = (
     *("instruction_counts", "vector_calls", "quiet_spans", "bubble_totals"),
-    *("core_metrics", "pipe_metrics", "periodicity"),
+    *("core_metrics", "pipe_metrics", "periodicity", "bubbles"),
 )
 _RUN_STEPS = (
     "metrics/leading_sides",
@@ -77,7 +80,7 @@ def analyze_runs(
         steps.build("intervals/run_windows")
         audit(steps, "windows_fit", run_ids)
         steps.build("metrics/op_roles")
-        results = {BUBBLES.name: _analyze_cores(steps, events)}
+        results = _analyze_cores(steps, events.cores)
         steps.build(*_RUN_STEPS)
         audit(steps, "time_adds_up", run_ids)
         results[DIAGNOSES.name] = findings(steps)
@@ -101,19 +104,18 @@ def summary_bound(
     return _with_names(found, _BOUND, _vocabularies(run_ids, pa.array([])))
 
 
-def _analyze_cores(steps: Steps, events: CodedEvents) -> pa.Table:
-    """Leaves the tables of _OF_ALL_CORES in the session, and returns the bubbles, which are too many to keep there."""
-    bubbles: list[pa.Table] = []
-    for index, inputs in enumerate(events.slices()):
-        for name in _OF_ALL_CORES if index else ():
-            steps.connection.execute(f"ALTER TABLE {name} RENAME TO {name}_{index}")
+def _analyze_cores(steps: Steps, cores: Cores) -> dict[str, pa.Table]:
+    """The tables of _OF_ALL_CORES, which it also leaves in the session."""
+    pieces: dict[str, list[pa.Table]] = {name: [] for name in _OF_ALL_CORES}
+    for inputs in cores.slices():
         steps.provide(inputs)
         steps.build(*_CORE_STEPS)
-        bubbles.append(steps.select(steps.sql("bubbles/bubbles")))
-    for name in _OF_ALL_CORES if index else ():
-        earlier = "".join(f"FROM {name}_{number + 1} UNION ALL " for number in range(index))
-        steps.connection.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {earlier} FROM {name}")
-    return pa.concat_tables(bubbles)
+        for name, tables in pieces.items():
+            tables.append(steps.select(f"FROM {name}"))
+    steps.connection.execute("".join(f"DROP TABLE {name};" for name in pieces))
+    joined = {name: cores.with_twins(pa.concat_tables(tables)) for name, tables in pieces.items()}
+    steps.provide(joined)
+    return joined
 
 
 def _subtype_table() -> pa.Table:

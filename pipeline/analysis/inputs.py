@@ -1,20 +1,18 @@
 """Turns the tables of a batch into what the analysis SQL reads: integer codes in place of names."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.analysis.cores import Cores
 from pipeline.bmm.cases import case_records
 from pipeline.bmm.timing.roofline import roofline_us
 from pipeline.events import VOCABULARIES
 from pipeline.hardware.devices import Device, bundled_devices
 from pipeline.hardware.dtypes import DTYPE_BYTES, DTYPES
 from pipeline.hardware.machine import load_machine
-
-SLICE_EVENTS = 1 << 21  # Bounds the memory of the timeline steps. A slice holds whole cores.
-_SLICE_CORES = 1 << 14  # Keeps a slice's lanes within a packed key.
 
 _FIXED_VOCABULARIES = VOCABULARIES | {"dtype": DTYPES}
 _NUMBERS = ("start_tick", "end_tick", "pc", "bytes", "m", "n", "k", "bank_conflicts")
@@ -37,46 +35,18 @@ _SUMMARY_FIGURES = pa.schema([("key", pa.string()), ("value", pa.float64())])
 
 
 class CodedEvents:
-    """The events of a batch. A slot numbers a core of a run."""
+    """The events of a batch."""
 
     def __init__(self, events: pa.Table, run_ids: pa.Array) -> None:
         self.ops, self.units = _vocabulary(events["op"]), _vocabulary(events["unit"])
         vocabularies = _FIXED_VOCABULARIES | {"op": self.ops, "unit": self.units}
         columns = {name: _codes(events[name], pa.array(words, pa.string())) for name, words in vocabularies.items()}
-        self._table = pa.table(columns | {name: events[name] for name in _NUMBERS})
+        table = pa.table(columns | {name: events[name] for name in _NUMBERS})
         runs = _codes(events["run_id"], run_ids)
         if runs.null_count:
             raise ValueError("some events belong to no row of runs")
-        self.times = self._table.select(["kind", "start_tick", "end_tick"]).append_column("run", runs)
-        self._number_slots(runs.to_numpy(), events["core"].to_numpy())
-
-    def _number_slots(self, runs: np.ndarray, cores: np.ndarray) -> None:
-        """Works on stretches of one run and core, of which there are few, since events come grouped."""
-        starts = np.flatnonzero(np.r_[len(runs) > 0, (runs[1:] != runs[:-1]) | (cores[1:] != cores[:-1])])
-        self._lengths = np.diff(starts, append=len(runs))
-        keys = runs[starts].astype(np.int64) << 16 | cores[starts].astype(np.uint16)
-        self._slot_keys, self._stretch_slots = np.unique(keys, return_inverse=True)
-
-    def slices(self) -> Iterator[dict[str, pa.Table]]:
-        """Tables `events` and `slots`, for a few cores at a time; at least one, even with no events."""
-        sizes = np.bincount(self._stretch_slots, self._lengths).clip(SLICE_EVENTS // _SLICE_CORES)
-        slice_of_slot = (np.cumsum(sizes) - sizes) // SLICE_EVENTS
-        firsts = [0, *(np.flatnonzero(np.diff(slice_of_slot)) + 1).tolist()]
-        offsets = np.r_[0, np.cumsum(self._lengths)]
-        for first, end in zip(firsts, [*firsts[1:], len(sizes)], strict=True):
-            chosen = (self._stretch_slots >= first) & (self._stretch_slots < end)
-            places = np.flatnonzero(chosen)
-            low, high = (places[0], places[-1] + 1) if len(places) else (0, 0)
-            events = self._table.slice(offsets[low], offsets[high] - offsets[low])
-            if high - low > len(places):
-                events = events.filter(np.repeat(chosen[low:high], self._lengths[low:high]))
-            slots = np.repeat((self._stretch_slots[places] - first).astype(np.int32), self._lengths[places])
-            keys = self._slot_keys[first:end]
-            numbers = {"slot": np.arange(len(keys), dtype=np.int32), "run": (keys >> 16).astype(np.int32)}
-            yield {
-                "events": events.append_column("slot", pa.array(slots)),
-                "slots": pa.table(numbers | {"core": keys.astype(np.int16)}),
-            }
+        self.times = table.select(["kind", "start_tick", "end_tick"]).append_column("run", runs)
+        self.cores = Cores(table, runs.to_numpy(), events["core"].to_numpy())
 
     def name_tables(self) -> dict[str, pa.Table]:
         return {

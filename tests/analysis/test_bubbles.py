@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pipeline.analysis import inputs as analysis_inputs
+from pipeline.analysis import cores
 from pipeline.analysis.steps import AuditError
 from tests.analysis.kernels import analyse, fields, gap, on, wait, work
 
@@ -129,7 +129,7 @@ def test_random_kernels_match_a_count_of_single_ticks_however_they_are_sliced(mo
     generator = random.Random(7)
     kernels = {str(number): random_kernel(generator) for number in range(60)}
     whole = analyse(kernels)
-    monkeypatch.setattr(analysis_inputs, "SLICE_EVENTS", 700)
+    monkeypatch.setattr(cores, "SLICE_EVENTS", 700)
     assert analyse(kernels) == whole
     for name, kernel in kernels.items():
         window = set(range(min(e["start_tick"] for e in kernel), max(e["end_tick"] for e in kernel)))
