@@ -14,7 +14,7 @@ from pipeline.hardware.devices import DEFAULT_DEVICE, Device, load_device
 from pipeline.jobs.cluster import TaskFailure, map_isolating, open_cluster
 from pipeline.lake import layout
 from pipeline.lake.changes import commit, committing
-from pipeline.lake.connection import connect, new_connection
+from pipeline.lake.connection import connect, task_connection
 from pipeline.lake.damage import find_damage, refuse
 from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.store import commit_batch, read_batch, writing
@@ -69,7 +69,7 @@ def _analyze_batch(
     lake: Path, sweep: str, staging: Path, thresholds: Thresholds, devices: list[Device], batch: str
 ) -> dict[str, object]:
     tables = {name: read_batch(lake, sweep, batch, name) for name in _INPUTS}
-    with new_connection(1, "1GB") as connection:
+    with task_connection() as connection:
         derived = analyze_runs(connection, tables, thresholds, devices)
     commit_batch(staging / _DRAFT, sweep, batch, derived, staging)
     analysed = {run for name in ("run_metrics", "diagnoses") for run in derived[name]["run_id"].to_pylist()}

@@ -1,8 +1,10 @@
 """DuckDB connections: a bare one with limits, and one with a view of every table."""
 
 import glob
+import threading
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from multiprocessing.util import get_temp_dir
 from pathlib import Path
 from time import sleep
@@ -18,6 +20,8 @@ from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.tables.registry import TABLES
 
 _ATTEMPTS, _PAUSE_SECONDS = 100, 0.1  # To list the lake while no change is under way.
+_TASK_MEMORY = "1GB"
+_kept = threading.local()
 _SQL_TYPES = {
     pa.bool_(): "BOOLEAN",
     pa.int8(): "TINYINT",
@@ -45,6 +49,17 @@ def new_connection(threads: int | None = None, memory: str | None = None) -> duc
     connection = duckdb.connect(config=config)
     connection.execute("SET enable_progress_bar = false")
     return connection
+
+
+@contextmanager
+def task_connection(threads: int = 1) -> Iterator[duckdb.DuckDBPyConnection]:
+    """For a worker's task, which must leave nothing in it. A new database would have to get all its memory again.
+
+    So this thread's next task has the same one, unless an error may have spoilt it.
+    """
+    connection = vars(_kept).pop(str(threads), None) or new_connection(threads, _TASK_MEMORY)
+    yield connection
+    vars(_kept)[str(threads)] = connection
 
 
 @despite_other_sweeps

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pipeline.analysis.derive import analyze_runs
 from pipeline.errors import InputError
 from pipeline.jobs.cluster import describe
-from pipeline.lake.connection import new_connection
+from pipeline.lake.connection import task_connection
 from pipeline.lake.store import BatchWriter
 from pipeline.lake.tables.recommendations import RUN_PLANS
 from pipeline.lake.tables.runs import RUNS
@@ -23,7 +23,6 @@ from pipeline.readers.traces.options import ReadOptions
 from pipeline.readers.traces.trace_files import Trace
 
 ANALYSIS_EVENTS = 1_000_000  # Runs are analysed together until they hold this many.
-DUCKDB_MEMORY = "1GB"
 _GZIP_RATIO = 25  # For weighing files only.
 _CASE_COLUMNS = ("case_id", "case_key", "family", "is_vendor")
 
@@ -125,5 +124,5 @@ def _write(writer: BatchWriter, held: list[tuple[Item, Tables]], threads: int) -
             pieces[name].append(table)
     joined = {name: pa.concat_tables(tables) for name, tables in pieces.items()}
     devices = list({item.options.device for item, _ in held if item.options.device})
-    with new_connection(threads, DUCKDB_MEMORY) as connection:
+    with task_connection(threads) as connection:
         writer.add(joined | analyze_runs(connection, joined, devices=devices))

@@ -13,14 +13,13 @@ from pipeline.jobs.external.run import ExternalBackend
 from pipeline.jobs.sweep.batches import CaseBatch
 from pipeline.jobs.sweep.results import Job, Results
 from pipeline.lake import layout
-from pipeline.lake.connection import new_connection
+from pipeline.lake.connection import task_connection
 from pipeline.lake.store import BatchWriter, Tables, commit_batch, read_batch
 from pipeline.lake.tables.runs import RUNS
 from pipeline.sim.simulate import Simulation, simulate, warm_up
 
 # Runs are analysed together up to either limit, which bounds a worker's memory.
-ANALYSIS_EVENTS, ANALYSIS_RUNS = 2_000_000, 2_000
-DUCKDB_MEMORY = "1GB"
+ANALYSIS_EVENTS, ANALYSIS_RUNS = 4_000_000, 2_000
 _LOADING = threading.Lock()  # A user's worker may have several threads, and only one may set up compiled code.
 _REPORTED = ("source", "status", "error", "origin", "clock_mhz", "total_ticks", "total_us", "event_count", "accuracy")
 
@@ -139,5 +138,5 @@ def _uncommitted_tables(results: Results, committed: set[int]) -> dict[str, pa.T
 
 
 def _analysed(tables: dict[str, pa.Table], machine: Machine) -> dict[str, pa.Table]:
-    with new_connection(1, DUCKDB_MEMORY) as connection:
+    with task_connection() as connection:
         return analyze_runs(connection, tables, devices=[machine.device])
