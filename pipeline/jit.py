@@ -20,7 +20,9 @@ MANY_PLANS = 200
 MANY_INSTRUCTIONS = 10_000
 COMPILES_PER_LOAD = 40  # Compiling takes about this many times as long as loading.
 
-_unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
+_MOST_INLINED_LINES = 12  # Of the model. Inlining longer functions costs more compile time than it is worth.
+
+_unregistered: list[tuple[Callable[..., Any], bool]] = []  # With whether it must be inlined.
 _compiled: dict[Callable[..., Any], Any] = {}
 _compiling = Lock()
 # A division by zero cannot happen in checked plans, and testing for one slows every formula.
@@ -30,14 +32,19 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_
 
 def jitable(function: Function) -> Function:
     """Marks a plain function as callable from compiled code."""
-    _unregistered.append((function, _OPTIONS))
+    _unregistered.append((function, False))
     return function
 
 
 def inlined(function: Function) -> Function:
     """The same, for a function with one caller and large arguments, which are slow to pass."""
-    _unregistered.append((function, _OPTIONS | {"forceinline": True}))
+    _unregistered.append((function, True))
     return function
+
+
+def _is_small(function: Callable[..., Any]) -> bool:
+    lines = {line for *_, line in function.__code__.co_lines()}
+    return compile_cache.layer_of(function) != "sim" and len(lines) <= _MOST_INLINED_LINES
 
 
 def _compile(function: Callable[..., Any]) -> Any:
@@ -45,15 +52,15 @@ def _compile(function: Callable[..., Any]) -> Any:
     from numba.extending import register_jitable
 
     while _unregistered:
-        callee, options = _unregistered.pop()
-        register_jitable(**options)(callee)
+        callee, must_inline = _unregistered.pop()
+        register_jitable(forceinline=must_inline or _is_small(callee), **_OPTIONS)(callee)
     layer = compile_cache.layer_of(function)
     compile_cache.announce(layer)
     config: Any = numba.config
     previous, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, f"{compile_cache.__name__}.CacheLocator"
     try:
-        # Inlining speeds the engine by a third; in the model it costs more compile time than it is worth.
         cached = compile_cache.can_cache(layer)
+        # Inlining speeds the engine by a third.
         return numba.njit(cache=cached, nogil=True, forceinline=layer == "sim", **_OPTIONS)(function)
     finally:
         config.CACHE_LOCATOR_CLASSES = previous

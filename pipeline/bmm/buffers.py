@@ -3,7 +3,6 @@
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import free_event_ids
 from pipeline.bmm.footprints import footprint, l1_slot_bytes
-from pipeline.bmm.formats import k_unit
 from pipeline.bmm.nest import Nest, k_is_contiguous, nest_of, pacing_hold, streams
 from pipeline.bmm.plans import PER_ITEM, Plan, l1_slots
 from pipeline.bmm.stages import WIDENS_WEIGHTS, stage_of
@@ -44,7 +43,7 @@ def fit_buffers(chip: Chip, case: Case, plan: Plan) -> Nest:
     """Fills in whichever of k_l1, base_k and the stage counts are 0. A k_l1 that is too long is left to the check."""
     nest = nest_of(case, plan)
     k_l1, base_k, l1_stages, l0c_stages = plan.k_l1, plan.base_k, plan.l1_stages, plan.l0c_stages
-    unit = k_unit(case)
+    unit = case.k_unit
     k = max(nest.slice_k, 1)
     # Every footprint is linear in K and in the stages, so one probe gives them all.
     plan.l0_stages = plan.l0_stages if plan.l0_stages else 2

@@ -11,8 +11,11 @@ import pyarrow.compute as pc
 from pipeline.bmm.group_sizes import EQUAL, MAX_RUNS, as_runs, group_rows
 from pipeline.columns import Column, TableSchema
 from pipeline.errors import InputError
+from pipeline.hardware.arithmetic import FRACTAL
+from pipeline.hardware.costs import FRACTAL_ROW_BYTES
 from pipeline.hardware.devices import DEFAULT_DEVICE
-from pipeline.hardware.dtypes import DTYPES, FP4
+from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, DTYPES, FP4, FP8, FP8_E5M2, FP16, INT4, INT8
+from pipeline.hardware.limits import MX_STEP
 from pipeline.hardware.machine import Machine
 from pipeline.jit import jitable
 from pipeline.records import Records, record_dtype, zeros
@@ -90,9 +93,21 @@ class Case:
     runs: int  # Of groups of one height; 0 where every batch has M rows.
     run_rows: Annotated[np.ndarray, np.int32, MAX_RUNS]
     run_groups: Annotated[np.ndarray, np.int32, MAX_RUNS]
+    # The rest follows from the types, by `set_formats`. The search reads it thousands of times.
+    mx_a: bool  # The operand has MX scales.
+    mx_b: bool
+    narrow_weights: bool  # B is quantised further than A, and the cube takes it only once it is widened to A's type.
+    k_unit: int  # The K of one fractal, or of a pair of MX scales.
+    side_unit_a: int  # L1 and L0 store the operand in whole blocks of this side and this depth.
+    side_unit_b: int
+    depth_unit_a: int
+    depth_unit_b: int
+    cube_bytes_a: float  # Of an element in L1 and L0.
+    cube_bytes_b: float
 
 
 CASE = record_dtype(Case)
+_FRACTAL_K = np.maximum(FRACTAL_ROW_BYTES / DTYPE_BYTES, FRACTAL).astype(np.int64)  # By type.
 _DTYPE_COLUMNS = ("dtype_a", "dtype_b", "dtype_c")
 
 
@@ -148,7 +163,24 @@ def case_records(table: pa.Table) -> Records:
     in_runs = np.flatnonzero(cases["runs"])
     cases["rows"] = cases["batch"] * cases["m"]
     cases["rows"][in_runs] = (cases["run_rows"][in_runs].astype(np.int64) * cases["run_groups"][in_runs]).sum(axis=1)
+    set_formats(cases)
     return cases
+
+
+def set_formats(cases: Records) -> None:
+    """Must follow any change of types."""
+    a, b = cases.dtype_a.copy(), cases.dtype_b.copy()
+    fp8_a, fp8_b = ((dtype == FP8) | (dtype == FP8_E5M2) for dtype in (a, b))
+    cases.mx_a = mx_a = (a == FP4) | (fp8_a & (cases.scale_kind == MX))
+    cases.mx_b = (b == FP4) | (fp8_b & (cases.scale_kind == MX))
+    narrow = (((a == FP16) | (a == BF16)) & (DTYPE_BYTES[b] <= 1)) | ((a == INT8) & (b == INT4)) | (fp8_a & (b == FP4))
+    cases.narrow_weights = narrow
+    cases.k_unit = np.where(mx_a, MX_STEP, np.maximum(_FRACTAL_K[a], _FRACTAL_K[b]))
+    for side, in_cube in (("a", a), ("b", np.where(narrow, a, b))):
+        # A transposing load moves square blocks.
+        cases[f"side_unit_{side}"] = np.where(cases[f"turns_{side}"], _FRACTAL_K[in_cube], FRACTAL)
+        cases[f"depth_unit_{side}"] = np.where(mx_a, MX_STEP, _FRACTAL_K[in_cube])
+        cases[f"cube_bytes_{side}"] = DTYPE_BYTES[in_cube]
 
 
 def _set_groups(case: Case, form: str) -> None:

@@ -2,7 +2,7 @@
 
 from pipeline.bmm.cases import GROUPED, Case
 from pipeline.bmm.footprints import footprint, load_extents
-from pipeline.bmm.formats import k_unit, sums_integers, tail_slice_k
+from pipeline.bmm.formats import sums_integers, tail_slice_k
 from pipeline.bmm.layouts import matrix_stride
 from pipeline.bmm.nest import Nest, can_fold, cube_extents, is_partly_broadcast, streams
 from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, SPECIAL, STREAM_K, STREAMED, TO_MATMUL, Plan, bias_slots, l1_slots
@@ -123,7 +123,7 @@ def free_event_ids(case: Case, plan: Plan) -> int:
 @jitable
 def _instruction_violations(chip: Chip, case: Case, plan: Plan, nest: Nest) -> int:
     rows, columns = cube_extents(case, plan, nest)
-    unit, chunk = k_unit(case), min(plan.k_l1, nest.slice_k)
+    unit, chunk = case.k_unit, min(plan.k_l1, nest.slice_k)
     step, most = min(plan.base_k, chunk), limits.MOST_L0_LOAD_FRACTALS
     too_long = max(rows, columns) > most * FRACTAL or step > min(limits.LONGEST_MMAD_SIDE, most * unit)
     mask = MMAD_SIZE * too_long

@@ -1,9 +1,8 @@
 """What a case's types mean for its operands in GM, L1 and L0."""
 
 from pipeline.bmm.cases import IMPLIED_SCALES, MX, Case
-from pipeline.hardware.arithmetic import ceil_div, padded, round_up
-from pipeline.hardware.costs import operand_bytes, stored_k
-from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, FP4, FP8, FP8_E5M2, FP16, FP32, INT4, INT8, INT32
+from pipeline.hardware.arithmetic import ceil_div, round_up
+from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, FP32, INT4, INT8, INT32
 from pipeline.hardware.limits import ARCH_950, MX_GROUP, MX_STEP
 from pipeline.hardware.machine import Chip
 from pipeline.hardware.rows import loaded_bytes
@@ -12,22 +11,17 @@ from pipeline.jit import jitable
 
 @jitable
 def has_mx_scales(case: Case, of_a: bool) -> bool:
-    dtype = case.dtype_a if of_a else case.dtype_b
-    return dtype == FP4 or (case.scale_kind == MX and dtype in (FP8, FP8_E5M2))
+    return case.mx_a if of_a else case.mx_b
 
 
 @jitable
 def has_narrow_weights(case: Case) -> bool:
-    """B is quantised further than A, and the cube takes it only once it is widened to A's type."""
-    if case.dtype_a in (FP16, BF16):
-        return DTYPE_BYTES[case.dtype_b] <= 1
-    return case.dtype_b == INT4 if case.dtype_a == INT8 else case.dtype_b == FP4 and case.dtype_a in (FP8, FP8_E5M2)
+    return case.narrow_weights
 
 
 @jitable
-def cube_dtype(case: Case, of_a: bool) -> int:
-    """The operand's type in L1 and L0."""
-    return case.dtype_a if of_a or has_narrow_weights(case) else case.dtype_b
+def cube_bytes(case: Case, of_a: bool) -> float:
+    return case.cube_bytes_a if of_a else case.cube_bytes_b
 
 
 @jitable
@@ -50,22 +44,15 @@ def is_quantised(case: Case) -> bool:
 
 
 @jitable
-def k_unit(case: Case) -> int:
-    """The K of one fractal, or of a pair of MX scales."""
-    return MX_STEP if has_mx_scales(case, True) else max(stored_k(case.dtype_a, 1), stored_k(case.dtype_b, 1))
-
-
-@jitable
 def element_bytes(case: Case, of_a: bool) -> float:
     return loaded_bytes(case.dtype_a if of_a else case.dtype_b, has_mx_scales(case, of_a))
 
 
 @jitable
 def stored_side(case: Case, of_a: bool, length: int) -> int:
-    """Rows of A, or columns of B, as L1 and L0 store them. A transposing load moves square blocks."""
-    if case.turns_a if of_a else case.turns_b:
-        return stored_k(cube_dtype(case, of_a), length)
-    return padded(length)
+    """Rows of A, or columns of B, as L1 and L0 store them."""
+    unit = case.side_unit_a if of_a else case.side_unit_b
+    return (length + unit - 1) & -unit
 
 
 @jitable
@@ -83,19 +70,19 @@ def stacked_columns(case: Case, batches: int) -> int:
 def tail_slice_k(case: Case, slices: int) -> int:
     """The K of each slice of a last round's tile. None may begin within a pair of MX scales."""
     length = max(1, ceil_div(case.k, max(slices, 1)))
-    return round_up(length, MX_STEP) if slices > 1 and has_mx_scales(case, True) else length
+    return round_up(length, MX_STEP) if slices > 1 and case.mx_a else length
 
 
 @jitable
 def l0_bytes(case: Case, of_a: bool, length: int, k: int) -> float:
     """MX scales have buffers of their own there, which fill no sooner than these."""
-    depth = round_up(k, MX_STEP) if has_mx_scales(case, True) else k
-    return operand_bytes(cube_dtype(case, of_a), stored_side(case, of_a, length), depth)
+    unit = case.depth_unit_a if of_a else case.depth_unit_b
+    return stored_side(case, of_a, length) * ((k + unit - 1) & -unit) * cube_bytes(case, of_a)
 
 
 @jitable
 def l1_bytes(case: Case, of_a: bool, length: int, k: int) -> float:
-    scales = stored_side(case, of_a, length) * (round_up(k, MX_STEP) // MX_GROUP) if has_mx_scales(case, True) else 0
+    scales = stored_side(case, of_a, length) * (round_up(k, MX_STEP) // MX_GROUP) if case.mx_a else 0
     return l0_bytes(case, of_a, length, k) + scales
 
 

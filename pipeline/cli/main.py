@@ -3,6 +3,8 @@
 Where the package has a function of that name too, that one computes and the one here only prints its result.
 """
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Callable, Collection
@@ -67,6 +69,9 @@ def _guarding(command: Callable[..., None]) -> Callable[..., None]:
 def main(arguments: list[str] | None = None) -> None:
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
+    if arguments is None:  # The process is ours. Imports make most of its objects, and these never become garbage.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         make_app(sys.argv if arguments is None else arguments)(arguments, prog_name="npupipe")
     except (InputError, OSError) as error:

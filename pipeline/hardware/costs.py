@@ -4,8 +4,8 @@ Each function gives the time for which the instruction occupies its pipe. An ins
 max(issue + its pipe's latency, end of the one before it) + that time, so queued instructions hide the latency.
 """
 
-from pipeline.hardware.arithmetic import FRACTAL, padded
-from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES, FP16, FP32
+from pipeline.hardware.arithmetic import padded
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, FP16, FP32
 from pipeline.hardware.limits import FEWEST_PIPELINED_FRACTALS
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
@@ -20,20 +20,6 @@ FRACTAL_ROW_BYTES = 32
 def slower_dtype(chip: Chip, dtype_a: int, dtype_b: int) -> int:
     """Mixed inputs run at this type's rate."""
     return dtype_a if chip.cube_ticks_per_k[dtype_a] >= chip.cube_ticks_per_k[dtype_b] else dtype_b
-
-
-@jitable
-def stored_k(dtype: int, k: int) -> int:
-    """K as L1 and L0 store it: whole fractals, which are wider than 16 for types of a byte or less."""
-    size = DTYPE_BYTES[dtype]
-    unit = FRACTAL if size >= 2 else 32 if size == 1 else 64
-    return (k + unit - 1) & -unit
-
-
-@jitable
-def operand_bytes(dtype: int, extent: int, k: int) -> float:
-    """Space for `extent` rows of A, or columns of B, in L1 or L0."""
-    return padded(extent) * stored_k(dtype, k) * DTYPE_BYTES[dtype]
 
 
 @jitable

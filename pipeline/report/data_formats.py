@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.readers.sheets.formula_guard import guarded
+from pipeline.threads import in_threads
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -27,8 +28,7 @@ def as_text(column: pa.Array) -> pa.Array:
 def csv_chunks(names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> Iterator[memoryview]:
     """Arrow's own writer quotes every string. DuckDB's is slower, and cannot quote just the cells with a semicolon."""
     yield _csv_lines([pa.array([name]) for name in names])
-    for batch in batches:
-        yield _csv_lines(batch.columns)
+    yield from in_threads(_csv_lines, (batch.columns for batch in batches))
 
 
 def json_chunks(names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from pipeline.atomic_file import replacing
@@ -22,8 +23,7 @@ from pipeline.report.workbook import write_workbook
 Rows: TypeAlias = pa.Table | pa.RecordBatchReader
 
 MAX_TERMINAL_ROWS = 1000  # A pipe or a file gets every row.
-_BATCH_ROWS = 16_384
-_ASCII = bytes(range(128))
+_BATCH_ROWS = 4096
 _CHINESE = re.compile("[\u2e80-\u9fff\uff00-\uffef\U00020000-\U0003ffff]")
 
 log = logging.getLogger("npupipe")
@@ -100,7 +100,7 @@ def write_csv(names: Sequence[str], batches: Iterable[pa.RecordBatch], file: Bin
     """Excel needs a byte order mark to read Chinese. Other files get none, since it would trip plain CSV readers."""
     is_marked = False
     for chunk in csv_chunks(names, batches):
-        if not is_marked and _CHINESE.search(bytes(chunk).translate(None, _ASCII).decode()):
+        if not is_marked and _has_chinese(chunk):
             is_marked = True
             with tempfile.SpooledTemporaryFile(1 << 24) as earlier:
                 file.seek(0)
@@ -110,6 +110,11 @@ def write_csv(names: Sequence[str], batches: Iterable[pa.RecordBatch], file: Bin
                 earlier.seek(0)
                 shutil.copyfileobj(earlier, file)
         file.write(chunk)
+
+
+def _has_chinese(utf8: memoryview) -> bool:
+    """The micro sign is in nearly every row, so the quick test is for a character of three bytes or more."""
+    return np.frombuffer(utf8, np.uint8).max() >= 0xE0 and bool(_CHINESE.search(str(utf8, "utf-8")))
 
 
 def _write_parquet(schema: pa.Schema, batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import pyarrow as pa
 
-from pipeline.bmm.cases import case_records, case_table
+from pipeline.bmm.cases import case_records, case_table, set_formats
 from pipeline.bmm.plans import SPECIAL, STREAM_K
 from pipeline.bmm.sampling import random_cases
 from pipeline.bmm.tables.user_plans import plan_records
@@ -39,6 +39,7 @@ def plain_cases(count, seed, most_work, max_size=512):
     cases = case_records(random_cases(count, seed, DTYPES, max_size, 512))
     cases.has_bias = cases.bias_batched = cases.b_nz = False
     cases.dtype_b, cases.dtype_c = cases.dtype_a, np.where(cases.dtype_a == INT8, INT32, cases.dtype_c)
+    set_formats(cases)
     work = cases.batch * np.maximum(cases.m, 16) * np.maximum(cases.n, 16) * cases.k
     return cases[(cases.k > 1) & (work <= most_work) & (work > most_work / 30)]
 

@@ -27,6 +27,7 @@ from pipeline.bmm.search.refining import (
 )
 from pipeline.bmm.search.special import propose_special
 from pipeline.bmm.search.tiled import propose_panels, propose_stream_k, propose_tiles
+from pipeline.bmm.search.timed import KEPT, TIMED
 from pipeline.bmm.stock.fitting import has_stock_kernel
 from pipeline.bmm.stock.limits import unmet_needs
 from pipeline.bmm.stock.routing import stock_choices
@@ -105,14 +106,15 @@ def _add_promising(
 def _search_all(
     chips: Records, slow_chips: Records, cases: Records, first: Records, branches: np.ndarray, pins: np.ndarray,
     must_deploy: bool, tie: float, ranked: Records, counts: np.ndarray, alternatives: Records, plans: Records,
-    words: np.ndarray, goals: Records, timings: Records, ticks: np.ndarray, deployable: np.ndarray, order: np.ndarray,
+    words: np.ndarray, goals: Records, timings: Records, memories: Records, ticks: np.ndarray, deployable: np.ndarray,
+    order: np.ndarray,
 ) -> None:  # fmt: skip
     """Few levels deep, because numba optimises the timing formula again for each that it is called through."""
-    chip, goal, timing = chips[0], goals[0], timings[0]
+    chip, goal, timing, timed = chips[0], goals[0], timings[0], memories[0]
     for row in range(len(cases)):
         case, only, seen = cases[row], branches[row], alternatives[row]
-        plans[0] = first[row]
-        outlines = _propose(chip, case, only, plans[POOL:])
+        plans[0], timed.count = first[row], 0
+        outlines = _propose(chip, case, only, plans[POOL : POOL + MAX_SEEDS])
         for index in range(POOL, POOL + outlines):
             name_branch(chip, plans[index])
             ticks[index] = NEVER
@@ -141,7 +143,7 @@ def _search_all(
                 plans[goal.end + varied] = plans[0]
                 goal.end += varied + (ticks[0] < NEVER)
             _add_promising(chip, case, goal, plans, ticks, outlines, most, order)
-            varied = refine(chip, case, goal, plans, ticks, seen, timing, order, words, pins, row)
+            varied = refine(chip, case, goal, plans, ticks, seen, timing, timed, order, words, pins, row)
             for index in range(goal.start, goal.end):
                 plan = plans[index]
                 matters = ticks[index] < NEVER and (must_deploy or ticks[index] <= (1 + tie) * seen.deployable_ticks)
@@ -189,7 +191,7 @@ def search(
     pins: np.ndarray | None = None, deployable: bool = False,
 ) -> Found:  # fmt: skip
     """`first` is a candidate too. With `pins`, the others keep its values in those bits, and time alone counts."""
-    plans, alternatives = zeros(POOL + MAX_SEEDS, PLAN), zeros(len(cases), ALTERNATIVES)
+    plans, alternatives = zeros(POOL + MAX_SEEDS + KEPT + 1, PLAN), zeros(len(cases), ALTERNATIVES)
     alternatives.deployable_ticks = alternatives.branch_ticks = NEVER
     ranking = Ranking(zeros((len(cases), min(top, MAX_TOP)), PLAN), np.zeros(len(cases), np.int64))
     compiled_if(is_many(len(cases), MANY_CASES), _search_all)(
@@ -207,6 +209,7 @@ def search(
         as_words(plans),
         zeros(1, PASS),
         zeros(1, TIMING),
+        zeros(1, TIMED),
         np.zeros(len(plans)),
         np.zeros(POOL, bool),
         np.zeros(POOL, np.int64),

@@ -9,6 +9,7 @@ from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import check
 from pipeline.bmm.nest import nest_of
 from pipeline.bmm.plans import ASW, ASW_REDUCED, BRANCHES, SPECIAL, TO_MATMUL, Plan
+from pipeline.bmm.search.timed import Timed, place_of
 from pipeline.bmm.search.variations import VARIATIONS, vary
 from pipeline.bmm.stock.fitting import make_deployable
 from pipeline.bmm.timing.terms import Timing
@@ -76,7 +77,7 @@ def shortlist(values: np.ndarray, order: np.ndarray, length: int, limit: int, in
 @jitable
 def refine(
     chip: Chip, case: Case, goal: Pass, plans: Records, ticks: np.ndarray, seen: Alternatives, timing: Timing,
-    order: np.ndarray, words: np.ndarray, pins: np.ndarray, row: int,
+    timed: Timed, order: np.ndarray, words: np.ndarray, pins: np.ndarray, row: int,
 ) -> int:  # fmt: skip
     """Completes the pass's plans in place and fills their `ticks`. `order` gets those that it varied, this many.
 
@@ -108,17 +109,22 @@ def refine(
             suits = make_deployable(chip, case, plan)
             nest = nest_of(case, plan)
         suits = suits and (goal.only < 0 or plan.branch == goal.only) and FAMILIES[plan.branch] != goal.avoided
-        ticks[index] = NEVER
-        if suits and check(chip, case, plan, nest) == 0:
-            time_plan(chip, case, plan, nest, timing)
-            ticks[index] = timing.total
+        ticks[index], launch = NEVER, 0.0
+        if suits:
+            place, is_new = place_of(timed, plans, words, index)
+            if is_new:
+                timed.ticks[place] = NEVER
+                if check(chip, case, plan, nest) == 0:
+                    time_plan(chip, case, plan, nest, timing)
+                    timed.ticks[place], timed.launches[place] = timing.total, timing.launch
+            ticks[index], launch = timed.ticks[place], timed.launches[place]
             if goal.notes_branches:
-                seen.branch_ticks[plan.branch] = min(seen.branch_ticks[plan.branch], timing.total)
+                seen.branch_ticks[plan.branch] = min(seen.branch_ticks[plan.branch], ticks[index])
         if index != trial:
             may_vary = (index > 0 or pins.shape[1] > 0) and ticks[index] < goal.varied_below and goal.improved > 0
             if may_vary and not (goal.deployable and _has_equal(ticks, order, chosen, index)):
                 chosen = shortlist(ticks, order, chosen, goal.improved, index)
-        elif ticks[trial] - timing.launch < WORTHWHILE * (ticks[source] - timing.launch):
+        elif ticks[trial] - launch < WORTHWHILE * (ticks[source] - launch):
             plans[source], ticks[source] = plans[trial], ticks[trial]  # And the same variation is tried again.
         else:
             variation += 1

@@ -3,7 +3,7 @@
 from pipeline.bmm import plans
 from pipeline.bmm.cases import GROUPED, Case
 from pipeline.bmm.constraints import can_slice_k, messages, type_violations
-from pipeline.bmm.formats import k_unit, stacked_columns, stacked_rows
+from pipeline.bmm.formats import stacked_columns, stacked_rows
 from pipeline.bmm.stages import NO_STAGE, stage_of
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPES
@@ -39,7 +39,7 @@ def why_no_plan(chip: Chip, case: Case, branch: int) -> str:
     if branch == plans.STREAM_K:
         if not can_slice_k(chip, case):
             return "StreamK needs out_nd, deterministic_level < 2 and two vector cores a cube core"
-        if case.k <= k_unit(case):
+        if case.k <= case.k_unit:
             return f"StreamK cannot slice a K of {case.k}"
         return f"StreamK needs fewer tiles than the {chip.cube_cores} cores, or a last round that leaves half idle"
     tiles = int(case.batch) * int(ceil_div(case.m, FRACTAL)) * int(ceil_div(case.n, FRACTAL))

@@ -1,11 +1,11 @@
 """A seed is a plan's outline: its tiles, batches and cores, with the buffers still to be fitted."""
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.formats import cube_dtype, k_unit
+from pipeline.bmm.formats import cube_bytes
 from pipeline.bmm.plans import STREAMED, Plan
 from pipeline.bmm.stages import fills_scale_buffer
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
-from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
+from pipeline.hardware.dtypes import ACCUMULATOR_BYTES
 from pipeline.hardware.limits import MOST_L0_LOAD_FRACTALS, scaled_columns
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
@@ -50,8 +50,8 @@ def outline_batches(plan: Plan, case: Case, branch: int, cores: int, group: int,
 @jitable
 def longest_side(chip: Chip, case: Case, of_a: bool) -> int:
     """The tile side at which two stages of the shortest K step fill L0A or L0B."""
-    room, dtype = chip.l0a if of_a else chip.l0b, cube_dtype(case, of_a)
-    return min(int(room / (2 * k_unit(case) * DTYPE_BYTES[dtype])) & -FRACTAL, MOST_L0_LOAD_FRACTALS * FRACTAL)
+    room = chip.l0a if of_a else chip.l0b
+    return min(int(room / (2 * case.k_unit * cube_bytes(case, of_a))) & -FRACTAL, MOST_L0_LOAD_FRACTALS * FRACTAL)
 
 
 @jitable

@@ -3,7 +3,7 @@
 from pipeline.bmm.buffers import MOST_HELD, aligned_cut, even_cut
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
-from pipeline.bmm.formats import k_unit, l1_bytes
+from pipeline.bmm.formats import l1_bytes
 from pipeline.bmm.groups import tile_rows
 from pipeline.bmm.nest import can_fold
 from pipeline.bmm.plans import PER_CORE, PER_ITEM, STREAM_K, TO_MATMUL
@@ -119,7 +119,7 @@ def _filling(rows: int, columns: int, cores: int) -> int:
 @jitable
 def propose_stream_k(chip: Chip, case: Case, seeds: Records, count: int) -> int:
     """Few enough tiles for two or more K slices each in one round, or else slices that fill several."""
-    unit = k_unit(case)
+    unit = case.k_unit
     if not can_slice_k(chip, case) or case.k <= unit:
         return count
     fold = can_fold(case)

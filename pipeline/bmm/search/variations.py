@@ -3,7 +3,6 @@
 from pipeline.bmm.buffers import LONGEST_CHUNK, aligned_cut, even_cut
 from pipeline.bmm.cases import Case
 from pipeline.bmm.constraints import can_slice_k
-from pipeline.bmm.formats import k_unit
 from pipeline.bmm.nest import Nest, k_is_contiguous, streams
 from pipeline.bmm.plans import ASW, ITER_BATCH, PER_CORE, SPECIAL, STREAM_K, STREAMED, Plan
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded, round_up
@@ -30,14 +29,14 @@ def vary(chip: Chip, case: Case, plan: Plan, nest: Nest, variation: int) -> bool
     one_tile = nest.tile_m == nest.region_m and nest.tile_n == nest.region_n
     tiled = one_tile and plan.b_l1 == 1 and nest.grid_k == 1
     uneven = nest.rest > 0 and nest.full_rounds > 0 and plan.tail_k_cnt == 1
-    if variation == SHORTER_STEP and plan.base_k > k_unit(case):
-        plan.base_k = round_up(plan.base_k // 2, k_unit(case))
+    if variation == SHORTER_STEP and plan.base_k > case.k_unit:
+        plan.base_k = round_up(plan.base_k // 2, case.k_unit)
     elif variation == UNIT_FLAG and not plan.fixpipe_unitflag and plan.b_l0 == 1:
         plan.fixpipe_unitflag = True
     elif variation == SMALLER_SUBGROUP and plan.b_l0 > 1 and not streams(plan):
         plan.b_l0, plan.base_k, plan.l0c_stages = ceil_div(plan.b_l0, 2), 0, 0
     elif variation == FEWER_SLICES and nest.grid_k > 2:
-        plan.single_core_k = round_up(ceil_div(case.k, nest.grid_k * 2 // 3), k_unit(case))
+        plan.single_core_k = round_up(ceil_div(case.k, nest.grid_k * 2 // 3), case.k_unit)
         plan.used_core_num = min(nest.items // nest.grid_k * ceil_div(case.k, plan.single_core_k), plan.used_core_num)
         plan.k_l1 = plan.base_k = plan.l1_stages = 0
     elif variation == CUT_TAIL and tiled and uneven and 2 * nest.rest <= plan.used_core_num:
@@ -47,9 +46,9 @@ def vary(chip: Chip, case: Case, plan: Plan, nest: Nest, variation: int) -> bool
         two, three = 2 * plan.used_core_num // nest.rest, 3 * plan.used_core_num // nest.rest
         return _cut_tail(chip, case, plan, nest, two if 3 * two >= 2 * three else three)
     elif variation == SLICE_TAIL and tiled and uneven and 2 * nest.rest <= plan.used_core_num:
-        if not can_slice_k(chip, case) or case.k < 8 * k_unit(case):
+        if not can_slice_k(chip, case) or case.k < 8 * case.k_unit:
             return False
-        plan.branch, plan.tail_k_cnt = STREAM_K, min(plan.used_core_num // nest.rest, case.k // k_unit(case))
+        plan.branch, plan.tail_k_cnt = STREAM_K, min(plan.used_core_num // nest.rest, case.k // case.k_unit)
         plan.tail_m_main = plan.tail_n_main = 0
     elif variation == EVEN_CORES and uneven and plan.tail_m_main == 0 and not plan.spread_tail:
         cores = ceil_div(nest.items, nest.full_rounds + 1)
@@ -70,7 +69,7 @@ def _vary_chunk(chip: Chip, case: Case, plan: Plan, nest: Nest, variation: int) 
             return False
         plan.l1_stages = 3
         return True
-    unit = k_unit(case)
+    unit = case.k_unit
     if not streams(plan) or (plan.k_l1 <= unit if variation == SHORTER_CHUNK else plan.k_l1 >= nest.slice_k):
         return False
     chunks = ceil_div(nest.slice_k, plan.k_l1)

@@ -2,7 +2,6 @@
 
 from pipeline.bmm import constraints
 from pipeline.bmm.cases import Case
-from pipeline.bmm.formats import k_unit
 from pipeline.bmm.groups import tile_rows
 from pipeline.bmm.nest import can_fold, nest_of
 from pipeline.bmm.plans import ASW, ASW_REDUCED, SPECIAL, STREAMED, TO_MATMUL, Plan
@@ -26,7 +25,7 @@ def shrink_to_fit(chip: Chip, case: Case, plan: Plan, keep_stages: bool) -> bool
     """Whether the plan ends up feasible. With `keep_stages`, tiles give way before L0 or L0C loses a stage."""
     for _ in range(MAX_SHRINKS):
         mask = constraints.check(chip, case, plan, nest_of(case, plan))
-        if mask == 0 or not _shrink(plan, mask, k_unit(case), keep_stages):
+        if mask == 0 or not _shrink(plan, mask, case.k_unit, keep_stages):
             break
     return mask == 0
 

@@ -5,7 +5,7 @@ The tiles and chunks are those of the vendor's source. Its special kernels for t
 
 from pipeline.bmm.buffers import even_cut
 from pipeline.bmm.cases import GROUPED, TRANSPOSED, Case
-from pipeline.bmm.formats import has_narrow_weights, is_quantised, k_unit
+from pipeline.bmm.formats import has_narrow_weights, is_quantised
 from pipeline.bmm.groups import tile_rows
 from pipeline.bmm.plans import ASW, Plan
 from pipeline.bmm.stages import NO_STAGE, stage_of
@@ -28,7 +28,7 @@ def has_own_tiling(chip: Chip, case: Case) -> bool:
 
 @jitable
 def own_tiling(chip: Chip, case: Case, problem: Problem, plan: Plan) -> None:
-    known, unit = chip.arch == KNOWN_ARCH, k_unit(case)
+    known, unit = chip.arch == KNOWN_ARCH, case.k_unit
     rows, columns = min(default_rows(chip), padded(problem.m)), min(DEFAULT_SIDE, padded(case.n))
     step, chunk = round_up(elements(problem, STEP_BYTES), unit), elements(problem, CHUNK_BYTES)
     if case.operator == TRANSPOSED and not known and (case.m < DEFAULT_SIDE or case.n <= DEFAULT_SIDE):

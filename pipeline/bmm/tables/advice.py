@@ -1,8 +1,13 @@
 """Says what limits a plan and what a change would save. Every figure is the model's, for the changed case."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from pipeline.bmm.cases import set_formats
 from pipeline.bmm.plans import SPECIAL
+from pipeline.bmm.tables.plan_columns import named
+from pipeline.bmm.tables.texts import joined, microseconds
 from pipeline.bmm.timing.total import REDUCE, time_plans
 from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, DTYPES, FP8, FP32, HF32, INT8, INT32
 from pipeline.hardware.machine import Machine
@@ -16,7 +21,7 @@ _LIMITS = (
 _LEAST_SHARE = 0.02  # A smaller gain is within the model's error.
 
 
-def advise(cases: Records, plans: Records, timings: Records, machine: Machine, stock_ticks: np.ndarray) -> list[str]:
+def advise(cases: Records, plans: Records, timings: Records, machine: Machine, stock_ticks: np.ndarray) -> pa.Array:
     changes, savings = _changes(cases, plans, timings, machine)
     total = np.maximum(timings.total, 1e-9)
     slowest = np.maximum(timings.steady, np.where(timings.bottleneck == REDUCE, timings.reduce, 0))
@@ -26,23 +31,18 @@ def advise(cases: Records, plans: Records, timings: Records, machine: Machine, s
     worthwhile = savings >= _LEAST_SHARE * total
     worthwhile[-1] |= ~worthwhile.any(axis=0)
     chosen = worthwhile.argmax(axis=0)
-    columns = (
-        np.where(short, len(_LIMITS) - 1, timings.bottleneck),
-        np.maximum(slowest, timings.launch) / total,
-        np.where(stock_ticks - total >= _LEAST_SHARE * stock_ticks, stock_ticks - total, 0) / machine.clock_mhz,
-        chosen,
-        savings[chosen, np.arange(len(chosen))] / machine.clock_mhz,
+    gain = stock_ticks - total
+    saves = joined("this plan saves ", microseconds(gain / machine.clock_mhz), " on the stock one; ")
+    return joined(
+        named(np.where(short, len(_LIMITS) - 1, timings.bottleneck), _LIMITS),
+        ": ",
+        np.round(100 * np.maximum(slowest, timings.launch) / total).astype(np.int64),
+        "% of the time; ",
+        pc.if_else(gain >= _LEAST_SHARE * stock_ticks, saves, ""),
+        named(chosen, changes),
+        " would save ",
+        microseconds(savings[chosen, np.arange(len(chosen))] / machine.clock_mhz),
     )
-    return [
-        f"{_LIMITS[limit]}: {share:.0%} of the time; "
-        + (f"this plan saves {_us(gain)} on the stock one; " if gain else "")
-        + f"{changes[change]} would save {_us(saving)}"
-        for limit, share, gain, change, saving in zip(*(column.tolist() for column in columns), strict=True)
-    ]
-
-
-def _us(time: float) -> str:
-    return f"{time:.3g} µs" if time < 100 else f"{time:.0f} µs"
 
 
 def _quantising_ticks(cases: Records, machine: Machine) -> np.ndarray:
@@ -67,13 +67,14 @@ def _changes(cases: Records, plans: Records, timings: Records, machine: Machine)
             {"dtype_a": narrow, "dtype_b": narrow},
         ),
     }
+    one_cube_type = (cases.dtype_a == cases.dtype_b) & (plans.branch != SPECIAL)
     savings = np.zeros((len(trials) + 1, len(cases)))
     for saved, (applies, fields) in zip(savings, trials.values(), strict=False):
-        one_cube_type = (cases.dtype_a == cases.dtype_b) & (plans.branch != SPECIAL)
         rows = np.flatnonzero(applies & (timings.violations == 0) & (one_cube_type | ("dtype_c" in fields)))
         changed = cases[rows]
         for name, value in fields.items():
             changed[name] = value
+        set_formats(changed)
         rescaled = plans[rows]
         if "dtype_a" in fields:  # Loads and steps keep their bytes.
             for name in ("k_l1", "base_k"):

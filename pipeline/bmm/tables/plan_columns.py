@@ -11,6 +11,7 @@ from pipeline.bmm.plans import (
     STREAM_K,
     STREAMED,
 )
+from pipeline.bmm.tables.texts import joined
 from pipeline.columns import Column
 from pipeline.errors import InputError, did_you_mean
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
@@ -150,7 +151,7 @@ def plan_values(cases: Records, plans: Records, timings: Records, machine: Machi
         "m_cnt": timings.m_cnt,
         "n_cnt": timings.n_cnt,
         "grid_k": timings.grid_k,
-        "core_map": [f"B{b} x M{m} x N{n} x K{k} on {c}" for b, m, n, k, c in np.transpose(grid).tolist()],
+        "core_map": joined("B", grid[0], " x M", grid[1], " x N", grid[2], " x K", grid[3], " on ", grid[4]),
         "b_core": np.minimum(batch, timings.full_rounds * plans.b_l1 + in_last_round),
         "l1_form": named(form, L1_FORMS),
         "resident": named(3 * plans.hold_a + plans.hold_b, RESIDENT),

@@ -21,12 +21,14 @@ from pipeline.bmm.tables.comparisons import alternative_values, range_values
 from pipeline.bmm.tables.expected import expected_us
 from pipeline.bmm.tables.plan_columns import PLAN_COLUMNS, branch_name, clipped, named, plan_values
 from pipeline.bmm.tables.result_columns import FOOTPRINT_COLUMNS, RESULT_COLUMNS, TIMING_COLUMNS
+from pipeline.bmm.tables.texts import joined, microseconds
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.bmm.timing.roofline import roofline_us
 from pipeline.bmm.timing.total import BOTTLENECKS, time_plans
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Machine
-from pipeline.records import Records
+from pipeline.records import Records, quick_to_read
+from pipeline.threads import in_threads
 
 _BOUND_TYPES = ("memory", "memory", "memory", "compute", "write-out", "compute", "reduce", "compute")  # As BOTTLENECKS.
 _ONLY_IF_FEASIBLE: tuple[str, ...] = (
@@ -37,6 +39,7 @@ _ONLY_IF_FEASIBLE: tuple[str, ...] = (
 )
 _ONLY_IF_FEASIBLE += ("speedup_low", "speedup_high", "rests_on", "branch_margin_pct")
 _COMPARED_PLAN = ("branch", "used_core_num", "base_m", "base_n", "base_k", "k_l1", "tail_strategy", "b_l1")
+_PART_ROWS = 4096
 
 
 class Choices(NamedTuple):
@@ -60,23 +63,42 @@ def recommend(
 
     A case that has no plan, or none in `branch`, keeps one infeasible row that says why.
     """
-    cases, stock = prepare(table, machine, through_api)
     only = ANY_BRANCH if branch is None else BRANCHES.index(branch_name(branch))
-    ranking, alternatives = search(cases, machine, top, only, stock.plans, deployable=deployable)
-    choices, counts = choose(ranking, stock.plans, with_stock), ranking.counts
-    result = describe(table, cases, stock, choices, machine, alternatives)
-    if (branch is None or not with_stock) and not counts.all():
-        chip, exists = (
-            machine.chips[0],
-            best_plans(cases, machine, 1, only, stock.plans).counts if deployable else counts,
-        )
-        needs_kernel = f"every {BRANCHES[only]} plan that was found needs a new kernel"
-        reasons = [
-            None if counts[row] else needs_kernel if exists[row] else why_no_plan(chip, cases[row], only)
-            for row in choices.case_rows.tolist()
-        ]
-        result = _without_plans(result, pa.array(reasons, pa.string()), branch and BRANCHES[only])
-    return result
+
+    def recommend_part(rows: slice) -> pa.Table:
+        cases, stock = prepare(table[rows], machine, through_api)
+        ranking, alternatives = search(cases, machine, top, only, stock.plans, deployable=deployable)
+        choices = choose(ranking, stock.plans, with_stock)
+        result = describe(table[rows], cases, stock, choices, machine, alternatives)
+        lacking = ranking.counts == 0
+        if (branch is not None and with_stock) or not lacking.any():
+            return result
+        reasons = _why_no_plans(cases[lacking], stock.plans[lacking], machine, only, deployable)
+        reasons = reasons.take(pa.array(lacking.cumsum() - 1, mask=~lacking)).take(choices.case_rows)
+        return _without_plans(result, reasons, branch and BRANCHES[only])
+
+    return _in_parts(table, machine, recommend_part)
+
+
+def _why_no_plans(cases: Records, stock_plans: Records, machine: Machine, only: int, deployable: bool) -> pa.Array:
+    exists = best_plans(cases, machine, 1, only, stock_plans).counts if deployable else np.zeros(len(cases))
+    chip = quick_to_read(machine.chips)[0]
+    needs_kernel = f"every {BRANCHES[only]} plan that was found needs a new kernel"
+    pairs = zip(quick_to_read(cases), exists, strict=True)
+    return pa.array([needs_kernel if found else why_no_plan(chip, case, only) for case, found in pairs], pa.string())
+
+
+def _in_parts(table: pa.Table, machine: Machine, score: Callable[[slice], pa.Table]) -> pa.Table:
+    """Scores runs of rows side by side. A part's records stay in the processor's cache, and their memory is reused."""
+    require_supported(table, machine)
+    precompile_for(len(table))
+    if len(table) <= _PART_ROWS:
+        return score(slice(None))
+    parts = [slice(start, start + _PART_ROWS) for start in range(0, len(table), _PART_ROWS)]
+    return pa.concat_tables(
+        _replaced(result, {"case_row": pc.add(result["case_row"], rows.start)})
+        for rows, result in zip(parts, in_threads(score, parts), strict=True)
+    )
 
 
 def choose(ranking: Ranking, stock_plans: Records, with_stock: bool) -> Choices:
@@ -100,11 +122,16 @@ def evaluate(table: pa.Table, machine: Machine) -> pa.Table:
     """The plan in each row's plan_ columns, beside the best one for its case."""
     cases, stock = prepare(table, machine)
     plans = plan_records(table, cases, machine)
-    ranking, alternatives = search(cases, machine, 1, ANY_BRANCH, stock.plans)
-    given = describe(table, cases, stock, _one_each(plans), machine, alternatives)
-    expected = expected_us(table, cases, plans, time_plans(cases, plans, machine).total, machine)
-    given = _replaced(given, {"expected_us": pa.array(expected, mask=given["t_total"].is_null().to_numpy())})
-    return beside_best(given, cases, ranking.plans[:, 0].copy(), machine)
+
+    def evaluate_part(rows: slice) -> pa.Table:
+        part, own, stock_part = cases[rows], plans[rows], StockChoices(*(field[rows] for field in stock))
+        ranking, alternatives = search(part, machine, 1, ANY_BRANCH, stock_part.plans)
+        given = describe(table[rows], part, stock_part, _one_each(own), machine, alternatives)
+        expected = expected_us(table[rows], part, own, time_plans(part, own, machine).total, machine)
+        given = _replaced(given, {"expected_us": pa.array(expected, mask=given["t_total"].is_null().to_numpy())})
+        return beside_best(given, part, ranking.plans[:, 0].copy(), machine)
+
+    return _in_parts(table, machine, evaluate_part)
 
 
 def beside_best(given: pa.Table, cases: Records, best: Records, machine: Machine) -> pa.Table:
@@ -113,20 +140,15 @@ def beside_best(given: pa.Table, cases: Records, best: Records, machine: Machine
     plan, times = plan_values(cases, best, timings, machine), _times_us(timings, machine)
     columns = {f"best_{name}": pc.if_else(timings.violations > 0, None, plan[name]) for name in _COMPARED_PLAN}
     columns |= {f"best_{name}": pa.array(time, mask=timings.violations > 0) for name, time in times.items()}
-    advice = [
-        own
-        if time is None or best_time is None or time < 1.02 * best_time
-        else f"{own.partition(';')[0]}; {branch} on {cores} cores with tiles of {m} x {n} x {k}, k_l1 {k_l1} and last "
-        f"round {tail} would save {time - best_time:.3g} µs"
-        for own, time, best_time, branch, cores, m, n, k, k_l1, tail in zip(
-            given["advice"].to_pylist(),
-            given["t_total"].to_pylist(),
-            *(columns[f"best_{name}"].to_pylist() for name in ("t_total", *_COMPARED_PLAN[:-1])),
-            strict=True,
-        )
-    ]
+    own, least = (column.to_numpy(zero_copy_only=False) for column in (given["t_total"], columns["best_t_total"]))
+    branch, cores, m, n, k, k_l1, tail, _ = (columns[f"best_{name}"] for name in _COMPARED_PLAN)
+    take_best = joined(
+        pc.list_element(pc.split_pattern(given["advice"], ";"), 0), "; ", branch, " on ", cores,
+        " cores with tiles of ", m, " x ", n, " x ", k, ", k_l1 ", k_l1, " and last round ", tail, " would save ",
+        microseconds(np.nan_to_num(own - least)),
+    )  # fmt: skip
     columns["slowdown_vs_best"] = pc.divide(given["t_total"], columns["best_t_total"])
-    return _replaced(given, columns | {"advice": pa.array(advice, pa.string())})
+    return _replaced(given, columns | {"advice": pc.if_else(own >= 1.02 * least, take_best, given["advice"])})
 
 
 def for_each_device(

@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 from pipeline.bmm.buffers import even_cut, fit_buffers
 from pipeline.bmm.cases import MAX_DIMENSION, Case
 from pipeline.bmm.constraints import MAX_STAGES, is_well_formed
-from pipeline.bmm.formats import k_unit
 from pipeline.bmm.nest import can_fold, last_round, nest_of
 from pipeline.bmm.plans import (
     ASW,
@@ -229,7 +228,7 @@ def _complete_items(chip: Chip, case: Case, plan: Plan, hints: Hints) -> None:
         if slices == 0 and plan.branch == STREAM_K and plan.tail_k_cnt <= 1:
             tiles = ceil_div(m, plan.single_core_m) * ceil_div(case.n, plan.single_core_n)
             slices = max(plan.used_core_num // (tiles * (1 if plan.fold_batch else case.batch)), 2)
-        plan.single_core_k = round_up(ceil_div(max(case.k, 1), max(slices, 1)), k_unit(case))
+        plan.single_core_k = round_up(ceil_div(max(case.k, 1), max(slices, 1)), case.k_unit)
 
     if plan.branch == MERGE_BATCH:
         plan.merge_b0 = plan.merge_b0 if plan.merge_b0 else max(plan.b_l1, 2)

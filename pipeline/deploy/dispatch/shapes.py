@@ -62,7 +62,7 @@ def _figures(kind: Kind, limits: tuple[tuple[str, int], ...]) -> dict[str, int]:
     chip: Any = SimpleNamespace(**dict(limits))
     chip.arch = KNOWN_ARCH * chip.is_950
     case = case_records(case_table([{"m": 2, "n": 2, "k": 2} | {name: getattr(kind, name) for name in _READ}]))[0]
-    unit, stage, output_bytes = formats.k_unit(case), stage_of(chip, case), DTYPE_BYTES[case.dtype_c]
+    unit, stage, output_bytes = case.k_unit, stage_of(chip, case), DTYPE_BYTES[case.dtype_c]
     figures = {name: case[name] for name in ("trans_a", "turns_a", "has_bias", "b_nz")}
     for name, of_a in (("a", True), ("b", False)):
         side = figures[f"side_{name}"] = formats.stored_side(case, of_a, 1)

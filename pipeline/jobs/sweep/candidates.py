@@ -14,7 +14,6 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from pipeline.analysis.profile_advice import PIPES, held_against_profile
 from pipeline.bmm.cases import CASES, SHAPE_COLUMNS, case_records
-from pipeline.bmm.formats import k_unit
 from pipeline.bmm.search.best import ANY_BRANCH, search
 from pipeline.bmm.stock.routing import StockChoices
 from pipeline.bmm.tables.plan_columns import clipped
@@ -204,5 +203,5 @@ def _with_given_plans(
 def _normal_form(cases: Records, plans: Records) -> Records:
     """Plans that do the same work are equal in this form. Run ids are made from it, so it must not change."""
     plans = clipped(cases, plans)
-    plans.single_core_k[cases.k == 0] = [k_unit(case) for case in cases[cases.k == 0]]
+    plans.single_core_k[cases.k == 0] = cases.k_unit[cases.k == 0]
     return plans

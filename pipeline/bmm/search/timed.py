@@ -1,0 +1,40 @@
+"""The plans that the search has timed for one case. Its passes and variations come to a quarter of them again."""
+
+from typing import Annotated
+
+import numpy as np
+
+from pipeline.bmm.plans import PLAN
+from pipeline.jit import inlined
+from pipeline.records import Records, record_dtype
+
+KEPT = 128  # Copies of them are the last records of the search's plans, with one more for when these are full.
+WORDS = PLAN.itemsize // 8
+
+
+class Timed:
+    count: int
+    keys: Annotated[np.ndarray, int, KEPT + 1]  # Equal plans have equal keys.
+    ticks: Annotated[np.ndarray, float, KEPT + 1]
+    launches: Annotated[np.ndarray, float, KEPT + 1]
+
+
+TIMED = record_dtype(Timed)
+
+
+@inlined
+def place_of(timed: Timed, plans: Records, words: np.ndarray, index: int) -> tuple[int, bool]:
+    """A plan's place in `timed`, and whether it is new, so that its times have yet to be filled in."""
+    plan, free, first = plans[index], timed.count, len(plans) - KEPT - 1
+    key = plan.base_m + (plan.base_n << 8) + (plan.base_k << 16) + (plan.k_l1 << 24) + (plan.b_l1 << 40)
+    key += plan.l1_stages + (plan.hold_a << 3) + (plan.hold_b << 5) + (plan.used_core_num << 48) + plan.tail_m_main
+    for place in range(free):
+        if timed.keys[place] == key:
+            differences = 0
+            for word in range(WORDS):
+                differences |= words[first + place, word] ^ words[index, word]
+            if differences == 0:
+                return place, False
+    plans[first + free] = plans[index]
+    timed.keys[free], timed.count = key, min(free + 1, KEPT)
+    return free, True
