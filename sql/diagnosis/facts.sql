@@ -5,31 +5,34 @@ WITH measured AS (
     UNION ALL BY NAME
     SELECT * EXCLUDE (load_path_util, gm_share), false AS has_events FROM summary_metrics ANTI JOIN run_metrics USING (run)
 ),
+-- Planning time grows with the columns that pass through each join, so narrow tables are joined first.
+plans AS (
+    SELECT *, batch_a * m * k * a_size AS a_bytes
+    FROM run_plans
+    LEFT JOIN (SELECT dtype_name AS dtype_a, element_bytes AS a_size FROM element_sizes) USING (dtype_a)
+    LEFT JOIN (SELECT dtype_name AS dtype_b, element_bytes AS b_size FROM element_sizes) USING (dtype_b)
+    LEFT JOIN (SELECT dtype_name AS dtype_c, element_bytes AS c_size FROM element_sizes) USING (dtype_c)
+),
+context AS (
+    FROM run_settings
+    LEFT JOIN (
+        SELECT run, load_path_util, gm_share, active_cores AS summary_cores, imbalance_ratio AS summary_imbalance
+        FROM summary_metrics
+    ) USING (run)
+    LEFT JOIN (SELECT run, main_work AS timed_main_work, mte1_work, mte2_work, knock_on, retiling_knock_on FROM ceilings) USING (run)
+    LEFT JOIN stall_shares USING (run)
+    LEFT JOIN plans USING (run)
+),
 -- A trace often covers only some of the cores that ran; the summary and the plan count them all.
 with_context AS (
     SELECT
-        measured.*, run_settings.* EXCLUDE (run), run_plans.* EXCLUDE (run), stall_shares.* EXCLUDE (run),
-        a.element_bytes AS a_size, b.element_bytes AS b_size, c.element_bytes AS c_size,
-        batch_a * m * k * a_size AS a_bytes, load_path_util, gm_share,
-        CASE WHEN has_events THEN main_work ELSE main_util END AS main_work, mte1_work, mte2_work, knock_on,
-        retiling_knock_on,
-        coalesce(
-            plan_used_core_num,
-            nullif(summary.active_cores, 1),
-            CASE WHEN traces_all_cores THEN measured.active_cores END
-        ) AS cores_used,
-        CASE WHEN has_events AND measured.active_cores < summary.active_cores THEN summary.imbalance_ratio END
-            AS untraced_imbalance,
-        has_events OR measured.active_cores > 1 OR measured.active_cores IS NULL AS overlaps_count
+        *,
+        CASE WHEN has_events THEN timed_main_work ELSE main_util END AS main_work,
+        coalesce(plan_used_core_num, nullif(summary_cores, 1), CASE WHEN traces_all_cores THEN active_cores END) AS cores_used,
+        CASE WHEN has_events AND active_cores < summary_cores THEN summary_imbalance END AS untraced_imbalance,
+        has_events OR active_cores > 1 OR active_cores IS NULL AS overlaps_count
     FROM measured
-    JOIN run_settings USING (run)
-    LEFT JOIN run_plans USING (run)
-    LEFT JOIN element_sizes AS a ON a.dtype_name = dtype_a
-    LEFT JOIN element_sizes AS b ON b.dtype_name = dtype_b
-    LEFT JOIN element_sizes AS c ON c.dtype_name = dtype_c
-    LEFT JOIN ceilings USING (run)
-    LEFT JOIN stall_shares USING (run)
-    LEFT JOIN (SELECT run, active_cores, imbalance_ratio, load_path_util, gm_share FROM summary_metrics) AS summary USING (run)
+    JOIN context USING (run)
 ),
 -- Without events, a pipe can stall the main one for at most the time in which it works and the main pipe does not.
 estimated AS (
@@ -80,4 +83,3 @@ SELECT
         2 * mmad_a_bytes <= l0a_size AND 2 * mmad_b_bytes <= l0b_size) AS twice_fits_l0,
     coalesce(2 * l0c_bytes <= l0c_size, 2 * mmad_c_bytes <= l0c_size) AS twice_fits_l0c
 FROM estimated
-ORDER BY run

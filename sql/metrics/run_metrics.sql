@@ -46,7 +46,7 @@ top_bubbles AS (
 ),
 shares AS (
     SELECT
-        run, main_pipe, critical_core, critical_subcore, total_ticks, finish_spread, imbalance_ratio,
+        run, main_pipe, critical_core, critical_subcore, total_ticks, finish_spread, imbalance_ratio, clock_mhz,
         busy_ticks / all_ticks AS main_util,
         mte2_ticks / all_ticks AS mte2_util,
         mte1_ticks / all_ticks AS mte1_util,
@@ -75,8 +75,7 @@ shares AS (
         lead_in_ticks / all_ticks AS lead_in_share,
         tail_ticks / all_ticks AS tail_share
     FROM leading_side
-    JOIN (SELECT run, clock_mhz FROM run_settings) USING (run)
-    LEFT JOIN (SELECT run, t_roofline FROM run_plans) USING (run)
+    JOIN (SELECT run, clock_mhz, t_roofline FROM run_settings LEFT JOIN run_plans USING (run)) USING (run)
     WHERE all_ticks > 0
 ),
 -- A transfer pipe that shares its bandwidth looks busy for as long as it is given, so it is the bound only where the
@@ -108,9 +107,5 @@ SELECT
     store_bytes / total_ticks * clock_mhz / 1e3 AS store_gbps,
     flops / total_ticks * clock_mhz / 1e6 AS tflops
 FROM with_busiest
-JOIN both_sides USING (run)
-JOIN spans USING (run)
-JOIN run_counts USING (run)
-LEFT JOIN vector_counts USING (run)
-JOIN (SELECT run, clock_mhz FROM run_settings) USING (run)
+JOIN (FROM both_sides JOIN spans USING (run) JOIN run_counts USING (run) LEFT JOIN vector_counts USING (run)) USING (run)
 ORDER BY run
