@@ -12,6 +12,14 @@ from pipeline.lake.steps import Steps
 
 _MACROS = ("intervals", "bubbles", "metrics", "periodicity", "diagnosis")
 
+# The others take longer than they save. DuckDB also expects far too few rows from the streaming steps: it would hash
+# the large side of a join, and make a nested loop of an ASOF join. So joins run as written: small side on the right.
+_OPTIMIZERS = {"filter_pushdown", "unused_columns", "column_lifetime", "cte_inlining", "deliminator"}
+_OPTIMIZERS_FOR_MANY_ROWS = {
+    *("expression_rewriter", "common_subexpressions", "statistics_propagation", "reorder_filter", "in_clause"),
+    *("join_filter_pushdown", "empty_result_pullup", "common_aggregate"),
+}
+
 
 class AuditError(RuntimeError):
     """The results of an analysis contradict each other, so none of them is kept."""
@@ -27,15 +35,23 @@ def analysis_steps(connection: duckdb.DuckDBPyConnection, thresholds: Thresholds
     }
     with connection.cursor() as session:
         steps = Steps(session, codes() | MNEMONICS | limits)
-        session.execute("".join(steps.sql(f"{folder}/macros") for folder in _MACROS))
-        # DuckDB expects far too few rows from the streaming steps. It would then hash the large side of a join, and
-        # make a nested loop of an ASOF join. So joins run as they are written, with the small side on the right.
-        session.execute("SET SESSION asof_loop_join_threshold = 0")
-        session.execute("SET disabled_optimizers = 'join_order, build_side_probe_side, compressed_materialization'")
+        steps.execute("".join(steps.sql(f"{folder}/macros") for folder in _MACROS))
+        session.execute("SET SESSION asof_loop_join_threshold = 0")  # See _OPTIMIZERS.
+        _optimize_with(steps, _OPTIMIZERS | _OPTIMIZERS_FOR_MANY_ROWS)
         try:
             yield steps
         finally:
             session.execute("RESET disabled_optimizers")  # It applies to the whole database.
+
+
+def expect_few_rows(steps: Steps) -> None:
+    """From here on, planning a step takes longer than running it."""
+    _optimize_with(steps, _OPTIMIZERS)
+
+
+def _optimize_with(steps: Steps, wanted: set[str]) -> None:
+    known = steps.connection.execute("FROM duckdb_optimizers()").fetchall()
+    steps.connection.execute(f"SET disabled_optimizers = '{','.join(name for (name,) in known if name not in wanted)}'")
 
 
 def audit(steps: Steps, name: str, run_ids: pa.Array) -> None:

@@ -8,7 +8,7 @@ from pipeline.errors import InputError
 from pipeline.given_table import GivenTable
 
 if TYPE_CHECKING:
-    from pipeline.analysis.diagnose import Diagnoses
+    from pipeline.analysis.diagnosis import Diagnoses
 
 
 @command
@@ -29,7 +29,8 @@ def diagnose(
     lake: options.Lake = options.DEFAULT_LAKE,
 ) -> "Diagnoses":
     """What limits a kernel: the table `findings`, and the `failures` of launches that could not be read."""
-    from pipeline.analysis.diagnose import Diagnoses, diagnose_path, diagnose_profiles, diagnose_stored
+    from pipeline.analysis.diagnose import diagnose_path
+    from pipeline.analysis.diagnosis import Diagnoses
     from pipeline.analysis.settings import load_thresholds
     from pipeline.hardware.devices import load_device
     from pipeline.readers.traces.core_list import parse_cores
@@ -39,10 +40,14 @@ def diagnose(
     if isinstance(kernel, GivenTable) or (name is None and os.path.exists(kernel)):  # noqa: PTH110
         reading = ReadOptions(load_device(device) if device else None, parse_cores(cores), clock_mhz)
         if isinstance(kernel, GivenTable):
+            from pipeline.analysis.diagnose_profiles import diagnose_profiles
+
             return diagnose_profiles([kernel], reading, load_thresholds(thresholds), op, top)
         return diagnose_path(Path(kernel), reading, load_thresholds(thresholds), op, top)
     if thresholds or clock_mhz or op or cores != "all":
         raise InputError(
             f"{kernel}: no such file or folder, and --thresholds, --clock-mhz, --op and --cores apply to a PATH"
         )
+    from pipeline.analysis.diagnose_stored import diagnose_stored
+
     return Diagnoses([diagnose_stored(lake, kernel, name, device)], [])

@@ -38,9 +38,10 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 # A task needs about the memory that the last one freed, and getting it from the system again takes a tenth of its time.
 _KEEP_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
     "MIMALLOC_PURGE_DELAY": "10000",  # Arrow's allocator, and DuckDB's below, in milliseconds.
     "DUCKDB_JE_MALLOC_CONF": "dirty_decay_ms:60000",
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=60000",  # Planning SQL makes and frees many small objects.
 }
 _LOCAL_CONFIG = {
     "distributed.worker.multiprocessing-method": "forkserver",
@@ -168,7 +169,7 @@ def start_early(*preload: str) -> None:
 
     Calling this before the driver's own slow imports lets the two overlap.
     """
-    os.environ.update(_ONE_THREAD | _KEEP_MEMORY)
+    os.environ.update(_KEEP_MEMORY | dict(os.environ) | _ONE_THREAD)
     multiprocessing.forkserver.set_forkserver_preload(["pipeline.jobs.worker_setup", "distributed", *preload])
     multiprocessing.resource_tracker.ensure_running()  # Starting it would reset the mask below.
     # Workers inherit the mask, so Ctrl-C reaches only the driver, which stops them in order.

@@ -1,11 +1,9 @@
-"""DuckDB connections: a bare one with limits, and one with a view of every table."""
+"""DuckDB connections: one that a worker keeps, and one with a view of every table."""
 
 import glob
 import threading
-import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from multiprocessing.util import get_temp_dir
 from pathlib import Path
 from time import sleep
 
@@ -17,6 +15,7 @@ from pipeline.lake import layout
 from pipeline.lake.damage import MISSING, Damage, despite_other_sweeps, find_damage, note_opened, refuse, warn
 from pipeline.lake.plain_columns import with_plain_columns
 from pipeline.lake.snapshot import Snapshot
+from pipeline.lake.steps import new_connection
 from pipeline.lake.tables.registry import TABLES
 
 _ATTEMPTS, _PAUSE_SECONDS = 100, 0.1  # To list the lake while no change is under way.
@@ -33,22 +32,6 @@ _SQL_TYPES = {
     pa.string(): "VARCHAR",
     pa.timestamp("us"): "TIMESTAMP",
 }
-
-
-def new_connection(threads: int | None = None, memory: str | None = None) -> duckdb.DuckDBPyConnection:
-    """An empty database that spills to a private folder and never fetches an extension. `memory` is like "1GB"."""
-    config: dict[str, str | bool | int | float | list[str]] = {
-        "autoinstall_known_extensions": False,
-        # Workers share this private folder with their driver, which deletes it even if they are killed.
-        "temp_directory": str(Path(get_temp_dir()) / uuid.uuid4().hex),
-    }
-    if threads:
-        config["threads"] = threads
-    if memory:
-        config["memory_limit"] = memory
-    connection = duckdb.connect(config=config)
-    connection.execute("SET enable_progress_bar = false")
-    return connection
 
 
 @contextmanager

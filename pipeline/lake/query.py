@@ -14,11 +14,12 @@ import pyarrow as pa
 
 from pipeline.errors import InputError, did_you_mean
 from pipeline.file_guard import reads
-from pipeline.lake.connection import connect, new_connection, sql_text
+from pipeline.lake.connection import connect, sql_text
 from pipeline.lake.damage import find_damage, has_left_out_rows, refuse
 from pipeline.lake.layout import FORMAT_FILE, require_lake
 from pipeline.lake.saved_queries import Query
 from pipeline.lake.snapshot import Snapshot
+from pipeline.lake.steps import new_connection
 from pipeline.lake.tables.registry import TABLES
 
 _BATCH_ROWS = 65_536

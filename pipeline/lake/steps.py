@@ -1,7 +1,9 @@
 """Runs the files of sql/. Each is one SELECT, whose rows the later ones read as a table of the file's name."""
 
+import uuid
 from collections.abc import Mapping
-from pathlib import PurePosixPath
+from multiprocessing.util import get_temp_dir
+from pathlib import Path, PurePosixPath
 from string import Template
 
 import duckdb
@@ -9,6 +11,25 @@ import pyarrow as pa
 
 from pipeline.hardware.dtypes import DTYPES, rated_as
 from pipeline.resources import read_sql
+
+# Parsing is slow, and a worker runs the same texts for every batch.
+_statements: dict[str, list[duckdb.Statement]] = {}
+
+
+def new_connection(threads: int | None = None, memory: str | None = None) -> duckdb.DuckDBPyConnection:
+    """An empty database that spills to a private folder and never fetches an extension. `memory` is like "1GB"."""
+    config: dict[str, str | bool | int | float | list[str]] = {
+        "autoinstall_known_extensions": False,
+        # Workers share this private folder with their driver, which deletes it even if they are killed.
+        "temp_directory": str(Path(get_temp_dir()) / uuid.uuid4().hex),
+    }
+    if threads:
+        config["threads"] = threads
+    if memory:
+        config["memory_limit"] = memory
+    connection = duckdb.connect(config=config)
+    connection.execute("SET enable_progress_bar = false")
+    return connection
 
 
 class Steps:
@@ -34,14 +55,19 @@ class Steps:
             *earlier, (name, query) = ((PurePosixPath(path).name, self.sql(path)) for path in chain)
             if earlier:
                 query = f"WITH {', '.join(f'{table} AS ({sql})' for table, sql in earlier)} FROM ({query})"
-            self.connection.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}", self._bound(query))
+            self.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
+
+    def execute(self, script: str) -> None:
+        for statement in self._parsed(script):
+            self.connection.execute(statement, self._bound(statement))
 
     def rows(self, step: str) -> pa.Table:
         self.build(step)
         return self.connection.table(PurePosixPath(step).name).to_arrow_table()
 
     def select(self, query: str) -> pa.Table:
-        return self.connection.sql(query, params=self._bound(query)).to_arrow_table()
+        (statement,) = self._parsed(query)
+        return self.connection.sql(statement, params=self._bound(statement)).to_arrow_table()
 
     def sql(self, step: str) -> str:
         return self.fill(read_sql(f"{step}.sql"))
@@ -49,6 +75,10 @@ class Steps:
     def fill(self, sql: str) -> str:
         return Template(sql).safe_substitute(self.constants)
 
-    def _bound(self, sql: str) -> dict[str, object] | None:
-        names = self.connection.extract_statements(sql)[0].named_parameters if "$" in sql else ()  # Parsing is slow.
-        return {name: self.values[name] for name in names} or None
+    def _parsed(self, sql: str) -> list[duckdb.Statement]:
+        if sql not in _statements:
+            _statements[sql] = self.connection.extract_statements(sql)
+        return _statements[sql]
+
+    def _bound(self, statement: duckdb.Statement) -> dict[str, object] | None:
+        return {name: self.values[name] for name in statement.named_parameters} or None

@@ -13,7 +13,6 @@ from pipeline.errors import InputError
 from pipeline.file_guard import reads
 from pipeline.readers.board.op_folder import op_tables
 from pipeline.readers.sheets.workbook import WORKBOOK_SUFFIXES
-from pipeline.readers.timings.measurements import holds_timings
 from pipeline.readers.timings.profiler_db import is_profiler_database
 from pipeline.readers.traces.chrome.stream import looks_like_trace
 from pipeline.readers.traces.dialects import named_subcore
@@ -129,13 +128,19 @@ def _is_timeline(path: Path) -> bool:
     return _stem(path).startswith(("trace_view", "msprof")) and not path.is_dir()
 
 
+def _holds_timings(path: Path) -> bool:
+    from pipeline.readers.timings.measurements import holds_timings  # It loads every reader of cases.
+
+    return holds_timings(path)
+
+
 def _role(path: Path, is_named: bool) -> tuple[Path, str] | None:
     """The folder or file that stands for the launch that a file belongs to, and the family of its format."""
     name, stem = path.name.lower(), _stem(path)
     if is_named and (kind := unread_kind(path)):
         raise InputError(f"{path}: this is {kind}")
     if is_profiler_database(path):
-        return (path, "table") if is_named or holds_timings(path) else None
+        return (path, "table") if is_named or _holds_timings(path) else None
     if name.endswith(".db"):
         is_record = is_named or "record" in (path.parent.name, path.parent.parent.name) or re.match(r"\d{4}_", name)
         return (path, "record") if is_record else None
@@ -144,7 +149,7 @@ def _role(path: Path, is_named: bool) -> tuple[Path, str] | None:
     if not name.endswith(_JSON_SUFFIXES):
         # A run folder's summary keeps the times of export's input, which its script did not measure.
         is_table = is_named or (
-            name.endswith(_TABLE_SUFFIXES) and name != "exported_kernel.csv" and holds_timings(path)
+            name.endswith(_TABLE_SUFFIXES) and name != "exported_kernel.csv" and _holds_timings(path)
         )
         return (path, "table") if is_table else None
     if stem in _SIDE_FILES:  # Other programs write a summary.json too. A damaged one may be npusim's, and fails as one.

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pipeline.analysis.derive import analyze_runs
-from pipeline.lake.connection import new_connection
+from pipeline.lake.steps import new_connection
 from pipeline.lake.store import Tables, commit_batch
 from pipeline.readers.board.profile_kernels import profile_tables, profiled_kernels
 from pipeline.readers.sheets.sheet import Sheet
