@@ -73,14 +73,16 @@ def ingest(folder, *options):
 
 def test_four_million_events(tmp_path, core_trace):
     for core in range(32):
-        write(tmp_path / "in" / f"trace_core{core}.json", core_trace)
+        # A core that repeats another exactly is not analysed, so one transfer differs on each.
+        text = core_trace.replace('"processed_bytes": 8192', f'"processed_bytes": {8192 + 32 * core}', 1)
+        write(tmp_path / "in" / f"trace_core{core}.json", text)
     baseline = run_python("-c", JSON_LOAD, tmp_path / "in")
     show("json.load of 32 traces", baseline)
     for layout in ("one launch", "32 launches"):
         usage, events = ingest(tmp_path, "--workers", 2)
         assert events >= 4_000_000
         show(f"ingest of 32 traces, {layout}, 2 workers", usage.wall_s, "s wall")
-        show("  over json.load", usage.wall_s / baseline.wall_s, "times", "1 or less; the goal is 0.5")
+        show("  over json.load", usage.wall_s / baseline.wall_s, "times", "0.35; the goal is 0.25")
         for core, path in enumerate(sorted((tmp_path / "in").glob("*.json"))):
             (path.parent / f"run{core}").mkdir()
             path.rename(path.parent / f"run{core}" / path.name)

@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import suppress
 
+import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,14 +23,15 @@ from pipeline.readers.sweeps.sweep_file import load_sweep
 from tests.benchmarks.harness import Usage, run_command, show
 
 STEP = int(os.environ.get("NIGHTLY_STEP", 10))
+OTHER_PYTHON = os.environ.get("OTHER_PYTHON")  # One with another version of npupipe, to sweep the random cases too.
 NIGHTS = 30
 SUMMARY = "SELECT sweep, family, count(*), avg(total_us) FROM runs WHERE status = 'ok' GROUP BY ALL ORDER BY ALL"
 
 
-def run_sweep(folder, *arguments):
+def run_sweep(folder, *arguments, python=sys.executable):
     """Samples every process, since workers are not children that the command waits for."""
     started, cpu, peak = time.perf_counter(), {}, 0
-    command = [sys.executable, "-m", "pipeline", "sweep", *map(str, arguments)]
+    command = [python, "-m", "pipeline", "sweep", *map(str, arguments)]
     driver = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while driver.poll() is None:
         with suppress(psutil.NoSuchProcess):
@@ -68,6 +70,27 @@ def test_small_sweeps(folder):
     show("sweep demo again", run_sweep(folder, "demo", "--lake", "small"))
     show("sweep nightly --dry-run", run_sweep(folder, "nightly", "--dry-run"))
     show("prune of demo", run_command("prune", "--name", "demo", "--lake", "small", cwd=folder))
+
+
+def write_random_cases(path, count, seed):
+    """Log-uniform batches of up to 256 and sizes of 16 to 8,192, of up to 100 GFLOP."""
+    least, most = np.log([1, 16, 16, 16]), np.log([257, 8193, 8193, 8193])
+    shapes = np.exp(np.random.default_rng(seed).uniform(least, most, (2 * count, 4))).astype(np.int64)
+    np.savetxt(path, shapes[2 * shapes.prod(axis=1) <= 100e9][:count], "%d", ",", header="batch,m,n,k", comments="")
+
+
+def test_random_cases(folder):
+    write_random_cases(folder / "random.csv", 1500, seed=2718)
+    ours = run_sweep(folder, "random.csv", "--lake", "random", "--workers", 2)
+    show("sweep of 1,500 random cases on 2 workers", ours)
+    if OTHER_PYTHON:
+        run_sweep(folder, "one.csv", "--lake", "other", python=OTHER_PYTHON)  # Compiles.
+        other = run_sweep(
+            folder, "random.csv", "--lake", "other", "--out", "theirs", "--workers", 2, python=OTHER_PYTHON
+        )
+        show("the same with OTHER_PYTHON", other)
+        show("  wall time over that", ours.wall_s / other.wall_s, "times")
+        show("  CPU time over that", ours.cpu_s / other.cpu_s, "times")
 
 
 def test_nightly(folder, night):

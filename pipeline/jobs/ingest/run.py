@@ -256,6 +256,8 @@ def _run_items(cluster: Cluster, destination: Destination, items: list[Item], wo
 def _share_reading(cluster: Cluster, staging: Path, items: list[Item]) -> dict[Path, str]:
     """Has all workers read the traces of launches that would keep one busy alone. Returns errors by origin."""
     work = [(item, trace) for item in items for trace in item.launch.traces]
+    for item in items:
+        item.staged_id = item.run_id()
     staged = {}
     errors: dict[Path, str] = {}
     for (item, trace), result in map_isolating(cluster, partial(stage_trace, staging), work, "Reading"):

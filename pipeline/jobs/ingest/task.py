@@ -3,6 +3,7 @@
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,6 +49,7 @@ class Item:
     options: ReadOptions
     result: dict[str, Any] | None = None  # Its case and plan with the model's timing.
     staged: list[StagedPart] = field(default_factory=list)  # Its traces, if several workers have read them.
+    staged_id: str = ""  # Its run id, from before they did.
 
     def run_id(self, reader_version: int = READER_VERSION) -> str:
         return launch_id(self.launch, self.options, self.result, reader_version=reader_version)
@@ -100,7 +102,7 @@ def ingest_batch(destination: Destination, batch: LaunchBatch) -> list[dict[str,
 
 
 def _read(item: Item) -> Tables:
-    run_id = item.run_id()  # First, so that a file that is still growing is seen to have changed.
+    run_id = item.staged_id or item.run_id()  # First, so that a file that is still growing is seen to have changed.
     parts = [
         replace(part, events=pa.ipc.open_stream(pa.memory_map(str(path))).read_all() if path else None)
         for part, path in item.staged
@@ -124,5 +126,8 @@ def _write(writer: BatchWriter, held: list[tuple[Item, Tables]], threads: int) -
             pieces[name].append(table)
     joined = {name: pa.concat_tables(tables) for name, tables in pieces.items()}
     devices = list({item.options.device for item, _ in held if item.options.device})
-    with task_connection(threads) as connection:
-        writer.add(joined | analyze_runs(connection, joined, devices=devices))
+    with task_connection(threads) as connection, ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(writer.add, joined)  # Much of the analysis runs on one thread.
+        derived = analyze_runs(connection, joined, devices=devices)
+        writing.result()
+    writer.add(derived)

@@ -33,6 +33,7 @@ from pipeline.readers.traces.trace_files import Trace
 from pipeline.readers.traces.waits.releases import resolve_waits
 from pipeline.readers.traces.waits.spans import span_point_waits
 from pipeline.short_hash import short_hash
+from pipeline.threads import in_threads
 
 Tables = dict[str, pa.Table]
 
@@ -61,8 +62,8 @@ def launch_id(launch: Launch, options: ReadOptions, *more: object, reader_versio
     cores = None if options.cores is None else sorted(options.cores)
     facts = (reader_version, launch.origin, launch.copies, options.device, cores, options.clock_mhz, options.elf_base)
     logs = [Path(f"{launch.record}-wal")] if launch.record else []
-    files = [(path, _checksum(path)) for path in (*launch.files, *logs, *filter(None, [options.elf]))]
-    return short_hash(*facts, *more, *files)
+    paths = [*launch.files, *logs, *filter(None, [options.elf])]
+    return short_hash(*facts, *more, *zip(paths, in_threads(_checksum, paths), strict=True))
 
 
 def _checksum(path: Path) -> tuple[int, int] | None:
