@@ -19,7 +19,8 @@ from pipeline.source_digest import PACKAGE, source_digest
 WarmUp = Callable[[], None]
 
 UNUSED_DAYS = 30
-_FOLDER = re.compile("(bmm|sim|calibration|deploy)-[0-9a-f]{16}")
+_LAYERS = {"bmm": "model", "sim": "simulator", "calibration": "fit", "deploy": "dispatch rules and exports"}
+_FOLDER = re.compile(f"({'|'.join(_LAYERS)})-[0-9a-f]{{16}}")
 _OWN_FILE = re.compile(r".*\.(nbi|nbc|lock|done|user)|precompiled")
 # This is branchy scalar code, which a higher level only takes longer to compile.
 _QUICK_COMPILE = {"NUMBA_OPT": "1", "NUMBA_LOOP_VECTORIZE": "0", "NUMBA_LLVM_REFPRUNE_PASS": "0"}
@@ -98,8 +99,7 @@ def mark_as_used(folder: Path) -> None:
 
 def announce(layer: str) -> None:
     if not cache_folder(layer).exists():
-        what = "simulator" if layer == "sim" else "model"
-        log.info("Compiling the %s; only the first run after an install does this.", what)
+        log.info("Compiling the %s; only the first run after an install does this.", _LAYERS.get(layer, "model"))
 
 
 @contextmanager

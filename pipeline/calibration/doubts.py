@@ -1,4 +1,8 @@
-"""How far each unknown of a fit may be off, with all the others free."""
+"""How far each unknown of a fit may be off, with all the others free.
+
+An interval also allows for another limit that would explain the data as well, for errors that similar kernels share,
+for each term of the formula being somewhat wrong (more where the fit is poor), and for repeats that disagree.
+"""
 
 from typing import NamedTuple
 

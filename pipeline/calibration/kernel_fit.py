@@ -1,4 +1,8 @@
-"""Fits the timing formula to timed kernels: SQL makes first estimates, which are refined through the formula."""
+"""Fits the timing formula to timed kernels: SQL makes first estimates, which are refined through the formula.
+
+A profile's CUBE, MTE2 and FIXP times are fitted too. Each pipe counts as about one observation, however many kernels
+report it, because its counter also holds waits and start-up.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import product

@@ -6,7 +6,7 @@ import pyarrow as pa
 from pipeline.bmm.cases import case_records
 from pipeline.bmm.plans import BRANCHES
 from pipeline.bmm.search.best import best_plans
-from pipeline.bmm.tables.plan_columns import named
+from pipeline.bmm.tables.plan_columns import PLAN_COLUMNS, named, plan_values
 from pipeline.bmm.timing.total import BOTTLENECKS, time_plans
 from pipeline.calibration.kernels import Kernels
 from pipeline.hardware.machine import Machine
@@ -75,7 +75,7 @@ def flip_table(table: pa.Table, before: Machine, after: Machine) -> pa.Table:
     rows = rows[np.argsort(-gain[rows], kind="stable")]
     return pa.table(
         _shape_columns(table.take(rows), cases[rows])
-        | {"plan_before": _described(old[rows]), "plan_after": _described(new[rows])}
+        | _told_apart(cases[rows], old[rows], new[rows], after)
         | {"before_us": old_us[rows], "after_us": new_us[rows], "gain_pct": gain[rows]}
     )
 
@@ -85,7 +85,19 @@ def _shape_columns(table: pa.Table, cases: Records) -> dict[str, object]:
     return {"case_id": table["case_id"], **sizes, "dtype": table["dtype_a"]}
 
 
-def _described(plans: Records) -> pa.Array:
+def _told_apart(cases: Records, old: Records, new: Records, machine: Machine) -> dict[str, pa.Array]:
+    """Two plans with the same branch, tile and chunk also get the first plan column in which they differ."""
+    names = [column.name.removeprefix("plan_") for column in PLAN_COLUMNS]
+    values = (plan_values(cases, plans, time_plans(cases, plans, machine), machine) for plans in (old, new))
+    sides = [pa.table({name: side[name] for name in names if name in side}).to_pylist() for side in values]
+    before, after = _described(old), _described(new)
+    for row, (was, now) in enumerate(zip(*sides, strict=True)):
+        if before[row] == after[row] and (name := next((name for name in was if was[name] != now[name]), None)):
+            before[row] += f" {name}={was[name]}"
+            after[row] += f" {name}={now[name]}"
+    return {"plan_before": pa.array(before, pa.string()), "plan_after": pa.array(after, pa.string())}
+
+
+def _described(plans: Records) -> list[str]:
     fields = plans[["branch", "base_m", "base_n", "base_k", "k_l1", "l1_stages"]].tolist()
-    texts = [f"{BRANCHES[branch]} {m}x{n}x{k} k_l1={k_l1}x{stages}" for branch, m, n, k, k_l1, stages in fields]
-    return pa.array(texts, pa.string())
+    return [f"{BRANCHES[branch]} {m}x{n}x{k} k_l1={k_l1}x{stages}" for branch, m, n, k, k_l1, stages in fields]

@@ -91,6 +91,9 @@ def find_inputs(paths: Sequence[Path]) -> Inputs:
         if launch.origin in named or not (launch.origin.parent in profiled and _is_timeline(launch.origin))
     ]
     if not launches and not tables:
+        scripts = (path.with_name("run.py") for path in found if path.name == "runs.json")
+        if script := next(filter(Path.is_file, scripts), None):
+            raise InputError(f"{script.parent}: no run has been timed yet; run {script} on the NPU host first")
         unread = next((f". {path.name} is {kind}" for path in found if (kind := unread_kind(path))), "")
         raise InputError(
             f"{', '.join(map(str, paths))}: found no trace, record database, summary.json, profile or measurement table"

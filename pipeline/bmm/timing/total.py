@@ -26,7 +26,11 @@ TIMING = record_dtype(Timing)
 
 @jitable
 def time_plan(chip: Chip, case: Case, plan: Plan, nest: Nest, out: Timing) -> None:
-    """total = launch + fill + steady + stall + drain, for a feasible plan."""
+    """total = launch + fill + steady + stall + drain, for a feasible plan.
+
+    The stall is what is left of the last write's end after fill, steady and drain. The drain then also gets the write
+    latency and StreamK's reduction, of which a full round's cube time is hidden if only the last round is sliced.
+    """
     last = last_round(case, plan, nest)
     traffic = traffic_of(chip, case, plan, nest, last)
     clocks, pace, round_ticks, ended = run_rounds(chip, case, plan, nest, last, traffic, out)

@@ -1,4 +1,8 @@
-"""Spends a budget of runs: up to half on timing both sides of close calls, and the rest by optimal design."""
+"""Spends a budget of runs: up to half on timing both sides of close calls, and the rest by optimal design.
+
+The formula gives each random candidate's slope for each parameter. Runs are added and exchanged to narrow the
+parameters and the close calls most, with the launch cost, the L2 state and the formula's own errors unknown too.
+"""
 
 import logging
 from collections import Counter

@@ -26,7 +26,10 @@ def require_checked(case: Case, plan: Plan, machine: Machine) -> None:
     """Everything that can be told before the plan is lowered."""
     dtype_a, dtype_b, dtype_c = DTYPES[case.dtype_a], DTYPES[case.dtype_b], DTYPES[case.dtype_c]
     refuse_if(machine.device.npu_arch not in TARGETS, f"kernels are for the 950 and the 910B, not {machine.device.sku}")
-    refuse_if(plan.branch in (SPECIAL, STREAM_K), f"{BRANCHES[plan.branch]} needs the vector cores, which is unchecked")
+    refuse_if(
+        plan.branch in (SPECIAL, STREAM_K),
+        f"{BRANCHES[plan.branch]} needs the vector cores, and our kernels use only the cube",
+    )
     refuse_if(
         dtype_a != dtype_b or dtype_a not in _OUTPUTS,
         f"{dtype_a} x {dtype_b} is unchecked; both operands must be {', '.join(_FLOATS)} or int8",

@@ -53,7 +53,7 @@ def emit_experiment(result: "Experiment", format: str) -> None:
         "assumed": [_figure(row["assumed"]) for row in rows],
         "now": [_plus_minus(row["plus_minus_now"], "") for row in rows],
         "expected": [_plus_minus(row["plus_minus"], "undetermined") for row in rows],
-        "runs": [runs[row["parameter"]] for row in rows],
+        "runs_chosen_for_it": [runs[row["parameter"]] for row in rows],
     }
     print(f"{mark}The 95% interval to expect from these runs alone, with 2% noise and a model that fits\n")
     emit(pa.table({name: column for name, column in view.items() if any(column)}), format)
@@ -80,10 +80,11 @@ def emit_calibration(result: Calibration, assumptions: str, format: str) -> None
     if embedded:
         print(_EMBEDDED)
     fitted = fits.filter(pc.field("status") == "fitted")
-    section(f"Fitted, with 95% intervals; assumed is {assumptions}", _with_short_figures(fitted), _FIT_COLUMNS)
+    # Our own simulator cannot refute or confirm a claim about a chip.
+    shown = [name for name in _FIT_COLUMNS if not (embedded and name.startswith("theory"))]
+    section(f"Fitted, with 95% intervals; assumed is {assumptions}", _with_short_figures(fitted), shown)
     if not len(fitted):
         print("\nThe data determines no parameter.")
-    # Our own simulator cannot refute or confirm a claim about a chip.
     if not embedded:
         _print_verdicts_on_theory(fitted.to_pylist())
 
@@ -96,9 +97,10 @@ def emit_calibration(result: Calibration, assumptions: str, format: str) -> None
         print(f"\n{_how_to_settle(result.dataset.device)}")
 
     residuals = tables["calibration_residuals"]
+    is_cross_validated = residuals["held_out_us"].null_count < len(residuals)
     worst = residuals.take(pc.sort_indices(pc.negate(pc.abs(residuals["error_pct"])))[:_WORST])
     section(
-        "Mean absolute error in percent; held_out is cross-validated",
+        "Mean absolute error in percent" + "; held_out is cross-validated" * is_cross_validated,
         _useful_groups(tables["calibration_errors"]),
         ("grouping", "name", "kernels", "before_pct", "fitted_pct", "held_out_pct", "held_out_p90_pct"),
     )
@@ -108,7 +110,7 @@ def emit_calibration(result: Calibration, assumptions: str, format: str) -> None
         (*_SHAPE, "branch", "bottleneck", "measured_us", "held_out_us", "error_pct"),
     )
     section(
-        "Median error of each stage against its pipe's busy time, in percent",
+        "Median error of each stage against its pipe's busy time, in percent; only the latter includes start-up",
         tables["calibration_stages"],
         ("stage", "kernels", "before_pct", "fitted_pct", "bias_pct"),
     )

@@ -115,6 +115,13 @@ def test_a_timeline_beside_its_kernel_table_is_passed_over(tmp_path, request):
     assert find_inputs([tmp_path]) == ([], [tmp_path / "op_summary.csv"])
 
 
+def test_a_run_folder_without_times_says_what_to_run(tmp_path):
+    write_json(tmp_path / "runs.json", {"run_1": {"n": 16}})
+    (tmp_path / "run.py").touch()
+    with pytest.raises(InputError, match=r"no run has been timed yet; run .*run\.py on the NPU host"):
+        find_inputs([tmp_path])
+
+
 def test_nothing_to_read(tmp_path):
     with pytest.raises(InputError, match="found no trace"):
         find_inputs([tmp_path])
