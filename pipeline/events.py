@@ -63,6 +63,7 @@ EVENTS = TableSchema(
         Column("dtype", TEXT, "Input type of a cube or vector instruction"),
         Column("dispatch_tick", pa.int64(), "When the scalar unit queued it", "ticks"),
         Column("bank_conflicts", pa.int32(), "UB bank conflicts, reads and writes together"),
+        Column("weight", pa.int64(), "Events of the whole run that it stands for: 1 unless the run skips ahead"),
     ),
 )
 

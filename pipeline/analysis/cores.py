@@ -23,7 +23,10 @@ class Cores:
         self._originals = self._find_originals()
 
     def _find_originals(self) -> np.ndarray:
-        """For each slot. A core is compared only if its events lie together, with the first that looks alike."""
+        """For each slot. A core is compared only if its events lie together, with the first that looks alike.
+
+        Cores of a run that skips ahead may differ in what was skipped, so they have no twins.
+        """
         originals = np.arange(len(self._keys))
         batches = self._events.to_batches()
         batch_offsets = np.cumsum([0, *map(len, batches)])
@@ -37,7 +40,7 @@ class Cores:
             own = batches[number].slice(start, length)
             looks = self._keys[slot] >> 16, length, end_ticks[number][start : start + length].sum()
             first, its_events = seen.setdefault(looks, (slot, own))
-            if first != slot and own.equals(its_events):
+            if first != slot and own["weight"].null_count == length and own.equals(its_events):
                 originals[slot] = first
         return originals
 

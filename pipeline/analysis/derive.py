@@ -9,7 +9,7 @@ from pipeline.analysis import settings
 from pipeline.analysis.cores import Cores
 from pipeline.analysis.findings import findings
 from pipeline.analysis.inputs import CodedEvents, run_context
-from pipeline.analysis.steps import analysis_steps, audit
+from pipeline.analysis.steps import analysis_steps, audit, expect_few_rows
 from pipeline.events import EVENTS, MEMORIES, PIPES, SUBCORES
 from pipeline.hardware.devices import Device
 from pipeline.lake.steps import Steps
@@ -34,11 +34,18 @@ _CORE_STEPS = (
     "bubbles/bubbles",
     "bubbles/bubble_totals",
     "metrics/quiet_spans",
+    "periodicity/stalls",
+    "periodicity/instruction_loops",
+)
+# Where a run skips ahead, these come next, and replace tables of its stored time with those of the whole run.
+_WEIGHT_STEPS = (
+    *("weights/track_stretches", "weights/state_ticks", "weights/labelled_bubbles", "weights/bubbles"),
+    *("weights/bubble_totals", "weights/instruction_counts", "weights/tracks"),
+)
+_SUM_STEPS = (
     "metrics/busy_patterns",
     "metrics/pipe_metrics",
     ("metrics/cube_vector_overlap", "metrics/core_metrics"),
-    "periodicity/stalls",
-    "periodicity/instruction_loops",
     ("periodicity/loop_levels", "periodicity/periodicity"),
 )
 # Each has the columns `run` and `core`.
@@ -66,7 +73,7 @@ def analyze_runs(
     thresholds: settings.Thresholds | None = None,
     devices: Sequence[Device] = (),
 ) -> dict[str, pa.Table]:
-    """Every derived table, from `runs` and any of `events`, `vendor_summaries` and `run_plans`.
+    """Every derived table, from `runs` and any of `events`, `stretches`, `vendor_summaries` and `run_plans`.
 
     A call has a fixed cost, so pass many runs at once. `devices` are the chips of these runs that are not bundled.
     Raises AuditError if the results contradict each other.
@@ -81,6 +88,9 @@ def analyze_runs(
         audit(steps, "windows_fit", run_ids)
         steps.build("metrics/op_roles")
         results = _analyze_cores(steps, events.cores)
+        if len(tables.get("stretches", ())):
+            steps.build("weights/run_windows")
+        expect_few_rows(steps)
         steps.build(*_RUN_STEPS)
         audit(steps, "time_adds_up", run_ids)
         results[DIAGNOSES.name] = findings(steps)
@@ -99,6 +109,7 @@ def summary_bound(
     run_ids = runs["run_id"].combine_chunks()
     with analysis_steps(connection, thresholds) as steps:
         steps.provide(run_context({**tables, "runs": runs}, run_ids, ()))
+        expect_few_rows(steps)
         steps.build("diagnosis/summary_metrics")
         found = steps.select("SELECT *, dominant_util AS bound_util FROM summary_metrics WHERE bound IS NOT NULL")
     return _with_names(found, _BOUND, _vocabularies(run_ids, pa.array([])))
@@ -109,7 +120,11 @@ def _analyze_cores(steps: Steps, cores: Cores) -> dict[str, pa.Table]:
     pieces: dict[str, list[pa.Table]] = {name: [] for name in _OF_ALL_CORES}
     for inputs in cores.slices():
         steps.provide(inputs)
-        steps.build(*_CORE_STEPS)
+        if inputs["events"]["weight"].null_count == len(inputs["events"]):
+            steps.build(*_CORE_STEPS, *_SUM_STEPS)
+        else:
+            steps.execute(steps.sql("weights/macros"))
+            steps.build(*_CORE_STEPS, *_WEIGHT_STEPS, *_SUM_STEPS, "weights/periodicity")
         for name, tables in pieces.items():
             tables.append(steps.select(f"FROM {name}"))
     steps.connection.execute("".join(f"DROP TABLE {name};" for name in pieces))

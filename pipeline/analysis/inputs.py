@@ -13,9 +13,10 @@ from pipeline.events import VOCABULARIES
 from pipeline.hardware.devices import Device, bundled_devices
 from pipeline.hardware.dtypes import DTYPE_BYTES, DTYPES
 from pipeline.hardware.machine import load_machine
+from pipeline.lake.tables.stretches import STRETCHES
 
 _FIXED_VOCABULARIES = VOCABULARIES | {"dtype": DTYPES}
-_NUMBERS = ("start_tick", "end_tick", "pc", "bytes", "m", "n", "k", "bank_conflicts")
+_NUMBERS = ("start_tick", "end_tick", "pc", "bytes", "m", "n", "k", "bank_conflicts", "weight")
 _DEVICE_FIGURES = {
     "chip_cube_cores": "cube_core_count",
     "chip_vector_cores": "vector_core_count",
@@ -32,6 +33,7 @@ _PLAN_FIGURES = pa.schema(
     + [("plan_fixpipe_unitflag", pa.bool_()), ("b_nz", pa.bool_())]
 )
 _SUMMARY_FIGURES = pa.schema([("key", pa.string()), ("value", pa.float64())])
+_STRETCH_FIGURES = STRETCHES.arrow.remove(0)
 
 
 class CodedEvents:
@@ -73,6 +75,7 @@ def run_context(tables: Mapping[str, pa.Table], run_ids: pa.Array, devices: Sequ
         "run_settings": _numbered("run", clock_mhz=runs["clock_mhz"], traces_all_cores=all_cores, **figures),
         "run_plans": _by_run(None if plans is None else _with_roofline(plans), _PLAN_FIGURES, run_ids),
         "vendor_summaries": _by_run(tables.get("vendor_summaries"), _SUMMARY_FIGURES, run_ids),
+        "stretches": _by_run(tables.get("stretches"), _STRETCH_FIGURES, run_ids),
     }
 
 

@@ -17,7 +17,9 @@ def sweep(
     out: options.Out = None,
     top: Annotated[int | None, Option("Time the model's K best plans. Default: 4.", "K", min=0, max=100)] = None,
     deployable: options.Deployable = False,
-    max_events: Annotated[int | None, Option("Skip a run with more events. Default: 2000000.", "N", min=1)] = None,
+    max_events: Annotated[
+        int | None, Option("A run with more events skips ahead, and a sample is stored. Default: 2000000.", "N", min=1)
+    ] = None,
     backend: Annotated[Literal["embedded", "npusim", "msprof"] | None, Option("Default: embedded.")] = None,
     dry_run: Annotated[bool, Option("Only count the cases, events and disk space.")] = False,
     replace: Annotated[bool, Option("Run it anew, and then delete the sweep of this name.")] = False,

@@ -20,7 +20,7 @@ from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.store import commit_batch, read_batch, writing
 from pipeline.lake.sweeps import read_sweep
 
-_INPUTS = ("runs", "events", "vendor_summaries", "run_plans")
+_INPUTS = ("runs", "events", "stretches", "vendor_summaries", "run_plans")
 _DRAFT = "draft"  # In the staging folder, until every batch is done.
 
 log = logging.getLogger("npupipe")

@@ -12,6 +12,7 @@ _BATCH = (
     f"list_transform(list_zip({_AXES.format('a')}, {_AXES.format('b')}), lambda pair: greatest(pair[1], pair[2]))"
     ")::BIGINT END AS batch"
 )
+_LEFT_OUT = {"weight": "1", "skips_ahead": "false"}  # What files leave empty.
 
 
 def with_plain_columns(table: str, select: str, variants: Iterable[str | None]) -> str:
@@ -23,4 +24,6 @@ def with_plain_columns(table: str, select: str, variants: Iterable[str | None]) 
         added.append(
             f"TRY_CAST(regexp_extract(variant, '(?:^|[ ,]){re.escape(name)}=([^,]*)', 1) AS DOUBLE) AS \"{name}\""
         )
-    return f"SELECT *, {', '.join(added)} FROM ({select})" if added else select
+    filled = [f"coalesce({name}, {value}) AS {name}" for name, value in _LEFT_OUT.items() if name in stored]
+    columns = [f"* REPLACE ({', '.join(filled)})" if filled else "*", *added]
+    return f"SELECT {', '.join(columns)} FROM ({select})" if added or filled else select

@@ -23,7 +23,7 @@ from pipeline.sim.places import PC_LABELS
 
 BUBBLE_TRACK = "Bubbles"
 TRACKS = (BUBBLE_TRACK, *PIPES)  # From the top of a process.
-_ABOUT = ("sweep", "run_id", "case_id", "source", "device", "clock_mhz", "total_us")
+_ABOUT = ("sweep", "run_id", "case_id", "source", "device", "clock_mhz", "total_us", "skips_ahead")
 _UNKNOWN_CLOCK_MHZ = 1000.0
 _SORT_MEMORY = "1GB"  # A longer run spills to disk.
 _BATCH_ROWS = 65_536
@@ -40,6 +40,8 @@ def export_trace(lake: Path, name: str, sweep: str | None, cores: Collection[int
         raise InputError(f"run {run['run_id']} has no events: {_why_no_events(run)}")
     if not run["clock_mhz"]:
         log.warning("The run's clock is unknown, so a tick is shown as 1 ns.")
+    if run["skips_ahead"]:
+        log.warning("The run skips ahead. This is its shorter sample, and each slice stands for `weight` like it.")
     opener: Any = gzip.open if output.suffix.lower() == ".gz" else open
     tables = ("events", "bubbles", "source_lines", "ingest_accounting")
     with connect(lake, [run["sweep"]], tables, memory=_SORT_MEMORY) as connection:

@@ -40,7 +40,7 @@ class Listing:
         m, n, k = self._block
         wait_mask, set_mask = (sum(1 << flag for flag in flags) for flags in (waits, sets))
         self._code[core].append((len(self._boxes), at[2] * k, k, wait_mask, set_mask, 0, place, 0, 0, 0, 0))
-        self._boxes.append((0, 1, at[0] * m, m, at[1] * n, n, at[2] * k, k, 1, 0))
+        self._boxes.append((0, 1, at[0] * m, m, at[1] * n, n, at[2] * k, k, 1, 0, 1, 0))
 
     def run(self, machine: Machine, events: bool = False) -> Simulation:
         cores = range(max(self._code) + 1)

@@ -17,6 +17,9 @@ from pipeline.sim import places
 from pipeline.sim.places import BIAS, A, B
 from pipeline.sim.program import Box, Instruction, row_dtype, widened
 
+# An operand's blocks take this many records in turn. It is a prime, and far more blocks than L2 holds.
+MOST_BLOCKS = 2_097_143
+
 
 class Operand:
     """`matrices` of `extent` x `depth` elements. The extent is M for A and N for the others; the bias has depth 1."""
@@ -82,7 +85,8 @@ def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> Non
     operand.block_depth = max(1, min(depth, operand.depth))
     operand.blocks_across = ceil_div(operand.extent, operand.block_extent)
     operand.blocks_deep = ceil_div(operand.depth, operand.block_depth)
-    operand.blocks = ceil_div(operand.matrices, operand.block_matrices) * operand.blocks_across * operand.blocks_deep
+    groups = ceil_div(operand.matrices, operand.block_matrices)
+    operand.blocks = min(groups * operand.blocks_across * operand.blocks_deep, MOST_BLOCKS)
 
 
 @jitable

@@ -38,6 +38,8 @@ class Box:
     k: int
     slices: int  # How many K slices make up its output.
     item_number: int  # The item that it is part of. A K slice's partial sum has this slot in the workspace.
+    repeats: int  # Parts of its item that it stands for: more than 1 where a Cut has shortened a loop.
+    ended: float  # The engine notes here when its last cube or vector instruction ends; 0 if it has none.
 
 
 class Instruction:
@@ -60,6 +62,16 @@ BOX = row_dtype(Box)
 INSTRUCTION = packed_dtype(Instruction)
 
 
+class Cut(NamedTuple):
+    """What a program keeps of a long kernel."""
+
+    rounds: np.ndarray  # These full rounds, in order, with the first and the last among them; all if it is empty.
+    turns: int  # The most turns of an item's loops over rows, over columns and over K chunks.
+
+
+WHOLE = Cut(np.empty(0, np.int64), 2**31)
+
+
 class Program(NamedTuple):
     cases: np.ndarray  # One case and one plan.
     plans: np.ndarray
@@ -76,6 +88,7 @@ def copy_box(target: Box, source: Box) -> None:
     target.column, target.columns = source.column, source.columns
     target.k0, target.k = source.k0, source.k
     target.slices, target.item_number = source.slices, source.item_number
+    target.repeats, target.ended = source.repeats, 0.0
 
 
 def subcore_name(subcore: int) -> str:

@@ -11,7 +11,7 @@ from pipeline.hardware.machine import Machine, load_machine
 from pipeline.records import zeros
 from pipeline.sim.engine.clock import execute
 from pipeline.sim.engine.event_table import event_table
-from pipeline.sim.engine.state import tick
+from pipeline.sim.engine.state import count_events, tick
 from pipeline.sim.lower.lowering import lower
 from pipeline.sim.program import Program
 from pipeline.source_digest import source_digest
@@ -38,7 +38,7 @@ def run_program(program: Program, machine: Machine, events: bool) -> Simulation:
     ended, flops, gm_read_bytes, l2_read_bytes, written_bytes, *_ = state.totals.item()
     return Simulation(
         tick(ended),
-        int((state.lanes["log_end"] - state.lanes["log_start"]).sum()),
+        count_events(state),
         event_table(program, state) if events else None,
         len(program.instructions),
         flops,

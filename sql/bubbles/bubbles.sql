@@ -2,5 +2,6 @@
 SELECT
     labelled_bubbles.* EXCLUDE (track, main_pipe, ordinal, phase),
     (SELECT list(category ORDER BY subtype) FROM subtypes)[subtype + 1] AS category,
-    (SELECT list(optimizable ORDER BY subtype) FROM subtypes)[subtype + 1] AS optimizable
+    (SELECT list(optimizable ORDER BY subtype) FROM subtypes)[subtype + 1] AS optimizable,
+    NULL::DOUBLE AS weight
 FROM labelled_bubbles

@@ -3,8 +3,8 @@
 WITH places AS (
     SELECT
         run_id, subtype, optimizable, blocked_by, root_pipe, pc, op,
-        count(*) AS bubbles,
-        sum(end_tick - start_tick)::BIGINT AS ticks,
+        sum(CASE WHEN start_tick > 0 AND pc IS NOT NULL THEN coalesce(weight, 1) ELSE 1 END)::BIGINT AS bubbles,
+        sum((end_tick - start_tick) * coalesce(weight, 1))::BIGINT AS ticks,
         arg_max(start_tick, (end_tick - start_tick, -start_tick)) AS longest_at_tick,
         arg_max(evidence, (end_tick - start_tick, -start_tick)) AS evidence
     FROM bubbles

@@ -19,7 +19,7 @@ slices AS (
         -- concat drops a part whose value is null.
         concat(
             ',"waits_for_subcore":' || to_json(waits_for_subcore), ',"unit":' || to_json(unit),
-            ',"bank_conflicts":' || bank_conflicts
+            ',"bank_conflicts":' || bank_conflicts, ',"weight":' || weight
         ) AS details
     FROM events
     WHERE run_id = $run_id
@@ -29,7 +29,7 @@ slices AS (
         concat(
             ',"category":' || to_json(category), ',"blocked_by":' || to_json(blocked_by),
             ',"root_pipe":' || to_json(root_pipe), ',"evidence":' || to_json(evidence),
-            ',"optimizable":' || to_json(optimizable)
+            ',"optimizable":' || to_json(optimizable), ',"weight":' || round(weight, 2)
         ) AS details
     FROM bubbles
     WHERE run_id = $run_id

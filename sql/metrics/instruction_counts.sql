@@ -1,7 +1,7 @@
 -- One row is all the events of one mnemonic on one pipe of a sub-core. Whatever needs no timeline reads these rows.
 WITH totals AS (
     SELECT
-        slot, subcore, pipe, kind, op, unit, dtype, waits_for, src_mem, dst_mem,
+        slot, subcore, pipe, kind, op, unit, dtype, waits_for, src_mem, dst_mem, weight,
         count(*) AS events,
         sum(end_tick - start_tick)::BIGINT AS summed_ticks,
         min(end_tick - start_tick) AS shortest_ticks,

@@ -4,7 +4,8 @@ SELECT
     count(*) AS runs,
     count(DISTINCT case_key) AS cases,
     count(*) FILTER (events_stored) AS stored_runs,
-    coalesce(sum(event_count) FILTER (events_stored), 0)::BIGINT AS stored_events,
+    count(*) FILTER (skips_ahead) AS long_runs,
+    coalesce(sum(coalesce(sample_events, event_count)) FILTER (events_stored), 0)::BIGINT AS stored_events,
     first(case_id ORDER BY position, plan_rank, run_id) AS first_case,
     first(error ORDER BY position, plan_rank, run_id) AS first_error
 FROM runs

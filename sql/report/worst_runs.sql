@@ -8,7 +8,7 @@ WITH findings AS (
 )
 SELECT
     sweep, run_id, coalesce(case_id, short_origin) AS case_id, variant, total_us, runs.total_ticks, clock_mhz,
-    critical_core, critical_subcore,
+    critical_core, critical_subcore, skips_ahead,
     total_us * coalesce(gain, 0) AS gain_us, list_position($regressed::VARCHAR[], run_id) AS regression,
     finding, evidence, advice
 FROM runs

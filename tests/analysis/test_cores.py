@@ -14,7 +14,8 @@ from tests.analysis.test_bubbles import random_kernel
 def cores_read(*kernels):
     """Each kernel is a run, a core and its events as (end_tick, bytes)."""
     runs, numbers, ends, sizes = zip(*((run, core, *e) for run, core, events in kernels for e in events), strict=True)
-    chosen = cores.Cores(pa.table({"end_tick": ends, "bytes": sizes}), np.array(runs), np.array(numbers))
+    table = pa.table({"end_tick": ends, "bytes": sizes, "weight": pa.nulls(len(ends), pa.int64())})
+    chosen = cores.Cores(table, np.array(runs), np.array(numbers))
     return [(row["run"], row["core"]) for tables in chosen.slices() for row in tables["slots"].to_pylist()]
 
 

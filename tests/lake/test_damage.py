@@ -82,7 +82,7 @@ def stored_files():
 
 
 def test_every_file_is_missed(harm):
-    assert {table for _, table in stored_files()} == set(TABLES)
+    assert {table for _, table in stored_files()} == TABLES.keys() - {"stretches"}  # Only long runs have these.
     for (sweep, table), state in product(stored_files(), HARMS):
         [path] = harm(state, sweep, table)
         found = find_damage(Snapshot(Path("lake")), sweep, TABLES)

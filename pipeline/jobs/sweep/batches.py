@@ -10,6 +10,8 @@ from pipeline.bmm.timing.total import time_plans
 from pipeline.jobs.sweep.candidates import Candidates
 from pipeline.short_hash import short_hash
 from pipeline.sim.lower.program_size import program_sizes
+from pipeline.sim.skipping.stored import FEWEST_EVENTS, MANY_EVENTS
+from pipeline.sim.skipping.timing import LONGEST
 
 # Costs are in stored events: the work of simulating, analysing and writing one.
 TIMED_EVENT_COST = 0.1
@@ -50,7 +52,7 @@ class CaseBatch:
         return [CaseBatch(self.candidates.take(rows), self.costs[rows]) for rows in parts]
 
 
-def estimate(candidates: Candidates, max_events: int) -> Workload:
+def estimate(candidates: Candidates, max_events: int, may_skip_ahead: bool = True) -> Workload:
     parts, count = [], len(candidates.best)
     for start in range(0, count, _ESTIMATE_CASES):
         part = candidates.take(np.arange(start, min(start + _ESTIMATE_CASES, count)))
@@ -58,12 +60,15 @@ def estimate(candidates: Candidates, max_events: int) -> Workload:
         feasible = time_plans(cases, part.choices.plans, part.group.machine).violations == 0
         sizes = np.zeros((len(plans), 2), np.int64)
         sizes[feasible] = program_sizes(cases[feasible], plans[feasible])
-        runnable = feasible & (sizes[:, 0] <= max_events)
+        is_long = sizes[:, 0] > max_events
+        runnable = feasible & (~is_long | (may_skip_ahead and max_events >= FEWEST_EVENTS))
         is_stock = clipped(cases, plans) == clipped(cases, part.stock.plans[part.choices.case_rows])
         stored = is_stock | part.is_user_plan
         stored[firsts] = True
         events = sizes[:, 1] * runnable
-        by_plan = np.array([np.ones_like(events), ~runnable, events, events * stored])
+        timed = np.where(is_long, np.minimum(events, 2 * LONGEST), events)  # An instruction has up to two events.
+        kept = np.where(is_long, np.minimum(events, min(max_events, MANY_EVENTS)), events)
+        by_plan = np.array([np.ones_like(events), ~runnable, timed, kept * stored])
         parts.append(np.add.reduceat(by_plan, firsts, axis=1))
     return Workload(*np.concatenate(parts, axis=1))
 

@@ -16,6 +16,7 @@ from pipeline.jobs.sweep.candidates import Candidates
 from pipeline.lake.tables.runs import RUNS
 from pipeline.short_hash import short_hash
 from pipeline.sim.lower.program_size import program_sizes
+from pipeline.sim.skipping.stored import FEWEST_EVENTS
 
 Run = dict[str, Any]  # A row of RUNS. Its status is None until it has run.
 
@@ -33,6 +34,10 @@ class Job:
     backend: str
     backend_version: str
     external: ExternalBackend | None
+
+    @property
+    def may_skip_ahead(self) -> bool:
+        return self.external is None and self.max_events >= FEWEST_EVENTS
 
     def too_large(self, size: str) -> Run:
         return {"status": "skipped", "error": f"{size}, above the limit of {self.max_events:,} events (--max-events)"}
@@ -68,7 +73,8 @@ class Results:
             if not fact["feasible"]:
                 run |= {"status": "skipped", "error": f"the plan is infeasible: {fact['violations']}"}
             elif (instructions := next(sizes)) > job.max_events:
-                run |= job.too_large(f"about {instructions:,} instructions")
+                large = job.too_large(f"about {instructions:,} instructions")
+                run |= {"skips_ahead": True} if job.may_skip_ahead else large
             self.runs.append(run)
 
     def has_failed(self, rows: range) -> bool:

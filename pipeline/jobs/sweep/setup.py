@@ -121,7 +121,7 @@ def _top(request: SweepRequest, spec: SweepSpec, external: ExternalBackend | Non
 
 def _analysis_version() -> str:
     """A sweep that is resumed under other SQL or thresholds would mix two analyses."""
-    folders = ("intervals", "metrics", "bubbles", "periodicity", "diagnosis")
+    folders = ("intervals", "metrics", "bubbles", "periodicity", "diagnosis", "weights")
     paths = [path for folder in folders for path in sorted(sql_path(folder).glob("*.sql"))]
     paths += [config_path(f"{name}.toml") for name in ("thresholds", "bubble_subtypes", "diagnosis_rules")]
     return short_hash(*map(without_notes, paths))

@@ -1,7 +1,7 @@
 """What a worker does with a batch of cases: time the plans, analyse the events and commit the rows."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,15 +11,18 @@ from pipeline.hardware.machine import Machine
 from pipeline.jobs.cluster import describe
 from pipeline.jobs.external.run import ExternalBackend
 from pipeline.jobs.sweep.batches import CaseBatch
-from pipeline.jobs.sweep.results import Job, Results
+from pipeline.jobs.sweep.results import Job, Results, Run
 from pipeline.lake import layout
 from pipeline.lake.connection import task_connection
 from pipeline.lake.store import BatchWriter, Tables, commit_batch, read_batch
 from pipeline.lake.tables.runs import RUNS
 from pipeline.sim.simulate import Simulation, simulate, warm_up
+from pipeline.sim.skipping.stored import FEW_EVENTS, store_long_run, stored_sample
+from pipeline.sim.skipping.timing import Timing, time_long_run
 
 # Runs are analysed together up to either limit, which bounds a worker's memory.
 ANALYSIS_EVENTS, ANALYSIS_RUNS = 4_000_000, 2_000
+MOST_TICKS = 2**40  # Of a run, since the analysis packs ticks into keys.
 _LOADING = threading.Lock()  # A user's worker may have several threads, and only one may set up compiled code.
 _REPORTED = ("source", "status", "error", "origin", "clock_mhz", "total_ticks", "total_us", "event_count", "accuracy")
 
@@ -36,9 +39,10 @@ def run_batch(job: Job, batch: CaseBatch) -> Tables | None:
     if job.external:
         return _run_external(job, job.external, batch, results)
     with BatchWriter(job.lake, job.sweep, batch.name, job.staging) as writer:
-        for events in _events_in_chunks(job, results):
-            tables = {"events": pa.concat_tables(events.values())}
-            writer.add(tables | _analysed(tables | results.run_tables(list(events)), results.machine))
+        for runs in _events_in_chunks(job, results):
+            tables = _joined(runs.values())
+            writer.add(tables | _analysed(tables | results.run_tables(list(runs)), results.machine))
+            del tables  # Before the next events are made.
         writer.add(results.case_tables([rows for rows in results.rows_by_case if not results.has_failed(rows)]))
     failed = [rows for rows in results.rows_by_case if results.has_failed(rows)]
     return results.case_tables(failed) if failed else None
@@ -54,51 +58,77 @@ def failure_tables(job: Job, batch: CaseBatch, error: str) -> Tables:
     return _uncommitted_tables(results, committed)
 
 
-def _events_in_chunks(job: Job, results: Results) -> Iterator[dict[int, pa.Table]]:
-    held: dict[int, pa.Table] = {}
+def _events_in_chunks(job: Job, results: Results) -> Iterator[dict[int, Tables]]:
+    held: dict[int, Tables] = {}
     count = 0
     for rows in results.rows_by_case:
-        for row, events in _simulate_case(job, results, rows):
-            if held and (count + events.num_rows > ANALYSIS_EVENTS or len(held) == ANALYSIS_RUNS):
+        for row, tables in _simulate_case(job, results, rows):
+            if held and (count + tables["events"].num_rows > ANALYSIS_EVENTS or len(held) == ANALYSIS_RUNS):
                 yield held
                 held.clear()
                 count = 0
-            run_id = [results.runs[row]["run_id"]]
-            indices = np.zeros(events.num_rows, np.int32)
-            held[row] = events.add_column(0, "run_id", pa.DictionaryArray.from_arrays(indices, run_id, safe=False))
-            count += events.num_rows
+            held[row] = {name: _of_run(table, results.runs[row]["run_id"]) for name, table in tables.items()}
+            count += tables["events"].num_rows
     if held:
         yield held
 
 
-def _simulate_case(job: Job, results: Results, rows: range) -> Iterator[tuple[int, pa.Table]]:
+def _of_run(table: pa.Table, run_id: str) -> pa.Table:
+    indices = np.zeros(table.num_rows, np.int32)
+    return table.add_column(0, "run_id", pa.DictionaryArray.from_arrays(indices, [run_id], safe=False))
+
+
+def _joined(runs: Collection[Tables]) -> dict[str, pa.Table]:
+    pieces = {name: [tables[name] for tables in runs if name in tables] for name in ("events", "stretches")}
+    return {name: pa.concat_tables(tables) for name, tables in pieces.items() if tables}
+
+
+def _simulate_case(job: Job, results: Results, rows: range) -> Iterator[tuple[int, Tables]]:
     """Times every plan, and yields the events of the best, the stock one and the user's own."""
-
-    def simulated(row: int, events: bool) -> Simulation:
-        return simulate(results.cases[row : row + 1], results.plans[row : row + 1], results.machine, events)
-
-    kept = {}
+    kernels = {row: (results.cases[row : row + 1], results.plans[row : row + 1], results.machine) for row in rows}
+    timed = {}
     for row in rows:
         run = results.runs[row]
-        if run["status"] is not None:
-            continue
         try:
-            timed = simulated(row, run["is_vendor"])
+            if run["status"] is None and (timing := _time_run(job, run, *kernels[row])):
+                timed[row] = timing
         except Exception as error:
             run |= {"status": "failed", "error": describe(error)}
-            continue
-        if timed.event_count > job.max_events:
-            run |= job.too_large(f"{timed.event_count:,} events")
-            continue
-        run |= {"status": "ok", "total_ticks": timed.total_ticks, "event_count": timed.event_count}
-        run["total_us"], kept[row] = timed.total_ticks / results.machine.clock_mhz, timed.events
     if results.has_failed(rows):
         return
     best = results.best(rows)
-    for row, events in kept.items():
-        if row == best or results.runs[row]["is_vendor"] or results.is_user_plan[row]:
-            results.runs[row]["events_stored"] = True
-            yield row, simulated(row, True).events if events is None else events
+    for row, timing in timed.items():
+        run = results.runs[row]
+        if row == best or run["is_vendor"] or results.is_user_plan[row]:
+            run["events_stored"] = True
+            if isinstance(timing, Timing):
+                stored = store_long_run(*kernels[row], timing, job.max_events)
+                run["sample_events"] = stored.events.num_rows
+                yield row, stored._asdict()
+            else:
+                yield row, {"events": timing.events or simulate(*kernels[row], True).events}
+
+
+def _time_run(job: Job, run: Run, case: np.ndarray, plan: np.ndarray, machine: Machine) -> Simulation | Timing | None:
+    """Notes the outcome in `run`. A Timing is that of a run that skips ahead, and None that of one that is skipped."""
+    timed: Simulation | Timing | None = None
+    if not run["skips_ahead"]:
+        timed = simulate(case, plan, machine, run["is_vendor"])
+    if timed is None or timed.event_count > job.max_events:
+        if not (job.may_skip_ahead and stored_sample(case, plan, machine, FEW_EVENTS, job.max_events)):
+            run |= job.too_large(f"{timed.event_count:,} events" if timed else "even a sample has too many events")
+            run["skips_ahead"] = None
+            return None
+        timed = time_long_run(case, plan, machine, job.max_events)
+        if timed.total_ticks >= MOST_TICKS:
+            minutes, most = (ticks / machine.clock_mhz / 6e7 for ticks in (timed.total_ticks, MOST_TICKS))
+            error = f"about {minutes:,.0f} minutes on the chip, above the limit of {most:.0f} (2^40 ticks)"
+            run |= {"status": "skipped", "error": error, "skips_ahead": None}
+            return None
+        run |= {"skips_ahead": True, "timed_share": timed.timed_share}
+    run |= {"status": "ok", "total_ticks": timed.total_ticks, "event_count": timed.event_count}
+    run["total_us"] = timed.total_ticks / machine.clock_mhz
+    return timed
 
 
 def _run_external(job: Job, backend: ExternalBackend, batch: CaseBatch, results: Results) -> Tables | None:

@@ -27,6 +27,7 @@ BUBBLES = TableSchema(
         Column("optimizable", _FLAG, "A change to the kernel can remove bubbles of this subtype"),
         Column("pc", _COUNT, "Of the instruction that was delayed; empty after the last one"),
         Column("op", TEXT, "Its mnemonic"),
+        Column("weight", _NUMBER, "The whole run idles for this many times its length: 1 unless the run skips ahead"),
     ),
 )
 

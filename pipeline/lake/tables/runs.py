@@ -26,8 +26,11 @@ RUNS = TableSchema(
         Column("is_vendor", pa.bool_(), "The plan is the stock operator's"),
         Column("total_ticks", pa.int64(), "From the first instruction's start to the last one's end", "ticks"),
         Column("total_us", pa.float64(), "The same as time", "µs"),
-        Column("event_count", pa.int64(), "Events that the run produced"),
+        Column("event_count", pa.int64(), "Events that the run produced; an estimate if timed_share is below 1"),
         Column("events_stored", pa.bool_(), "Its events were stored and analysed"),
         Column("accuracy", pa.string(), "The user's program's own verdict on its result"),
+        Column("skips_ahead", pa.bool_(), "It has more events than --max-events, so a sample stands for the rest"),
+        Column("timed_share", pa.float64(), "Of such a run's instructions, those simulated for its total; 1 is exact"),
+        Column("sample_events", pa.int64(), "The events that were stored of such a run"),
     ),
 )

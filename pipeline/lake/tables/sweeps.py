@@ -27,7 +27,7 @@ SWEEPS = TableSchema(
         Column("npupipe_version", pa.string(), "The release that wrote it"),
         Column("top", pa.int32(), "How many of the model's best plans were timed for each case"),
         Column("deployable", pa.bool_(), "Its picks keep to plans that the stock kernels run"),
-        Column("max_events", pa.int64(), "A run with more events than this was skipped"),
+        Column("max_events", pa.int64(), "The most events that were stored of one run"),
         Column("case_count", pa.int64(), "Cases to run, each variant counted"),
     ),
 )

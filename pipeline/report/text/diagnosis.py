@@ -19,6 +19,8 @@ _PATTERNS = {
 def diagnosis_text(diagnosis: Diagnosis) -> str:
     findings = diagnosis.findings.to_pylist()
     lines = [("Kernel", _kernel(diagnosis.run))]
+    if diagnosis.run.get("skips_ahead"):
+        lines.append(("Sample", "The run skips ahead. These figures are weighted up from a sample of it."))
     if findings and findings[0]["rule"] == "no_compute":
         lines += [("Verdict", f"No compute: {findings[0]['evidence']}."), ("Why", findings[0]["advice"])]
         return _aligned(lines)

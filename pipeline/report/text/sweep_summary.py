@@ -89,6 +89,8 @@ class SweepSummary:
                 f"  simulated  {_counted(ok['runs'], 'run')} of {_counted(ok['cases'], 'case')}; "
                 f"{_counted(ok['stored_events'], 'event')} of {_counted(ok['stored_runs'], 'run')} stored and analysed"
             )
+            if ok["long_runs"]:
+                lines.append(f"  long       {_counted(ok['long_runs'], 'run')} skipped ahead, past --max-events")
         for status in ("skipped", "failed"):
             row, text = outcomes.get(status), "none"
             if row:

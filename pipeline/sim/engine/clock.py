@@ -23,8 +23,9 @@ class DeadlockError(RuntimeError):
     """A program whose pipes wait for flags that nothing will set."""
 
 
-def execute(program: Program, machine: Machine, logged: bool) -> State:
-    state = new_state(program, machine, logged)
+def execute(program: Program, machine: Machine, logged: bool, l2_share: float = 1.0) -> State:
+    """`l2_share` shrinks L2, for a sample that has less data than the run that it stands for."""
+    state = new_state(program, machine, logged, l2_share)
     if compiled(_run)(*program[:-1], *state):
         return state
     if state.flags["overflowed"].any():

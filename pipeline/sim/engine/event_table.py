@@ -83,7 +83,7 @@ def event_table(program: Program, state: State) -> pa.Table:
     columns = {name: _nullable(column) for name, column in values.items()}
     for name, dictionary in _DICTIONARIES.items():
         columns[name] = pa.DictionaryArray.from_arrays(columns[name], dictionary, safe=False)
-    columns["bank_conflicts"] = pa.nulls(total, pa.int32())
+    columns |= {name: pa.nulls(total, SCHEMA.field(name).type) for name in ("bank_conflicts", "weight")}
     return pa.Table.from_arrays([columns[name] for name in SCHEMA.names], schema=SCHEMA)
 
 

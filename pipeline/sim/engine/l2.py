@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
-from pipeline.sim.operands import Operand, load_window, matrix_of
+from pipeline.sim.operands import MOST_BLOCKS, Operand, load_window, matrix_of
 from pipeline.sim.places import A, B
 from pipeline.sim.program import Box, Instruction, row_dtype
 
@@ -108,14 +108,14 @@ def read(cache: Cache, blocks: np.ndarray, operand: Operand, box: Box, instructi
         across = start // operand.block_extent
         while across * operand.block_extent < start + length:
             extent, in_extent = _overlap(across, operand.block_extent, whole, start, length)
-            row = cache.first_block[operand.role] + (group * operand.blocks_across + across) * operand.blocks_deep
+            row = (group * operand.blocks_across + across) * operand.blocks_deep
             deep = k0 // operand.block_depth
             while deep * operand.block_depth < k0 + k:
                 depth, in_depth = _overlap(deep, operand.block_depth, operand.depth, k0, k)
                 size, wanted = group_size * extent * depth * element, in_group * in_extent * in_depth * element
-                cache.last_block = row + deep
-                _count_reader(cache, blocks[row + deep], wanted)
-                _read_block(cache, blocks, row + deep, size, wanted, operand.gm_efficiency)
+                index = cache.last_block = cache.first_block[operand.role] + (row + deep) % MOST_BLOCKS
+                _count_reader(cache, blocks[index], wanted)
+                _read_block(cache, blocks, index, size, wanted, operand.gm_efficiency)
                 deep += 1
             across += 1
 

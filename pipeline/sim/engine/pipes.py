@@ -59,6 +59,8 @@ def run_ahead(
                     totals.flops += 2 * stacked * box.rows * box.columns * instruction.k
                 duration = _duration(chip, case, plan, action, box, widened(instruction.k))
                 lane.ended = max(lane.began + duration, lane.not_before)
+                if action == places.CUBE or action == places.VECTOR:
+                    box.ended = lane.ended
                 retire(flags, lane, instruction, following, log)
                 moved = True
 

@@ -91,7 +91,7 @@ class State(NamedTuple):
     log: np.ndarray  # Each lane has a stretch of it. Empty where events are only counted.
 
 
-def new_state(program: Program, machine: Machine, logged: bool) -> State:
+def new_state(program: Program, machine: Machine, logged: bool, l2_share: float = 1.0) -> State:
     subcores, count = len(program.starts) - 1, len(program.instructions)
     prepared = (
         np.empty(3, OPERAND),
@@ -101,6 +101,9 @@ def new_state(program: Program, machine: Machine, logged: bool) -> State:
         np.zeros(1, TOTALS),
     )
     chips = np.asarray(machine.chips)
+    if l2_share < 1:
+        chips = chips.copy()
+        chips["l2"], chips["l2_clean_share"] = chips["l2"] * l2_share, chips["l2_clean_share"] / l2_share
     blocks = compiled(_prepare)(
         chips, program.cases, program.plans, program.instructions, program.starts, program.slots, *prepared
     )
@@ -143,6 +146,10 @@ def _prepare(
         lane.log_start = lane.log_end = log_size
         log_size += most
     return blocks
+
+
+def count_events(state: State) -> int:
+    return int((state.lanes["log_end"] - state.lanes["log_start"]).sum())
 
 
 @jitable

@@ -4,12 +4,12 @@ import numpy as np
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.plans import PER_CORE, PER_ITEM, STREAMED, Plan
+from pipeline.hardware.arithmetic import ceil_div
 from pipeline.jit import jitable
 from pipeline.sim import places
 from pipeline.sim.lower.items import Grid
-from pipeline.sim.lower.writer import Writer, emit, next_slot
+from pipeline.sim.lower.writer import Writer, copied_box, emit, next_slot, take_turn
 from pipeline.sim.places import BIAS, BIAS_TABLE, L0, L0C, A, B
-from pipeline.sim.program import Box, copy_box
 
 
 @jitable
@@ -23,11 +23,9 @@ def write_cube_core(
         if item.batches == 0:
             continue
         if writer.instructions == first and (plan.hold_a == PER_CORE or plan.hold_b == PER_CORE):
-            whole = boxes[writer.boxes]
-            copy_box(whole, item)
+            whole = copied_box(boxes, writer, index)
             whole.batches, whole.row, whole.rows, whole.column, whole.columns = 1, 0, grid.m, 0, case.n
-            writer.box, writer.k0, writer.k = writer.boxes, 0, case.k
-            writer.boxes += 1
+            writer.k0, writer.k = 0, case.k
             _load(code, writer, plan.hold_a == PER_CORE, places.LOAD_CORE_A, A)
             _load(code, writer, plan.hold_b == PER_CORE, places.LOAD_CORE_B, B)
         biased, writer.opens_item = case.has_bias and item.k0 == 0, True
@@ -36,18 +34,20 @@ def write_cube_core(
         _load(code, writer, biased, places.LOAD_BIAS, BIAS)
         _load(code, writer, plan.hold_b == PER_ITEM, places.LOAD_ITEM_B, B)
         one_tile = item.batches <= plan.b_l0 and item.rows <= plan.base_m and item.columns <= plan.base_n
+        across, down = ceil_div(item.columns, plan.base_n), ceil_div(item.rows, plan.base_m)
         for batch in range(0, item.batches, plan.b_l0):
-            for column in range(0, item.columns, plan.base_n):
-                for row in range(0, item.rows, plan.base_m):
+            for column_turn in range(min(across, writer.turns)):
+                column, columns = take_turn(column_turn, across, writer.turns)
+                for row_turn in range(min(down, writer.turns)):
+                    row, rows = take_turn(row_turn, down, writer.turns)
                     if not one_tile:
-                        writer.box = writer.boxes
-                        writer.boxes += 1
-                        tile = boxes[writer.box]
-                        copy_box(tile, item)
+                        tile = copied_box(boxes, writer, index)
+                        tile.repeats = rows * columns
                         tile.batch, tile.batches = item.batch + batch, min(plan.b_l0, item.batches - batch)
-                        tile.row, tile.rows = item.row + row, min(plan.base_m, item.rows - row)
-                        tile.column, tile.columns = item.column + column, min(plan.base_n, item.columns - column)
-                    _write_tile(code, writer, plan, boxes[writer.box], biased)
+                        tile.row, tile.column = item.row + row * plan.base_m, item.column + column * plan.base_n
+                        tile.rows = min(plan.base_m, item.row + item.rows - tile.row)
+                        tile.columns = min(plan.base_n, item.column + item.columns - tile.column)
+                    _write_tile(code, boxes, writer, plan, biased)
         _release(code, writer, plan.hold_a == PER_ITEM, A)
         _release(code, writer, biased, BIAS)
         _release(code, writer, plan.hold_b == PER_ITEM, B)
@@ -60,15 +60,21 @@ def write_cube_core(
 
 
 @jitable
-def _write_tile(code: np.ndarray, writer: Writer, plan: Plan, tile: Box, biased: bool) -> None:
+def _write_tile(code: np.ndarray, boxes: np.ndarray, writer: Writer, plan: Plan, biased: bool) -> None:
+    """The writer's box is the tile."""
+    tile_box, tile = writer.box, boxes[writer.box]
     accumulator = next_slot(writer, L0C)
     if biased:
         waits = _first_read(writer, BIAS) | 1 << places.BIAS_TABLE_FREE
         slot = next_slot(writer, BIAS_TABLE)
         writer.last_reader[BIAS] = emit(code, writer, places.MOVE_BIAS, waits, 0, slot, writer.current[BIAS])
     members = 1 if plan.merge_b0 > 1 else tile.batches
-    end = tile.k0 + tile.k
-    for chunk in range(tile.k0, end, plan.k_l1):
+    end, chunks, repeats = tile.k0 + tile.k, ceil_div(tile.k, plan.k_l1), 1
+    for turn in range(min(chunks, writer.turns)):
+        number, stands_for = take_turn(turn, chunks, writer.turns)
+        if stands_for != repeats:
+            copied_box(boxes, writer, tile_box).repeats = tile.repeats * stands_for
+        chunk, repeats = tile.k0 + number * plan.k_l1, stands_for
         chunk_end = min(chunk + plan.k_l1, end)
         writer.k0, writer.k = chunk, chunk_end - chunk
         _load(code, writer, plan.hold_a == STREAMED, places.LOAD_CHUNK_A, A)

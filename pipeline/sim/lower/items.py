@@ -71,7 +71,7 @@ def place_item(box: Box, grid: Grid, case: Case, plan: Plan, index: int) -> None
     box.columns = min(plan.single_core_n, case.n - box.column)
     box.k0 = (index - tile * grid.slices) * grid.slice_k
     box.k = min(grid.slice_k, case.k - box.k0)
-    box.slices = grid.slices
+    box.slices, box.repeats, box.ended = grid.slices, 1, 0.0
 
 
 @jitable
@@ -83,22 +83,30 @@ def tail_cut(box: Box, case: Case, plan: Plan) -> tuple[int, int, int]:
 
 
 @jitable
-def list_items(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan) -> int:
-    """Fills `boxes` so that core c has items c, c + cores, and so on, and returns how many there are."""
+def list_items(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan, rounds: np.ndarray) -> int:
+    """Fills `boxes` so that core c has items c, c + cores, and so on, and returns how many there are.
+
+    `rounds` is that of a Cut.
+    """
     cores = plan.used_core_num
-    for index in range(grid.full_items):
-        place_item(boxes[index], grid, case, plan, index)
-    count = _spread_batches(boxes, grid, case, plan) if plan.spread_tail else _cut_last_round(boxes, grid, case, plan)
-    if plan.tail_k_cnt > 1 and count > grid.full_items > 0:
+    full = len(rounds) * cores if len(rounds) else grid.full_items
+    for index in range(full):
+        number = rounds[index // cores] * cores + index % cores if len(rounds) else index
+        place_item(boxes[index], grid, case, plan, number)
+    if plan.spread_tail:
+        count = _spread_batches(boxes, grid, case, plan, full)
+    else:
+        count = _cut_last_round(boxes, grid, case, plan, full)
+    if plan.tail_k_cnt > 1 and count > full > 0:
         # The K slices change places with the last full round.
-        for index in range(grid.full_items, grid.full_items + cores):
+        for index in range(full, full + cores):
             early = boxes[index - cores]
             if index < count:
                 copy_box(early, boxes[index])
             else:
                 early.batches = 0
-            place_item(boxes[index], grid, case, plan, index - cores)
-        count = grid.full_items + cores
+            place_item(boxes[index], grid, case, plan, grid.full_items - cores + index - full)
+        count = full + cores
     for index in range(count):
         boxes[index].item_number = index
     return count
@@ -113,8 +121,7 @@ def spread_share(grid: Grid, plan: Plan, core: int) -> tuple[int, int]:
 
 
 @jitable
-def _spread_batches(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan) -> int:
-    count = grid.full_items
+def _spread_batches(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan, count: int) -> int:
     for core in range(plan.used_core_num):
         batch, batches = spread_share(grid, plan, core)
         if batches > 0:
@@ -126,8 +133,7 @@ def _spread_batches(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan) -> in
 
 
 @jitable
-def _cut_last_round(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan) -> int:
-    count = grid.full_items
+def _cut_last_round(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan, count: int) -> int:
     whole = boxes[len(boxes) - 1]
     for index in range(grid.full_items, grid.items):
         place_item(whole, grid, case, plan, index)

@@ -11,29 +11,30 @@ from pipeline.hardware.machine import Chip, Machine
 from pipeline.jit import MANY_INSTRUCTIONS, compiled_if, jitable
 from pipeline.sim.lower.cube_nest import write_cube_core
 from pipeline.sim.lower.items import GRID, list_items, measure_grid
-from pipeline.sim.lower.program_size import program_sizes
+from pipeline.sim.lower.program_size import cut_size, program_sizes
 from pipeline.sim.lower.vector_nest import write_reduction, write_vector_items
 from pipeline.sim.lower.vector_stage import write_scaling, write_widening
 from pipeline.sim.lower.writer import WRITER, Writer
 from pipeline.sim.places import BIAS, BIAS_TABLE, BUFFERS, L0, L0C, UB, A, B
-from pipeline.sim.program import BOX, INSTRUCTION, SUBCORES_PER_CORE, Program
+from pipeline.sim.program import BOX, INSTRUCTION, SUBCORES_PER_CORE, WHOLE, Cut, Program
 
 
-def lower(case: np.ndarray, plan: np.ndarray, machine: Machine, in_bulk: bool = True) -> Program:
+def lower(case: np.ndarray, plan: np.ndarray, machine: Machine, in_bulk: bool = True, cut: Cut = WHOLE) -> Program:
     """The program of a feasible plan. `case` and `plan` are arrays of one record.
 
     Unless `in_bulk`, a short program is written by the plain code, which is quicker than loading the compiled code.
     """
     cases, plans = np.asarray(case), np.asarray(plan)
-    capacity = int(program_sizes(cases, plans, in_bulk)[0, 0])
+    capacity = int(program_sizes(cases, plans, in_bulk)[0, 0]) if cut is WHOLE else cut_size(case[0], plan[0], cut)[0]
     cores = int(plans["used_core_num"][0])
     code = np.empty(capacity, INSTRUCTION)
     # Every box has at least two instructions, but for idle cores' places in a round and one for scratch work.
     boxes = np.empty(capacity // 2 + cores + 1, BOX)
     starts = np.empty(cores * SUBCORES_PER_CORE + 1, np.int64)
     writers = np.zeros(1, WRITER)
+    writers["turns"] = cut.turns
     box_count = compiled_if(in_bulk or capacity > MANY_INSTRUCTIONS, _lower)(
-        cases, plans, np.asarray(machine.chips), np.empty(1, GRID), writers, code, boxes, starts
+        cases, plans, np.asarray(machine.chips), cut.rounds, np.empty(1, GRID), writers, code, boxes, starts
     )
     return Program(cases, plans, code[: starts[-1]], boxes[:box_count], starts, writers["slots"][0])
 
@@ -42,6 +43,7 @@ def _lower(
     cases: np.ndarray,
     plans: np.ndarray,
     chips: np.ndarray,
+    rounds: np.ndarray,
     grids: np.ndarray,
     writers: np.ndarray,
     code: np.ndarray,
@@ -50,7 +52,7 @@ def _lower(
 ) -> int:
     case, plan, chip, grid, writer = cases[0], plans[0], chips[0], grids[0], writers[0]
     measure_grid(grid, case, plan)
-    items = writer.boxes = list_items(boxes, grid, case, plan)
+    items = writer.boxes = list_items(boxes, grid, case, plan, rounds)
     _count_slots(writer, chip, case, plan)
     stage = stage_of(chip, case)
     for subcore in range(len(starts) - 1):

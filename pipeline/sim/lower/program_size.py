@@ -3,12 +3,12 @@
 import numpy as np
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.formats import has_narrow_weights, scales_output
+from pipeline.bmm.formats import has_narrow_weights, scales_output, tail_slice_k
 from pipeline.bmm.plans import PER_ITEM, SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.jit import compiled_if, jitable
 from pipeline.sim.lower.items import GRID, Grid, measure_grid, place_item, spread_share, tail_cut
-from pipeline.sim.program import BOX, SUBCORES_PER_CORE, Box
+from pipeline.sim.program import BOX, SUBCORES_PER_CORE, Box, Cut
 
 SCALAR_EVENTS = 3  # On each sub-core: the launch, the issue time and the closing wait.
 _CORE_INSTRUCTIONS = 2  # The loads of operands held per core.
@@ -20,6 +20,34 @@ def program_sizes(cases: np.ndarray, plans: np.ndarray, in_bulk: bool = True) ->
     measure = compiled_if(in_bulk, _measure_programs)
     measure(np.asarray(cases), np.asarray(plans), np.empty(1, GRID), np.empty(1, BOX), sizes)
     return sizes
+
+
+def grid_of(case: Case, plan: Plan) -> Grid:
+    grid: Grid = np.empty(1, GRID)[0]
+    measure_grid(grid, case, plan)
+    return grid
+
+
+def cut_size(case: Case, plan: Plan, cut: Cut) -> tuple[int, int]:
+    """The same for what a Cut keeps, with every item taken to be as large as any."""
+    grid, cores = grid_of(case, plan), plan.used_core_num
+    rows, columns = min(plan.single_core_m, grid.m), min(plan.single_core_n, case.n)
+
+    def size(m: int, n: int, k: int, slices: int) -> np.ndarray:
+        m, n, k = min(m, cut.turns * plan.base_m), min(n, cut.turns * plan.base_n), min(k, cut.turns * plan.k_l1)
+        work, waits = _item_size(case, plan, plan.b_l1, m, n, k, slices)
+        return np.array([work + 2 * rows * (slices > 1 and m < rows), work + waits])
+
+    total = (len(cut.rounds) * cores or grid.full_items) * size(rows, columns, grid.slice_k, grid.slices)
+    piece_m, piece_n, depth = plan.tail_m_main or rows, plan.tail_n_main or columns, tail_slice_k(case, plan.tail_k_cnt)
+    deep = max(1, ceil_div(grid.slice_k, depth))
+    last_round = (
+        min(cores, grid.batch - grid.full_items * plan.b_l1) if plan.spread_tail else grid.items - grid.full_items
+    )
+    pieces = last_round * ceil_div(rows, piece_m) * ceil_div(columns, piece_n) * deep
+    total += pieces * size(piece_m, piece_n, min(depth, grid.slice_k), grid.slices * deep)
+    work, events = (total + _CORE_INSTRUCTIONS * cores).tolist()
+    return work, events + SCALAR_EVENTS * SUBCORES_PER_CORE * int(cores)
 
 
 def _measure_programs(
@@ -38,21 +66,21 @@ def _program_size(case: Case, plan: Plan, grid: Grid, box: Box) -> tuple[int, in
     for run in range(max(case.runs, 1)):
         if case.runs:
             box.batches, box.rows = case.run_groups[run], case.run_rows[run]
-        more_work, more_waits = _cut_size(
+        more_work, more_waits = _pieces_size(
             case, plan, box, plan.b_l1, (plan.single_core_m, plan.single_core_n, grid.slice_k)
         )
         work, waits = work + more_work, waits + more_waits
     if plan.spread_tail:
         for core in range(plan.used_core_num):
             box.batches = spread_share(grid, plan, core)[1]
-            more_work, more_waits = _cut_size(case, plan, box, plan.b_l1, (grid.m, case.n, grid.slice_k))
+            more_work, more_waits = _pieces_size(case, plan, box, plan.b_l1, (grid.m, case.n, grid.slice_k))
             work, waits = work + more_work, waits + more_waits
     elif plan.tail_m_main > 0 or plan.tail_n_main > 0 or plan.tail_k_cnt > 1:
         for item in range(grid.full_items, grid.items):
             place_item(box, grid, case, plan, item)
             whole_work, whole_waits = _item_size(case, plan, box.batches, box.rows, box.columns, box.k, box.slices)
             box.slices *= max(1, plan.tail_k_cnt)
-            more_work, more_waits = _cut_size(case, plan, box, plan.b_l1, tail_cut(box, case, plan))
+            more_work, more_waits = _pieces_size(case, plan, box, plan.b_l1, tail_cut(box, case, plan))
             work, waits = work + more_work - whole_work, waits + more_waits - whole_waits
     work += _CORE_INSTRUCTIONS * plan.used_core_num
     subcores = SUBCORES_PER_CORE if has_narrow_weights(case) or scales_output(case) else 1
@@ -60,7 +88,7 @@ def _program_size(case: Case, plan: Plan, grid: Grid, box: Box) -> tuple[int, in
 
 
 @jitable
-def _cut_size(case: Case, plan: Plan, box: Box, batches: int, cut: tuple[int, int, int]) -> tuple[int, int]:
+def _pieces_size(case: Case, plan: Plan, box: Box, batches: int, cut: tuple[int, int, int]) -> tuple[int, int]:
     """Sums over the items that cutting a box gives. Along each of the four axes, an item is whole or partial."""
     lengths = (box.batches, box.rows, box.columns, max(1, box.k))
     work = waits = 0

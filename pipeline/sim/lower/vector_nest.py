@@ -9,9 +9,8 @@ from pipeline.hardware.dtypes import ACCUMULATOR_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 from pipeline.sim import places
-from pipeline.sim.lower.writer import Writer, emit, next_slot
+from pipeline.sim.lower.writer import Writer, copied_box, emit, next_slot
 from pipeline.sim.places import UB
-from pipeline.sim.program import copy_box
 
 _FREE, _LOADED, _COMPUTED = 1 << places.UB_FREE, 1 << places.UB_LOADED, 1 << places.UB_COMPUTED
 
@@ -52,10 +51,7 @@ def write_reduction(
         end = min(first_row + share, item.rows)
         rows_in_ub = max(1, chip.ub // (item.slices * item.batches * item.columns * ACCUMULATOR_BYTES))
         for row in range(first_row, end, rows_in_ub):
-            writer.box = writer.boxes
-            writer.boxes += 1
-            box = boxes[writer.box]
-            copy_box(box, boxes[first_slice])
+            box = copied_box(boxes, writer, first_slice)
             box.row, box.rows = item.row + row, min(rows_in_ub, end - row)
             waits = _FREE
             if writer.instructions == first:

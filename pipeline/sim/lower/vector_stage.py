@@ -8,9 +8,9 @@ from pipeline.hardware.arithmetic import ceil_div
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 from pipeline.sim import places
-from pipeline.sim.lower.writer import Writer, emit, next_slot
+from pipeline.sim.lower.writer import Writer, copied_box, emit, next_slot
 from pipeline.sim.places import UB, B
-from pipeline.sim.program import Box, copy_box
+from pipeline.sim.program import widened
 
 _FREE, _LOADED, _COMPUTED = 1 << places.UB_FREE, 1 << places.UB_LOADED, 1 << places.UB_COMPUTED
 _READY, _TAKEN = 1 << places.TILE_READY, 1 << places.WEIGHTS_TAKEN
@@ -31,15 +31,6 @@ def _half(start: int, length: int, side: int) -> tuple[int, int]:
 
 
 @jitable
-def _copied_box(boxes: np.ndarray, writer: Writer) -> Box:
-    """The next instructions work on a copy of the writer's box."""
-    copy = boxes[writer.boxes]
-    copy_box(copy, boxes[writer.box])
-    writer.box, writer.boxes = writer.boxes, writer.boxes + 1
-    return copy
-
-
-@jitable
 def write_scaling(
     code: np.ndarray, boxes: np.ndarray, writer: Writer, chip: Chip, first: int, end: int, side: int
 ) -> None:
@@ -53,8 +44,7 @@ def write_scaling(
     while index < end:
         code[index].place, code[index].slot = handing, slot
         code[index].sets |= _READY
-        writer.box = code[index].box
-        half = _copied_box(boxes, writer)
+        half = copied_box(boxes, writer, widened(code[index].box))
         half.row, half.rows = _half(half.row, half.rows, side)
         waits = _READY | _FREE
         if through_workspace(chip):
@@ -84,7 +74,7 @@ def write_widening(
         load.waits |= stored
         writer.box, writer.k0, writer.k = load.box, load.k0, load.k
         if case.trans_b:
-            half = _copied_box(boxes, writer)
+            half = copied_box(boxes, writer, writer.box)
             half.column, half.columns = _half(half.column, half.columns, side)
         else:
             writer.k0, writer.k = _half(writer.k0, writer.k, side)

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import numpy as np
 
+from pipeline.hardware.arithmetic import ceil_div
 from pipeline.jit import jitable
 from pipeline.sim.places import BUFFERS
-from pipeline.sim.program import row_dtype
+from pipeline.sim.program import Box, copy_box, row_dtype
 
 
 class Writer:
@@ -19,6 +20,7 @@ class Writer:
     current: Annotated[np.ndarray, int, BUFFERS]  # The slot that each buffer took last.
     last_reader: Annotated[np.ndarray, int, BUFFERS]
     unread: int  # The READY flags of L1 loads that nothing has waited for yet.
+    turns: int  # The Cut's.
     opens_item: bool  # The next load of A or B is its item's first.
 
 
@@ -35,6 +37,30 @@ def emit(code: np.ndarray, writer: Writer, place: int, waits: int, sets: int, sl
     instruction.member = instruction.table_slot = instruction.pauses = 0
     writer.instructions = index + 1
     return index
+
+
+@jitable
+def copied_box(boxes: np.ndarray, writer: Writer, source: int) -> Box:
+    """The next instructions work on a copy of this box."""
+    copy = boxes[writer.boxes]
+    copy_box(copy, boxes[source])
+    writer.box, writer.boxes = writer.boxes, writer.boxes + 1
+    return copy
+
+
+@jitable
+def take_turn(turn: int, count: int, most: int) -> tuple[int, int]:
+    """Which of a loop's `count` turns this is, if only `most` are written, and how many turns it stands for.
+
+    The opening turns and the last one, which may be ragged, stand for themselves. Those between share the rest.
+    """
+    opening = ceil_div(most, 8)
+    if count <= most or turn < opening:
+        return turn, 1
+    if turn == most - 1:
+        return count - 1, 1
+    share, extra = divmod(count - most, most - 1 - opening)
+    return turn, 1 + share + (1 if turn - opening < extra else 0)
 
 
 @jitable

@@ -48,6 +48,7 @@ function showTimelines() {
     const sentences = [
       `Core ${run.critical_core} of run ${run.run_id}: ${run.clock_mhz ? `${figure(run.total_us)} µs` : `${count(run.total_ticks)} ticks`}.`,
       run.gain_us ? `Its first finding costs up to ${figure(run.gain_us)} µs.` : "",
+      run.skips_ahead ? "It skips ahead, so this is the timeline of a shorter sample." : "",
       rows[0].is_cut ? "Only its start is drawn; npupipe trace exports all of it." : "",
     ];
     const finding = run.finding ? [element("strong", {}, `${run.finding}: `), [run.evidence, run.advice].filter(Boolean).join(" — ")] : [];

@@ -1,0 +1,142 @@
+"""Chooses the rounds of a long kernel, and the turns of its inner loops, that stand for all the others."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.bmm.cases import Case
+from pipeline.bmm.plans import SPECIAL, Plan
+from pipeline.hardware.arithmetic import ceil_div
+from pipeline.hardware.dtypes import DTYPE_BYTES
+from pipeline.hardware.machine import Machine
+from pipeline.sim.lower.items import Grid
+from pipeline.sim.lower.program_size import cut_size, grid_of
+from pipeline.sim.program import WHOLE, Cut
+
+FEWEST_TURNS = 4
+_FEWEST_ROUNDS = 8  # Inner loops are shortened rather than keep fewer,
+_LONG_ROUND = 250_000  # or rounds of more instructions than this, which pass through L2 several times.
+_WARM_UP = 3  # One in this many of the opening rounds is not measured.
+_LEAST_L2 = 1 / 16  # This still holds the K chunks that cores share.
+
+
+class Phase(NamedTuple):
+    """Items that are alike but for a pattern that repeats. A phase may come again in each matrix."""
+
+    first: int
+    length: int
+    copies: int
+    period: int
+
+
+class Window(NamedTuple):
+    """Rounds that are measured, after some that warm L2 up."""
+
+    warm_up: int
+    first: int
+    end: int
+    skipped: float  # The rounds that they also stand for.
+    alike: int  # Cores this far apart have the same work in the long run.
+
+
+class Sample(NamedTuple):
+    cut: Cut
+    windows: list[Window]
+    l2_share: float = 1.0  # L2 shrinks with the data that passes through it, so that it still fills and forgets.
+
+
+class Matrices(NamedTuple):
+    """Consecutive matrices of one height, or groups of b_l1 of them, in items."""
+
+    first: int
+    copies: int
+    rows: int
+    items: int  # Of each.
+    band: int
+    last_band: int  # It also has the rows that are left over.
+
+
+def matrices_of(case: Case, plan: Plan, grid: Grid) -> Iterator[Matrices]:
+    runs = zip(case.run_groups[: case.runs].tolist(), case.run_rows[: case.runs].tolist(), strict=True)
+    first, across = 0, int(grid.region_columns * grid.slices)
+    for count, rows in runs if case.runs else [(int(ceil_div(grid.batch, plan.b_l1)), int(grid.m))]:
+        down = int(ceil_div(rows, plan.single_core_m))
+        width = 1 if plan.branch == SPECIAL else max(1, min(int(plan.swizzle_w), down))
+        yield Matrices(first, count, rows, down * across, width * across, (width + down % width) * across)
+        first += count * down * across
+
+
+def largest(low: int, high: int, size: Callable[[int], int], most: int) -> int:
+    """The largest value from `low` to `high` whose size is at most `most`, or else `low`."""
+    return low + max(0, bisect_right(range(low, high + 1), most, key=size) - 1)
+
+
+def choose_sample(case: Case, plan: Plan, machine: Machine, instructions: int) -> Sample:
+    """One of about this many instructions."""
+    grid, cores = grid_of(case, plan), int(plan.used_core_num)
+    rounds = int(grid.full_items) // cores
+
+    def size(kept: int, turns: int) -> int:
+        return cut_size(case, plan, Cut(np.empty(kept, np.int64), turns))[0]
+
+    fewest = min(rounds, max(_FEWEST_ROUNDS, instructions // _LONG_ROUND))
+    turns = largest(FEWEST_TURNS, WHOLE.turns, lambda turns: size(fewest, turns), instructions)
+    wanted = largest(min(rounds, 2), min(rounds, instructions), lambda kept: size(kept, turns), instructions)
+    if wanted == rounds:
+        return with_turns(case, plan, Sample(WHOLE, []), turns)
+    share = wanted / rounds
+    l2_share = _l2_share_for_output(case, plan, machine, share)
+    windows = [_window(phase, cores, rounds, share, l2_share == 1) for phase in _phases(case, plan, grid, share)]
+    if case.runs:  # No group lasts long enough for its work to favour some cores.
+        windows = [window._replace(alike=1) for window in windows]
+    kept = np.unique(np.concatenate([[0, rounds - 1], *(np.arange(one.warm_up, one.end) for one in windows)]))
+    # Phases do not begin with rounds, so what each skips is only nearly right until it is scaled.
+    scale = (rounds - len(kept)) / sum(window.skipped for window in windows)
+    windows = [window._replace(skipped=window.skipped * scale) for window in windows]
+    return with_turns(case, plan, Sample(Cut(kept, turns), windows, l2_share), turns)
+
+
+def with_turns(case: Case, plan: Plan, sample: Sample, turns: int) -> Sample:
+    k_share = turns * plan.k_l1 / max(1, min(plan.single_core_k, case.k))
+    l2_share = min(sample.l2_share, max(k_share, _LEAST_L2))
+    return Sample(Cut(sample.cut.rounds, turns), sample.windows, float(l2_share))
+
+
+def _l2_share_for_output(case: Case, plan: Plan, machine: Machine, share: float) -> float:
+    """Where only the output fills L2, stores slow down late. The sample must get there at the same point."""
+    l2 = float(machine.chips[0].l2)
+    cached = 0.0 if plan.bypass_a else case.batch_a * case.m * case.k * DTYPE_BYTES[case.dtype_a]
+    cached += 0.0 if plan.bypass_b else case.batch_b * case.n * case.k * DTYPE_BYTES[case.dtype_b]
+    output = case.rows * case.n * DTYPE_BYTES[case.dtype_c]
+    return float(cached + (l2 - cached) * share) / l2 if output * share / _WARM_UP < l2 - cached < output else 1.0
+
+
+def _phases(case: Case, plan: Plan, grid: Grid, share: float) -> Iterator[Phase]:
+    for first, count, rows, items, band, last_band in matrices_of(case, plan, grid):
+        if share * count >= 1.5:
+            yield Phase(first, count * items, 1, items)
+        elif items == last_band or (last_band == band and rows % plan.single_core_m == 0):
+            yield Phase(first, count * items, 1, band)
+        else:
+            yield Phase(first, items - last_band, count, band)
+            yield Phase(first + items - last_band, last_band, count, last_band)
+
+
+def _window(phase: Phase, cores: int, rounds: int, share: float, warms_up: bool) -> Window:
+    """It opens the phase, and measures a whole number of periods if one fits."""
+    start = min(ceil_div(phase.first, cores), rounds - 2)
+    room = min((phase.first + phase.length) // cores, rounds - 1) - start
+    all_rounds = phase.length * phase.copies / cores
+    length = max(2 if start == 0 else 1, min(room, math.ceil(all_rounds * share)))
+    measured = length - (length // (2 * _WARM_UP) if start else ceil_div(length, _WARM_UP) if warms_up else 1)
+    alike = math.gcd(2 * phase.period, cores)  # Odd bands run backwards.
+    full_cycle = 2 * phase.period // alike  # After these rounds, every core is again where it was in the pattern.
+    for period in (full_cycle, 2 * phase.period / cores, phase.period / cores):
+        if period <= measured:
+            measured = max(1, round(measured // period * period))
+            break
+    skipped = max(all_rounds - length, 1e-9)
+    return Window(start, start + length - measured, start + length, skipped, cores if full_cycle <= measured else alike)

@@ -1,0 +1,111 @@
+"""Long runs: a sample stands for the whole, whose full simulation or arithmetic gives the expected values."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow.compute as pc
+import pytest
+
+from pipeline.bmm.cases import case_records
+from pipeline.bmm.sampling import random_cases
+from pipeline.hardware.machine import load_machine
+from pipeline.sim.lower.lowering import lower
+from pipeline.sim.lower.program_size import cut_size, program_sizes
+from pipeline.sim.lower.writer import take_turn
+from pipeline.sim.simulate import simulate
+from pipeline.sim.skipping import timing
+from pipeline.sim.skipping.stored import FEW_EVENTS, store_long_run, stored_sample
+from pipeline.sim.skipping.timing import time_long_run
+from tests.bmm.random_operators import OPERATORS, operator_cases
+from tests.bmm.random_plans import random_plans
+from tests.sim.kernels import kernel, round_machine
+from tests.sim.long_runs import DEVICES, analysed, long_runs
+
+LIMIT = 30_000
+
+
+@pytest.fixture
+def short_samples(monkeypatch):
+    monkeypatch.setattr(timing, "TRIAL", 40_000)
+    monkeypatch.setattr(timing, "LONGEST", 160_000)
+
+
+def work_totals(events):
+    """By place in the nest: instructions, bytes and multiplications."""
+    work = events.filter((pc.field("kind") == "work") & (pc.field("pipe") != "SCALAR"))
+    weight, size, m, n, k = (
+        work[name].fill_null(int(name == "weight")).to_numpy().astype(np.int64)
+        for name in ("weight", "bytes", "m", "n", "k")
+    )
+    pcs = work["pc"].to_numpy()
+    return {
+        at: [int((weight * values)[pcs == at].sum()) for values in (1, size, m * n * k)] for at in set(pcs.tolist())
+    }
+
+
+@pytest.mark.parametrize("most", [4, 5, 16, 17])
+def test_the_turns_that_are_written_stand_for_all(most):
+    for count in range(1, 200):
+        turns = [take_turn(turn, count, most) for turn in range(min(count, most))]
+        assert sum(weight for _, weight in turns) == count
+        assert (turns[0], turns[-1]) == ((0, 1), (count - 1, 1))
+
+
+@pytest.mark.parametrize(
+    "shape", [(10**6, 256, 256, 256), (1, 2**17, 2**17, 4096), (1, 1024, 2048, 2**30), (64, 4096, 4096, 2**22)]
+)
+def test_a_cube_bound_run_of_any_length_takes_the_time_of_its_multiplications(shape, short_samples):
+    batch, m, n, k = shape
+    one = kernel({"batch_a": batch, "batch_b": batch, "m": m, "n": n, "k": k}, (128, 128, 64), 32, l0c_stages=2)
+    machine = round_machine(gm=2**20, l2=2**20, core=4096, write=4096)
+    timed = time_long_run(*one, machine, LIMIT)
+    assert timed.total_ticks == pytest.approx(batch * m * n * k / 16**3 / 32, rel=1e-3)
+    assert timed.timed_share * program_sizes(*one)[0, 0] <= 200_000
+    events = store_long_run(*one, machine, timed, LIMIT).events
+    assert len(events) <= LIMIT
+    assert sum(products for _, _, products in work_totals(events).values()) == batch * m * n * k
+
+
+@pytest.mark.parametrize("operator", ["plain", *OPERATORS])
+def test_weighted_events_add_up_to_those_of_the_whole_run(operator):
+    machine, checked = load_machine(DEVICES[len(operator) % 2]), 0
+    drawn = (
+        partial(random_cases, 200, 20) if operator == "plain" else partial(operator_cases, operator, 200, 20, machine)
+    )
+    cases = case_records(drawn(max_size=8192))
+    plans = random_plans(cases, machine, 1, 20)[:, 0].copy()
+    for row in np.flatnonzero(np.abs(program_sizes(cases, plans)[:, 0] - 110_000) < 90_000)[:10]:
+        one = cases[row : row + 1], plans[row : row + 1], machine
+        if sample := stored_sample(*one, FEW_EVENTS, LIMIT):
+            assert len(lower(*one, cut=sample.cut).instructions) <= cut_size(cases[row], plans[row], sample.cut)[0]
+            whole = simulate(*one, True)
+            stored = store_long_run(*one, time_long_run(*one, LIMIT), LIMIT)
+            assert work_totals(stored.events) == work_totals(whole.events)
+            assert len(stored.events) <= LIMIT
+            stretches = stored.stretches.group_by(["core", "subcore"]).aggregate([("whole_end_tick", "max")])
+            assert set(stretches["whole_end_tick_max"].to_pylist()) == {whole.total_ticks}
+            checked += 1
+    assert checked >= 3
+
+
+def test_the_total_of_a_sample_is_near_that_of_the_whole_run(short_samples):
+    errors = [
+        abs(time_long_run(*one, LIMIT).total_ticks / simulate(*one, False).total_ticks - 1)
+        for _, *one in long_runs(12, 20, 250_000, 600_000, ("prefill", "batched", "deep", "vector"))
+    ]
+    assert np.median(errors) < 0.005
+    assert max(errors) < 0.1  # These samples are a sixtieth of the real ones.
+
+
+@pytest.mark.parametrize("kind", ["deep", "quantised"])
+def test_the_analysis_of_a_sample_is_that_of_the_whole_run(kind):
+    [(_, *one)] = long_runs(1, 21, 250_000, 350_000, (kind,))
+    whole = analysed(*one, {"events": simulate(*one, True).events})
+    sampled = analysed(*one, store_long_run(*one, time_long_run(*one, 200_000), 200_000)._asdict())
+    (expected,), (found,) = (tables["run_metrics"].to_pylist() for tables in (whole, sampled))
+    assert [found[name] for name in ("total_ticks", "flops", "bound")] == [
+        expected[name] for name in ("total_ticks", "flops", "bound")
+    ]
+    assert found["bubble_density"] == pytest.approx(expected["bubble_density"], abs=0.02)
+    assert sampled["path_metrics"]["bytes"] == whole["path_metrics"]["bytes"]
+    assert sampled["diagnoses"]["rule"][0] == whole["diagnoses"]["rule"][0]
