@@ -43,6 +43,7 @@ def test_the_real_loop_of_one_step_size_determines_neither_t_cmd_nor_the_cube(np
 
 def test_the_calibration_sweep_determines_every_parameter_of_a_plain_kernel(npupipe):
     truth = {"t_cmd_ns": 50, "cube_factor.fp4": 3.5, "vector_factor.int8": 3, "gm_bandwidth_gbps": 1500, "launch_us": 1}
+    truth["saturation_bytes"] = 2048  # The default is too small to slow more than one size of block.
     planted = [f"--set={name}={value}" for name, value in truth.items()]
     assert npupipe("sweep", "calibration", "--workers", 1, "--top", 0, *planted).code == 0
     outcome = npupipe("calibrate", "--folds", 0, "--format", "json")
