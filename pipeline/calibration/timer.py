@@ -1,6 +1,7 @@
 """Times kernels by the formula under the thousands of parameter values that a fit or a design tries."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,9 @@ class Timer:
             (chips[number : number + 1], cases[rows], plans[rows], self._timings[rows])
             for number, rows in enumerate(kernels.methods.values())
         ]
+        # Finding the version for a call's record types would take as long as the call.
+        entry: Any = compiled(time_all)
+        self._time = entry.compile(tuple(map(entry.typeof_pyval, (chips, cases, plans, self._timings))))
         self._chips, numbers = chips, {method: number for number, method in enumerate(kernels.methods)}
         self._shared = {u.name: index for index, u in enumerate(unknowns) if not u.method}
         self._own = {
@@ -36,7 +40,7 @@ class Timer:
 
     def timings(self, values: np.ndarray) -> np.ndarray:
         """The next call overwrites them."""
-        machine, chips, time = self._machine, self._chips, compiled(time_all)
+        machine, chips = self._machine, self._chips
         shared = dict(zip(self._shared, values[list(self._shared.values())].tolist(), strict=True))
         chips[:] = machine.chips_with(for_dtypes(shared, machine.rated_dtypes))
         for name, (methods, indices) in self._own.items():
@@ -45,7 +49,7 @@ class Timer:
                 chips["launch"][methods] += (own - chips[name][methods]) * machine.clock_mhz
             chips[name][methods] = own
         for call in self._calls:
-            time(*call)
+            self._time(*call)
         return self._timings
 
     def shared_errors(self, values: np.ndarray) -> np.ndarray:

@@ -12,8 +12,9 @@ from pipeline.bmm.timing.total import time_plans
 from pipeline.deploy.dispatch.shapes import Shapes, limits_of
 from pipeline.hardware.machine import Machine
 from pipeline.records import Records
+from pipeline.threads import in_threads
 
-PAIRS_AT_ONCE = 8192  # Their arrays stay in the CPU's cache.
+PAIRS_AT_ONCE = 16384  # Their arrays stay in the CPU's cache, and threads seldom wait for Python's lock.
 BROKEN = 1000.0  # The slowdown charged for a plan that the check refuses, so that no rule takes its template.
 _OTHER_BRANCH = 4  # Counts as this many other fields.
 
@@ -80,7 +81,8 @@ class Workload:
     def template_us(self, rows: np.ndarray, templates: np.ndarray) -> np.ndarray:
         """Of each template on the case beside it. Where it does not fit, that is the stock plan's time."""
         times = self.stock_us[rows]
-        for start in range(0, len(rows), PAIRS_AT_ONCE):
+
+        def timed_from(start: int) -> np.ndarray:
             part = slice(start, start + PAIRS_AT_ONCE)
             plans, fits = self.shapes.plans(rows[part], templates[part], self.limits)
             # Most changes of a template leave a case's plan as the first template gave it.
@@ -88,5 +90,6 @@ class Workload:
             first = np.maximum.accumulate(places * (np.diff(rows[part], prepend=-1) != 0))
             timed, same = np.unique(np.where((words == words[first]).all(axis=1), first, places), return_inverse=True)
             own = self._allowed_us(rows[part][timed], plans.take(timed))[same]
-            times[part] = np.where(fits, np.where(np.isnan(own), BROKEN * times[part], own), times[part])
-        return times
+            return np.where(fits, np.where(np.isnan(own), BROKEN * times[part], own), times[part])
+
+        return np.concatenate([times[:0], *in_threads(timed_from, range(0, len(rows), PAIRS_AT_ONCE))])
