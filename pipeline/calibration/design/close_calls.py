@@ -54,6 +54,7 @@ def rivals_in(table: pa.Table, machine: Machine) -> Rivals:
     plans = np.column_stack([*(ranking.plans[:, 0] for ranking in rankings), stock_plans]).view(np.recarray)
     wanted = np.column_stack([*(ranking.counts > 0 for ranking in rankings), np.ones(len(rows), bool)])
     wanted[:, 1:-1] &= _kind(plans.branch[:, 1:-1]) != _kind(plans.branch[:, :1])
+    wanted[:, 1:-1] &= plans[:, 1:-1] != plans[:, -1:]
     wanted[:, -1] = clipped(cases, stock_plans) != clipped(cases, plans[:, 0])
     owners, columns = np.nonzero(wanted & wanted[:, :1])
     runs = Runs(table.take(rows[owners]), cases[owners], plans[owners, columns], columns == wanted.shape[1] - 1)
