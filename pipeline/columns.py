@@ -1,9 +1,10 @@
 """Describes a table once: for Arrow, for `npupipe tables` and for the manual."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 
@@ -33,3 +34,14 @@ class TableSchema:
             for field in self.arrow
         ]
         return pa.Table.from_arrays(arrays, schema=self.arrow)
+
+
+def blank(length: int, kind: pa.DataType, is_null: bool) -> pa.Array:
+    """Nulls or zeros of a number type. Such arrays share their memory, so that a long one costs nothing."""
+    zeros = _zeros(1 << (length * kind.byte_width).bit_length())
+    return pa.Array.from_buffers(kind, length, [zeros if is_null else None, zeros], length * is_null)
+
+
+@cache
+def _zeros(size: int) -> pa.Buffer:
+    return pa.py_buffer(np.zeros(size, np.uint8))

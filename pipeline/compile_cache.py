@@ -124,7 +124,7 @@ def compile_in_background(*warm_ups: WarmUp) -> None:
     """The same with no wait, for a job that is over sooner in plain Python. The processes may outlive this one."""
     if _unfinished:
         return
-    _unfinished.extend(warm_up for warm_up in warm_ups if not _done_file(warm_up).exists())
+    _unfinished.extend(warm_up for warm_up in warm_ups if not is_compiled(warm_up))
     missing = _missing(warm_ups)
     if missing:
         log.info("Compiling the model in the background, once, so that later runs are quicker.")
@@ -133,7 +133,11 @@ def compile_in_background(*warm_ups: WarmUp) -> None:
 
 
 def is_unfinished() -> bool:
-    return not all(_done_file(warm_up).exists() for warm_up in _unfinished)
+    return not all(map(is_compiled, _unfinished))
+
+
+def is_compiled(warm_up: WarmUp) -> bool:
+    return _done_file(warm_up).exists()
 
 
 def fill(warm_up: WarmUp) -> None:
@@ -153,7 +157,7 @@ def _done_file(warm_up: WarmUp) -> Path:
 
 
 def _missing(warm_ups: tuple[WarmUp, ...]) -> list[WarmUp]:
-    return [warm_up for warm_up in warm_ups if not _done_file(warm_up).exists() and can_cache(layer_of(warm_up))]
+    return [warm_up for warm_up in warm_ups if not is_compiled(warm_up) and can_cache(layer_of(warm_up))]
 
 
 def _start(warm_up: WarmUp, **options: Any) -> "Popen[bytes]":

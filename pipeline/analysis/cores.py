@@ -7,6 +7,7 @@ import pyarrow as pa
 
 SLICE_EVENTS = 1 << 21  # Bounds the memory of the timeline steps. A slice holds whole cores.
 _SLICE_CORES = 1 << 14  # Keeps a slice's lanes within a packed key.
+_SMALL_CHUNK = 2048  # DuckDB is so slow on shorter chunks that a copy pays.
 
 
 class Cores:
@@ -60,12 +61,13 @@ class Cores:
             }
 
     def _events_of(self, is_chosen: np.ndarray) -> pa.Table:
-        """Those of some stretches, in one chunk, since DuckDB is slow on many small ones."""
+        """Those of some stretches."""
         edges = self._offsets[np.flatnonzero(np.diff(is_chosen, prepend=False, append=False))]
         if len(edges) > 2 * _SLICE_CORES:  # The cores' events are interleaved.
             return self._events.filter(np.repeat(is_chosen, np.diff(self._offsets)))
         pieces = [self._events.slice(start, end - start) for start, end in edges.reshape(-1, 2).tolist()]
-        return pa.concat_tables(pieces or [self._events]).combine_chunks()
+        events = pa.concat_tables(pieces or [self._events])
+        return events.combine_chunks() if len(events) < _SMALL_CHUNK * events.column(0).num_chunks else events
 
     def with_twins(self, rows: pa.Table) -> pa.Table:
         """From the rows of the originals, those of every core, by run and core. A core's rows keep their order."""

@@ -7,12 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.analysis.cores import Cores
-from pipeline.bmm.cases import case_records
-from pipeline.bmm.timing.roofline import roofline_us
 from pipeline.events import VOCABULARIES
 from pipeline.hardware.devices import Device, bundled_devices
 from pipeline.hardware.dtypes import DTYPE_BYTES, DTYPES
-from pipeline.hardware.machine import load_machine
 from pipeline.lake.tables.stretches import STRETCHES
 
 _FIXED_VOCABULARIES = VOCABULARIES | {"dtype": DTYPES}
@@ -83,6 +80,10 @@ def _with_roofline(plans: pa.Table) -> pa.Table:
     """A lake of release 0.1 has no roofline. On a bundled chip it gets that of the default parameters."""
     if not plans["t_roofline"].null_count:
         return plans
+    from pipeline.bmm.cases import case_records  # `diagnose` needs no model otherwise.
+    from pipeline.bmm.timing.roofline import roofline_us
+    from pipeline.hardware.machine import load_machine
+
     times, skus = plans["t_roofline"].to_numpy().copy(), plans["plan_npu"].to_numpy()
     for sku in bundled_devices().keys() & set(skus):
         rows = np.flatnonzero(np.isnan(times) & (skus == sku))
@@ -110,10 +111,13 @@ def _codes(column: pa.ChunkedArray, vocabulary: pa.Array) -> pa.ChunkedArray:
     if not pa.types.is_dictionary(column.type):
         return pc.index_in(column, vocabulary)
     code_type = column.type.index_type
-    chunks = [
-        chunk.indices
-        if chunk.dictionary.equals(vocabulary) or chunk.null_count == len(chunk)
-        else pc.index_in(chunk.dictionary, vocabulary).cast(code_type).take(chunk.indices)
-        for chunk in column.chunks
-    ]
-    return pa.chunked_array(chunks, code_type)
+
+    def recoded(chunk: pa.DictionaryArray) -> pa.Array:
+        if chunk.dictionary.equals(vocabulary) or chunk.null_count == len(chunk):
+            return chunk.indices
+        codes = pc.index_in(chunk.dictionary, vocabulary).cast(code_type)
+        return (
+            pa.repeat(codes[0], len(chunk)) if len(codes) == 1 and not chunk.null_count else codes.take(chunk.indices)
+        )
+
+    return pa.chunked_array(list(map(recoded, column.chunks)), code_type)

@@ -36,7 +36,7 @@ def sweep(
 
     check_options(workers, scheduler)
     if not (dry_run or scheduler):
-        start_early("pipeline.jobs.sweep.task", "numba.np.arraymath")  # The slowest of numba's lazy imports.
+        start_early("pipeline.jobs.sweep.preload")
 
     from pipeline.jobs.sweep.run import forecast, run_sweep
     from pipeline.jobs.sweep.setup import SweepRequest, prepare_sweep

@@ -1,5 +1,6 @@
 """The speed of `experiment` and `export`."""
 
+import numpy as np
 import pytest
 
 from tests.benchmarks.harness import run_command, show
@@ -18,7 +19,10 @@ def test_experiment(tmp_path, cases, budget):
 @pytest.mark.parametrize("size", ["small", "large"])
 def test_export(tmp_path, target, size):
     count = 10 if size == "small" else 200 if target == "kernel" else 5000
-    write_random_cases(tmp_path / "cases.csv", count, seed=6, most_batch=1 if target == "bank" else 256)
+    write_random_cases(tmp_path / "cases.csv", count, seed=6)
+    if target == "bank":  # It takes only single matrices with aligned sizes.
+        shapes = 256 * np.random.default_rng(6).integers(1, 33, (count, 3))
+        np.savetxt(tmp_path / "cases.csv", shapes, "%d", ",", header="m,n,k", comments="")
     device = ("--device", "Ascend910B4") if target == "bank" else ()
     # A case that the target cannot run is reported, with exit code 1.
     usage = run_command("export", "cases.csv", "--to", target, "-o", "out", *device, cwd=tmp_path, codes=(0, 1))

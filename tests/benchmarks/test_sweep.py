@@ -72,9 +72,9 @@ def test_small_sweeps(folder):
     show("prune of demo", run_command("prune", "--name", "demo", "--lake", "small", cwd=folder))
 
 
-def write_random_cases(path, count, seed, most_batch=256):
-    """Log-uniform batches, and sizes of 16 to 8,192, of up to 100 GFLOP."""
-    least, most = np.log([1, 16, 16, 16]), np.log([most_batch + 1, 8193, 8193, 8193])
+def write_random_cases(path, count, seed):
+    """Log-uniform batches of up to 256 and sizes of 16 to 8,192, of up to 100 GFLOP."""
+    least, most = np.log([1, 16, 16, 16]), np.log([257, 8193, 8193, 8193])
     shapes = np.exp(np.random.default_rng(seed).uniform(least, most, (2 * count, 4))).astype(np.int64)
     np.savetxt(path, shapes[2 * shapes.prod(axis=1) <= 100e9][:count], "%d", ",", header="batch,m,n,k", comments="")
 

@@ -82,7 +82,7 @@ def cut_batches(costs: list[np.ndarray], workers: int) -> list[tuple[int, np.nda
         reached = np.concatenate([[0], np.cumsum(group[rows])])
         start = 0
         while start < len(rows):
-            size = min(max(remaining / (2 * workers), MIN_BATCH_COST), MAX_BATCH_COST)
+            size = min(max(remaining / (1.5 * workers), MIN_BATCH_COST), MAX_BATCH_COST)
             stop = max(start + 1, int(np.searchsorted(reached, reached[start] + size, "right")) - 1)
             batches.append((index, rows[start:stop]))
             remaining -= reached[stop] - reached[start]

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.analysis.derive import analyze_runs
+from pipeline.columns import blank
 from pipeline.hardware.machine import Machine
 from pipeline.jobs.cluster import describe
 from pipeline.jobs.external.run import ExternalBackend
@@ -21,7 +22,7 @@ from pipeline.sim.skipping.stored import FEW_EVENTS, store_long_run, stored_samp
 from pipeline.sim.skipping.timing import Timing, time_long_run
 
 # Runs are analysed together up to either limit, which bounds a worker's memory.
-ANALYSIS_EVENTS, ANALYSIS_RUNS = 4_000_000, 2_000
+ANALYSIS_EVENTS, ANALYSIS_RUNS = 3_000_000, 2_000
 MOST_TICKS = 2**40  # Of a run, since the analysis packs ticks into keys.
 _LOADING = threading.Lock()  # A user's worker may have several threads, and only one may set up compiled code.
 _REPORTED = ("source", "status", "error", "origin", "clock_mhz", "total_ticks", "total_us", "event_count", "accuracy")
@@ -74,7 +75,7 @@ def _events_in_chunks(job: Job, results: Results) -> Iterator[dict[int, Tables]]
 
 
 def _of_run(table: pa.Table, run_id: str) -> pa.Table:
-    indices = np.zeros(table.num_rows, np.int32)
+    indices = blank(table.num_rows, pa.int32(), is_null=False)
     return table.add_column(0, "run_id", pa.DictionaryArray.from_arrays(indices, [run_id], safe=False))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.bmm.formats import l0_bytes
+from pipeline.columns import blank
 from pipeline.events import CODED, EVENTS, VOCABULARIES
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPES
 from pipeline.jit import compiled
@@ -24,6 +25,7 @@ _SETTERS |= dict.fromkeys((places.SLICE_WRITTEN, places.TILE_READY, places.WEIGH
 _WAIT_OPS |= dict.fromkeys(_SETTERS, "WAIT_INTRA_BLOCK")
 _OPS = tuple(dict.fromkeys([*(place.op for place in PLACES), "WAIT_FLAG", *_WAIT_OPS.values()]))
 _UNITS = ("RVECEX",)
+_NEVER_NULL = ("core", "subcore", "pipe", "op", "kind", "start_tick", "end_tick", "pc")
 _VOCABULARIES = VOCABULARIES | {"unit": _UNITS, "op": _OPS, "dtype": DTYPES}
 _DICTIONARIES = {name: pa.array(words, pa.string()) for name, words in _VOCABULARIES.items()}
 
@@ -80,10 +82,10 @@ def event_table(program: Program, state: State) -> pa.Table:
         **dict(zip(_WIDE, wide, strict=True)),
         **dict(zip(_NARROW, narrow[:_FORM], strict=True)),
     }
-    columns = {name: _nullable(column) for name, column in values.items()}
+    columns = {name: pa.array(column) if name in _NEVER_NULL else _nullable(column) for name, column in values.items()}
     for name, dictionary in _DICTIONARIES.items():
         columns[name] = pa.DictionaryArray.from_arrays(columns[name], dictionary, safe=False)
-    columns |= {name: pa.nulls(total, SCHEMA.field(name).type) for name in ("bank_conflicts", "weight")}
+    columns |= {name: blank(total, SCHEMA.field(name).type, is_null=True) for name in ("bank_conflicts", "weight")}
     return pa.Table.from_arrays([columns[name] for name in SCHEMA.names], schema=SCHEMA)
 
 
