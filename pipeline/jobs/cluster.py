@@ -46,6 +46,11 @@ _KEEP_MEMORY = {
 _LOCAL_CONFIG = {
     "distributed.worker.multiprocessing-method": "forkserver",
     "distributed.worker.profile.enabled": False,
+    # Nobody reads these checks, which would take 3% of two cores.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "60s",
+    "distributed.worker.memory.monitor-interval": "60s",
+    "distributed.scheduler.active-memory-manager.start": False,
     "distributed.scheduler.allowed-failures": 1,
     # A task may hold the interpreter for minutes; a dead worker is noticed by its closed connection.
     "distributed.scheduler.worker-ttl": None,
