@@ -15,7 +15,7 @@ from pipeline.errors import InputError
 from pipeline.readers.open_bytes import open_bytes
 from pipeline.readers.traces import limits
 
-BLOCK_BYTES = 1 << 19  # Small enough for a batch's objects to stay in the processor's cache.
+BLOCK_BYTES = 1 << 18  # Small enough for a batch's objects to stay in the processor's cache.
 EPOCH_WRAP = 10**11  # Below this a float keeps a hundredth of a tick, even of a time in microseconds.
 
 Scalar = int | float | str | None
