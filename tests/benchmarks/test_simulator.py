@@ -2,21 +2,14 @@
 
 import json
 
-import numpy as np
 import pyarrow as pa
 import pytest
 
-from pipeline.bmm.cases import case_records
-from pipeline.bmm.search.best import best_plans
-from pipeline.hardware.machine import load_machine
 from pipeline.lake.store import commit_batch, writing
-from pipeline.readers.cases.read import read_cases
 from pipeline.sim.simulate import simulate, warm_up
 from tests.benchmarks.harness import best_seconds, run_command, run_python, show
 from tests.sim import published
-from tests.sim.kernels import DATASHEET, event_bound, kernel, run_uncompiled
-
-EVENT_LIMIT = 2_000_000
+from tests.sim.kernels import DATASHEET, kernel, run_uncompiled
 
 
 def square(batch, k_l1=256):
@@ -67,12 +60,6 @@ def test_published_figures():
     for name, (fields, expected) in published.VARIANTS.items():
         show(f"1024 x 2048 x 4096, {name}", published.variant_us(fields), f"µs; published {expected}")
     show("period of the traced loop", published.loop_period_ticks(), f"ticks; traced {published.LOOP_PERIOD_TICKS}")
-
-
-def test_catlass_cases_within_the_event_limit(shared_data):
-    cases = case_records(read_cases(shared_data / "cases" / "catlass_matmul.csv"))
-    bounds = event_bound(cases, best_plans(cases, load_machine())[0][:, 0].copy())
-    show("catlass cases whose best plan fits the event limit", np.sum(bounds <= EVENT_LIMIT), "of 100", "70 or more")
 
 
 @pytest.mark.parametrize("shape", ["4,64,64,64", "8,1024,1024,1024", "40,1024,1024,1024"])

@@ -13,6 +13,7 @@ from pipeline.sim.lower.program_size import program_sizes
 
 KINDS = ("prefill", "ragged", "batched", "tiny", "deep", "grouped", "quantised", "vector")
 DEVICES = ("Ascend950PR_9589", "Ascend910B2")
+_DRAWN = 16  # Cases at a time.
 _TYPES = [("int8", "int8", "fp32", "per_token"), ("int8", "int8", "fp16", ""), ("bf16", "int8", "bf16", "")]
 
 
@@ -29,7 +30,7 @@ def _case(kind, random):
     elif kind == "deep":
         m, n, k = size(16, 4096, unit), size(16, 4096, unit), size(3e4, 3e7, unit)
     elif kind == "grouped":
-        batch, n, k = size(4, 256), size(1e3, 1e4, 128), size(1e3, 1e4, 128)
+        batch, m, n, k = size(4, 256), size(2e3, 1e6), size(1e3, 2e4, 128), size(1e3, 2e4, 128)
     elif kind == "vector":
         batch, m, n, k = size(1e2, 1e6), size(64, 8192), size(64, 8192), int(random.random() < 0.8)
     row = {"batch_a": batch, "batch_b": batch, "m": m, "n": n, "k": k, "has_bias": bool(random.random() < 0.2)}
@@ -47,12 +48,14 @@ def long_runs(count, seed, fewest, most, kinds=KINDS):
     for index in range(count):
         kind, machine = kinds[index % len(kinds)], machines[random.integers(len(machines))]
         while True:
-            case = case_records(case_table([_case(kind, random)]))
-            ranked, found = best_plans(case, machine, 4)
-            rank = random.integers(found[0] + 1)
-            plan = stock_plans(case, machine) if rank == found[0] else ranked[:, rank].copy()
-            if time_plans(case, plan, machine).violations[0] == 0 and fewest <= program_sizes(case, plan)[0, 0] <= most:
-                yield kind, case, plan, machine
+            cases = case_records(case_table([_case(kind, random) for _ in range(_DRAWN)]))
+            ranked, found = best_plans(cases, machine, 4)
+            plans, ranks = stock_plans(cases, machine), random.integers(found + 1)
+            plans[ranks < found] = ranked[ranks < found, ranks[ranks < found]]
+            feasible = np.flatnonzero(time_plans(cases, plans, machine).violations == 0)
+            sizes = program_sizes(cases[feasible], plans[feasible])[:, 0]
+            if len(rows := feasible[(fewest <= sizes) & (sizes <= most)][:1]):
+                yield kind, cases[rows], plans[rows], machine
                 break
 
 

@@ -26,8 +26,7 @@ LIMIT = 30_000
 
 @pytest.fixture
 def short_samples(monkeypatch):
-    monkeypatch.setattr(timing, "TRIAL", 40_000)
-    monkeypatch.setattr(timing, "LONGEST", 160_000)
+    monkeypatch.setattr(timing, "SAMPLE_SIZES", (40_000, 80_000, 160_000))
 
 
 def work_totals(events):
@@ -94,7 +93,7 @@ def test_the_total_of_a_sample_is_near_that_of_the_whole_run(short_samples):
         for _, *one in long_runs(12, 20, 250_000, 600_000, ("prefill", "batched", "deep", "vector"))
     ]
     assert np.median(errors) < 0.005
-    assert max(errors) < 0.1  # These samples are a sixtieth of the real ones.
+    assert max(errors) < 0.1  # These samples are a hundredth of the real ones.
 
 
 @pytest.mark.parametrize("kind", ["deep", "quantised"])

@@ -11,7 +11,7 @@ from pipeline.jobs.sweep.candidates import Candidates
 from pipeline.short_hash import short_hash
 from pipeline.sim.lower.program_size import program_sizes
 from pipeline.sim.skipping.stored import FEWEST_EVENTS, MANY_EVENTS
-from pipeline.sim.skipping.timing import LONGEST
+from pipeline.sim.skipping.timing import SAMPLE_SIZES
 
 # Costs are in stored events: the work of simulating, analysing and writing one.
 TIMED_EVENT_COST = 0.1
@@ -66,7 +66,9 @@ def estimate(candidates: Candidates, max_events: int, may_skip_ahead: bool = Tru
         stored = is_stock | part.is_user_plan
         stored[firsts] = True
         events = sizes[:, 1] * runnable
-        timed = np.where(is_long, np.minimum(events, 2 * LONGEST), events)  # An instruction has up to two events.
+        timed = np.where(
+            is_long, np.minimum(events, 2 * sum(SAMPLE_SIZES)), events
+        )  # An instruction has up to two events.
         kept = np.where(is_long, np.minimum(events, min(max_events, MANY_EVENTS)), events)
         by_plan = np.array([np.ones_like(events), ~runnable, timed, kept * stored])
         parts.append(np.add.reduceat(by_plan, firsts, axis=1))

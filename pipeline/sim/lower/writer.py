@@ -4,7 +4,6 @@ from typing import Annotated
 
 import numpy as np
 
-from pipeline.hardware.arithmetic import ceil_div
 from pipeline.jit import jitable
 from pipeline.sim.places import BUFFERS
 from pipeline.sim.program import Box, copy_box, row_dtype
@@ -54,7 +53,7 @@ def take_turn(turn: int, count: int, most: int) -> tuple[int, int]:
 
     The opening turns and the last one, which may be ragged, stand for themselves. Those between share the rest.
     """
-    opening = ceil_div(most, 8)
+    opening = max(min(3, most // 2), most // 8)  # Buffers take two turns to fill.
     if count <= most or turn < opening:
         return turn, 1
     if turn == most - 1:

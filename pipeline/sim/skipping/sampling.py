@@ -19,7 +19,9 @@ from pipeline.sim.program import WHOLE, Cut
 FEWEST_TURNS = 4
 _FEWEST_ROUNDS = 8  # Inner loops are shortened rather than keep fewer,
 _LONG_ROUND = 250_000  # or rounds of more instructions than this, which pass through L2 several times.
-_WARM_UP = 3  # One in this many of the opening rounds is not measured.
+_FIRST_WARM_UP, _LATER_WARM_UP = 1 / 2, 1 / 6  # Of a phase's rounds. Cores start in step, and fall out of it slowly.
+_MOST_EXTRA = 2_000_000  # Instructions beyond those asked for, where many phases each need a round.
+_LEAST_ROOM = 2**21  # Bytes of L2 for the output, which hold several of the largest stores.
 _LEAST_L2 = 1 / 16  # This still holds the K chunks that cores share.
 
 
@@ -74,21 +76,26 @@ def largest(low: int, high: int, size: Callable[[int], int], most: int) -> int:
     return low + max(0, bisect_right(range(low, high + 1), most, key=size) - 1)
 
 
-def choose_sample(case: Case, plan: Plan, machine: Machine, instructions: int) -> Sample:
-    """One of about this many instructions."""
+def choose_sample(case: Case, plan: Plan, machine: Machine, instructions: int, tile_cost: int = 0) -> Sample:
+    """One of about this many instructions, where each tile counts as `tile_cost` more."""
     grid, cores = grid_of(case, plan), int(plan.used_core_num)
     rounds = int(grid.full_items) // cores
+    down = ceil_div(min(plan.single_core_m, grid.m), plan.base_m)
+    across = ceil_div(min(plan.single_core_n, case.n), plan.base_n)
 
     def size(kept: int, turns: int) -> int:
-        return cut_size(case, plan, Cut(np.empty(kept, np.int64), turns))[0]
+        tiles = kept * cores * int(ceil_div(plan.b_l1, plan.b_l0) * min(down, turns) * min(across, turns))
+        return cut_size(case, plan, Cut(np.empty(kept, np.int64), turns))[0] + tile_cost * tiles
 
     fewest = min(rounds, max(_FEWEST_ROUNDS, instructions // _LONG_ROUND))
     turns = largest(FEWEST_TURNS, WHOLE.turns, lambda turns: size(fewest, turns), instructions)
     wanted = largest(min(rounds, 2), min(rounds, instructions), lambda kept: size(kept, turns), instructions)
+    if wanted == rounds and turns == WHOLE.turns:
+        return Sample(WHOLE, [])
+    share = wanted / rounds if rounds else 1.0
+    l2_share = _l2_share_for_output(case, plan, machine, share * min(turns / down, 1) * min(turns / across, 1))
     if wanted == rounds:
-        return with_turns(case, plan, Sample(WHOLE, []), turns)
-    share = wanted / rounds
-    l2_share = _l2_share_for_output(case, plan, machine, share)
+        return with_turns(case, plan, Sample(WHOLE, [], l2_share), turns)
     windows = [_window(phase, cores, rounds, share, l2_share == 1) for phase in _phases(case, plan, grid, share)]
     if case.runs:  # No group lasts long enough for its work to favour some cores.
         windows = [window._replace(alike=1) for window in windows]
@@ -96,6 +103,7 @@ def choose_sample(case: Case, plan: Plan, machine: Machine, instructions: int) -
     # Phases do not begin with rounds, so what each skips is only nearly right until it is scaled.
     scale = (rounds - len(kept)) / sum(window.skipped for window in windows)
     windows = [window._replace(skipped=window.skipped * scale) for window in windows]
+    turns = largest(FEWEST_TURNS, turns, lambda turns: size(len(kept), turns), instructions + _MOST_EXTRA)
     return with_turns(case, plan, Sample(Cut(kept, turns), windows, l2_share), turns)
 
 
@@ -111,7 +119,9 @@ def _l2_share_for_output(case: Case, plan: Plan, machine: Machine, share: float)
     cached = 0.0 if plan.bypass_a else case.batch_a * case.m * case.k * DTYPE_BYTES[case.dtype_a]
     cached += 0.0 if plan.bypass_b else case.batch_b * case.n * case.k * DTYPE_BYTES[case.dtype_b]
     output = case.rows * case.n * DTYPE_BYTES[case.dtype_c]
-    return float(cached + (l2 - cached) * share) / l2 if output * share / _WARM_UP < l2 - cached < output else 1.0
+    if not output * share * _FIRST_WARM_UP < l2 - cached < output:
+        return 1.0
+    return min(float(cached + max((l2 - cached) * share, _LEAST_ROOM)) / l2, 1.0)
 
 
 def _phases(case: Case, plan: Plan, grid: Grid, share: float) -> Iterator[Phase]:
@@ -131,7 +141,7 @@ def _window(phase: Phase, cores: int, rounds: int, share: float, warms_up: bool)
     room = min((phase.first + phase.length) // cores, rounds - 1) - start
     all_rounds = phase.length * phase.copies / cores
     length = max(2 if start == 0 else 1, min(room, math.ceil(all_rounds * share)))
-    measured = length - (length // (2 * _WARM_UP) if start else ceil_div(length, _WARM_UP) if warms_up else 1)
+    measured = length - int(length * _LATER_WARM_UP if start else length * _FIRST_WARM_UP if warms_up else 1)
     alike = math.gcd(2 * phase.period, cores)  # Odd bands run backwards.
     full_cycle = 2 * phase.period // alike  # After these rounds, every core is again where it was in the pattern.
     for period in (full_cycle, 2 * phase.period / cores, phase.period / cores):

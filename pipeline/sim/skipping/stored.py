@@ -113,7 +113,7 @@ def _lengthen_issue(scalar: np.ndarray, growth: float, time_map: np.ndarray) -> 
     for row in np.flatnonzero(scalar["place"] == places.ISSUE):
         start, end = scalar["start"][row], scalar["end"][row]
         stored_end = np.interp(start + (end - start) * growth, time_map[:, 1], time_map[:, 0])
-        scalar["end"][row] = max(end, min([stored_end, *scalar["start"][row + 1 :]]))
+        scalar["end"][row] = max(start + 1, min([stored_end, *scalar["start"][row + 1 :]]))
 
 
 def _stretches(maps: dict[int, np.ndarray]) -> pa.Table:

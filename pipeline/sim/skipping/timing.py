@@ -12,8 +12,10 @@ from pipeline.sim.lower.program_size import program_sizes
 from pipeline.sim.program import WHOLE, Program
 from pipeline.sim.skipping.sampling import Sample, choose_sample
 
-TRIAL, LONGEST = 2_000_000, 10_000_000  # Instructions of the first sample, and of the second if that does not repeat.
-_REPEATS_WITHIN = 0.001  # Of the total.
+SAMPLE_SIZES = (2_000_000, 6_000_000, 16_000_000)  # In instructions. The last one takes about 500 MB.
+_TILE_COST = 10  # A tile's box and its blocks in L2 take the memory of this many instructions.
+# As shares of the total: the first sample must repeat; the second must nearly do so, and agree with the first.
+_REPEATS_WITHIN, _NEARLY_REPEATS, _AGREE_WITHIN = 0.001, 0.007, 0.0025
 
 
 class Timing(NamedTuple):
@@ -22,6 +24,7 @@ class Timing(NamedTuple):
     timed_share: float  # Of the instructions.
     finishes: np.ndarray  # When each core that computes has done so for the last time.
     doubt: float  # By what share of the total its rounds fail to repeat.
+    has_settled: bool  # L2 is full and steady, and whole rounds were simulated.
 
 
 class Progress(NamedTuple):
@@ -61,21 +64,29 @@ def time_long_run(case: np.ndarray, plan: np.ndarray, machine: Machine, max_even
         program = lower(case, plan, machine, cut=sample.cut)
         return extrapolate(program, execute(program, machine, False, sample.l2_share), sample)
 
-    instructions = int(program_sizes(case, plan)[0, 0])
-    if instructions > max(2 * TRIAL, max_events):
-        trial = timed(choose_sample(case[0], plan[0], machine, TRIAL))
-        if trial.doubt <= _REPEATS_WITHIN:
-            return trial
-    is_whole = instructions <= max(LONGEST, max_events)
-    return timed(Sample(WHOLE, []) if is_whole else choose_sample(case[0], plan[0], machine, LONGEST))
+    def sample_of(instructions: int) -> Sample:
+        return choose_sample(case[0], plan[0], machine, instructions, _TILE_COST)
+
+    if program_sizes(case, plan)[0, 0] <= max_events:
+        return timed(Sample(WHOLE, []))
+    short, middle, longest = SAMPLE_SIZES
+    if (sample := sample_of(2 * short)).cut is WHOLE:
+        return timed(sample)
+    first = timed(sample_of(short))
+    if first.has_settled and first.doubt <= _REPEATS_WITHIN:
+        return first
+    if sample_of(2 * middle).cut is not WHOLE:
+        second = timed(sample_of(middle))
+        if second.doubt <= _NEARLY_REPEATS and abs(second.total_ticks / first.total_ticks - 1) <= _AGREE_WITHIN:
+            return second
+    return timed(sample_of(longest))
 
 
 def extrapolate(program: Program, state: State, sample: Sample) -> Timing:
     progress, cores = progress_of(program), int(program.plans["used_core_num"][0])
     ends = progress.ends + progress.added(progress.repeats)
     finishes, kept = ends[progress.lasts], sample.cut.rounds
-    latest = finishes.max()
-    doubt = np.inf if (progress.repeats > 1).any() or _l2_is_settling(state) else 0.0
+    latest, doubt = finishes.max(), 0.0
     round_ends = np.zeros((progress.items.max() // cores + 1, cores))
     round_ends.reshape(-1)[progress.items] = ends
     for window in sample.windows:
@@ -92,7 +103,8 @@ def extrapolate(program: Program, state: State, sample: Sample) -> Timing:
         total += closing * kept[-1] / len(kept) - closing
     whole = len(program.instructions) if sample.cut is WHOLE else program_sizes(program.cases, program.plans)[0, 0]
     share = min(len(program.instructions) / whole, 1.0)
-    return Timing(tick(total), round(count_events(state) / share), float(share), finishes, float(doubt / total))
+    has_settled = not ((progress.repeats > 1).any() or _l2_is_settling(state))
+    return Timing(tick(total), round(count_events(state) / share), float(share), finishes, doubt / total, has_settled)
 
 
 def _paces(round_ends: np.ndarray, alike: int) -> tuple[np.ndarray, float, float]:
