@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from pipeline import __version__
 from pipeline.errors import InputError
 from pipeline.jobs.progress import progress_bar
+from pipeline.jobs.worker_environment import tune_environment
 from pipeline.lake.layout import create_lake
 from pipeline.source_digest import source_digest
 
@@ -34,15 +35,6 @@ CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 3600  # A job queue may take long to start the first worker.
 _SCHEDULER_WORKERS = 16  # Work for a user's cluster is cut as for this many, since workers come and go.
 _LOOPBACK = "127.0.0.1"
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-# A task needs about the memory that the last one freed, and getting it from the system again takes a tenth of its time.
-_KEEP_MEMORY = {
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
-    "MIMALLOC_PURGE_DELAY": "10000",  # Arrow's allocator, and DuckDB's below, in milliseconds.
-    "DUCKDB_JE_MALLOC_CONF": "dirty_decay_ms:60000",
-    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=60000",  # Planning SQL makes and frees many small objects.
-}
 _LOCAL_CONFIG = {
     "distributed.worker.multiprocessing-method": "forkserver",
     "distributed.worker.profile.enabled": False,
@@ -174,7 +166,7 @@ def start_early(*preload: str) -> None:
 
     Calling this before the driver's own slow imports lets the two overlap.
     """
-    os.environ.update(_KEEP_MEMORY | dict(os.environ) | _ONE_THREAD)
+    tune_environment()
     multiprocessing.forkserver.set_forkserver_preload(["pipeline.jobs.worker_setup", "distributed", *preload])
     multiprocessing.resource_tracker.ensure_running()  # Starting it would reset the mask below.
     # Workers inherit the mask, so Ctrl-C reaches only the driver, which stops them in order.

@@ -22,6 +22,7 @@ from pipeline.jobs.external.output import accuracy_verdict, first_match, last_wo
 from pipeline.jobs.external.supervisor import run_supervised
 from pipeline.jobs.external.template import checked_template, filled, names_plan
 from pipeline.jobs.external.tools import TOOLKIT_VARIABLE, TOOLS, own_options
+from pipeline.jobs.worker_environment import users_environment
 from pipeline.lake.tables.runs import RUNS
 from pipeline.readers.sweeps.schema import ProgramSettings
 from pipeline.source_digest import source_digest
@@ -103,7 +104,7 @@ class ExternalBackend:
                 return f"{path} holds the lake, so it cannot be copied into it"
             (shutil.copytree if path.is_dir() else shutil.copy2)(path, app / path.name)
         tool = TOOLS[self.name]
-        environment = tool.env | self.settings.env
+        environment = users_environment() | tool.env | self.settings.env
         if emitted:
             emitted.write(app)
             program, environment = (

@@ -24,7 +24,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def run_supervised(command: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path, timeout_s: float) -> str:
-    """Why the command failed, or nothing if it exited with 0. `env` adds to this process's environment."""
+    """Why the command failed, or nothing if it exited with 0. `env` is its whole environment."""
     order = {"command": command, "cwd": str(cwd), "env": env, "timeout_s": timeout_s, "grace_s": GRACE_SECONDS}
     with (
         log.open("ab") as output,
@@ -48,7 +48,7 @@ def _supervise(command: list[str], cwd: str, env: dict[str, str], timeout_s: flo
     for number in (signal.SIGINT, signal.SIGTERM):  # This also keeps the command from inheriting an ignored SIGINT.
         signal.signal(number, signal.default_int_handler)
     try:
-        tool = subprocess.Popen(command, cwd=cwd, env=os.environ | env, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+        tool = subprocess.Popen(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr)
     except OSError as error:
         return f"could not start: {error.strerror}"
     try:

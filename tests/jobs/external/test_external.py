@@ -1,3 +1,4 @@
+import os
 import pickle
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pipeline.errors import InputError
 from pipeline.hardware.devices import load_device
 from pipeline.jobs.external import supervisor as external_supervisor
 from pipeline.jobs.external.run import prepare_backend
+from pipeline.jobs.worker_environment import tune_environment
 from pipeline.readers.sweeps.schema import ProgramSettings
 
 DEVICE = load_device("Ascend950PR_9589")
@@ -139,6 +141,19 @@ def test_a_timeout_ends_the_whole_process_tree(backend, tmp_path):
     row, _ = run(backend(STUBBORN, timeout_s=2), tmp_path)
     assert "npusim timed out after 2 s" in row["error"]
     assert [psutil.pid_exists(pid) for pid in stubborn_pids(tmp_path)] == [False, False]
+
+
+def test_the_program_has_the_users_environment_and_not_the_workers(backend, tmp_path, monkeypatch):
+    program = backend(f'env > "{tmp_path}/seen"')
+    own = {name: os.environ[name] for name in ("PATH", "ASCEND_TOOLKIT_HOME")} | {"OMP_NUM_THREADS": "48"}
+    monkeypatch.setattr(os, "environ", dict(own))
+    tune_environment()
+    tune_environment()
+    assert os.environ["OMP_NUM_THREADS"] == "1"
+    run(program, tmp_path)
+    seen = dict(line.split("=", 1) for line in (tmp_path / "seen").read_text().splitlines())
+    assert seen["OMP_NUM_THREADS"] == "48"
+    assert not seen.keys() & (os.environ.keys() - own.keys())
 
 
 def test_a_tool_that_ignores_the_interrupt_is_killed(tmp_path, monkeypatch):
