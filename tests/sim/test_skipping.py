@@ -7,11 +7,13 @@ import pyarrow.compute as pc
 import pytest
 
 from pipeline.bmm.cases import case_records
+from pipeline.bmm.plans import STREAM_K
 from pipeline.bmm.sampling import random_cases
 from pipeline.hardware.machine import load_machine
 from pipeline.sim.lower.lowering import lower
 from pipeline.sim.lower.program_size import cut_size, program_sizes
 from pipeline.sim.lower.writer import take_turn
+from pipeline.sim.program import Cut
 from pipeline.sim.simulate import simulate
 from pipeline.sim.skipping import timing
 from pipeline.sim.skipping.stored import FEW_EVENTS, store_long_run, stored_sample
@@ -85,6 +87,16 @@ def test_weighted_events_add_up_to_those_of_the_whole_run(operator):
             assert set(stretches["whole_end_tick_max"].to_pylist()) == {whole.total_ticks}
             checked += 1
     assert checked >= 3
+
+
+@pytest.mark.parametrize("rounds", [[0, 399], [0, 1, 25, 50, 75, 399], [0, 12, 13, 399]])
+def test_a_sample_has_room_for_the_whole_reduction_of_a_tile_that_it_only_begins(rounds):
+    """Each of the 16 tiles has 800 slices, or 25 rounds. Its first round sums all 64 rows."""
+    case, plan = kernel({"m": 256, "n": 256, "k": 800 * 64}, (64, 64, 64), 32, branch=STREAM_K, single_core_k=64)
+    cut = Cut(np.array(rounds), 4)
+    begun = sum(number % 25 == 0 for number in rounds)
+    assert 64 * 800 * begun < cut_size(case[0], plan[0], cut)[0]
+    assert 64 * 800 * begun < len(lower(case, plan, load_machine(), cut=cut).instructions)
 
 
 def test_the_total_of_a_sample_is_near_that_of_the_whole_run(short_samples):

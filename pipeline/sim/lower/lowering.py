@@ -36,6 +36,7 @@ def lower(case: np.ndarray, plan: np.ndarray, machine: Machine, in_bulk: bool = 
     box_count = compiled_if(in_bulk or capacity > MANY_INSTRUCTIONS, _lower)(
         cases, plans, np.asarray(machine.chips), cut.rounds, np.empty(1, GRID), writers, code, boxes, starts
     )
+    assert starts[-1] <= len(code) and box_count <= len(boxes), "compiled code wrote past the end of a program"
     return Program(cases, plans, code[: starts[-1]], boxes[:box_count], starts, writers["slots"][0])
 
 

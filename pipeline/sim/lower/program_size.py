@@ -46,6 +46,10 @@ def cut_size(case: Case, plan: Plan, cut: Cut) -> tuple[int, int]:
     )
     pieces = last_round * ceil_div(rows, piece_m) * ceil_div(columns, piece_n) * deep
     total += pieces * size(piece_m, piece_n, min(depth, grid.slice_k), grid.slices * deep)
+    if grid.slices > 1 and len(cut.rounds):
+        # A tile's first slices may do all of its reduction, and each unbroken run of rounds may end just after them.
+        passes = 2 * rows * (1 + np.count_nonzero(np.diff(cut.rounds) > 1))
+        total += passes * (grid.slices + np.array([1, 4]))
     work, events = (total + _CORE_INSTRUCTIONS * cores).tolist()
     return work, events + SCALAR_EVENTS * SUBCORES_PER_CORE * int(cores)
 

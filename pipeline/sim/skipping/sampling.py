@@ -85,7 +85,7 @@ def choose_sample(case: Case, plan: Plan, machine: Machine, instructions: int, t
 
     def size(kept: int, turns: int) -> int:
         tiles = kept * cores * int(ceil_div(plan.b_l1, plan.b_l0) * min(down, turns) * min(across, turns))
-        return cut_size(case, plan, Cut(np.empty(kept, np.int64), turns))[0] + tile_cost * tiles
+        return cut_size(case, plan, Cut(np.arange(kept), turns))[0] + tile_cost * tiles
 
     fewest = min(rounds, max(_FEWEST_ROUNDS, instructions // _LONG_ROUND))
     turns = largest(FEWEST_TURNS, WHOLE.turns, lambda turns: size(fewest, turns), instructions)
