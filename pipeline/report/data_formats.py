@@ -28,7 +28,7 @@ def as_text(column: pa.Array) -> pa.Array:
 def csv_chunks(names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> Iterator[memoryview]:
     """Arrow's own writer quotes every string. DuckDB's is slower, and cannot quote just the cells with a semicolon."""
     yield _csv_lines([pa.array([name]) for name in names])
-    yield from in_threads(_csv_lines, (batch.columns for batch in batches))
+    yield from in_threads(_csv_lines, (batch.columns for batch in batches if batch.num_rows))
 
 
 def json_chunks(names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:

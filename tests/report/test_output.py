@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from pipeline.errors import InputError
 from pipeline.readers.sheets.table_file import read_sheet
-from pipeline.report.output import emit, write_table
+from pipeline.report.output import emit, write_csv, write_table
 from pipeline.report.text.tables import aligned_chunks
 
 TABLE = pa.table({"name": ["a", "b|c"], "count": [12345678901, None], "time": [1.5, 1234567.891], "ok": [True, False]})
@@ -136,3 +136,9 @@ def test_wrapped_text_is_not_read_as_markup():
 def test_an_empty_cell_is_written_as_nothing_unless_it_is_the_whole_row(capfd):
     assert printed(capfd, pa.table({"a": ["", None], "b": [1.0, None]}), "csv") == "a,b\n,1\n,\n"
     assert printed(capfd, pa.table({"a": [1, None]}), "csv") == 'a\n1\n""\n'
+
+
+def test_an_empty_batch_adds_nothing_to_a_csv_file():
+    batch, file = pa.record_batch({"a": ["x"], "b": [1]}), io.BytesIO()
+    write_csv(["a", "b"], [batch, batch.slice(0, 0), batch], file)
+    assert file.getvalue() == b"a,b\nx,1\nx,1\n"
