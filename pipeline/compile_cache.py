@@ -137,7 +137,8 @@ def is_unfinished() -> bool:
 
 
 def is_compiled(warm_up: WarmUp) -> bool:
-    return _done_file(warm_up).exists()
+    """numba does not read a cache that it cannot write."""
+    return _done_file(warm_up).exists() and can_cache(layer_of(warm_up))
 
 
 def fill(warm_up: WarmUp) -> None:
@@ -163,6 +164,6 @@ def _missing(warm_ups: tuple[WarmUp, ...]) -> list[WarmUp]:
 def _start(warm_up: WarmUp, **options: Any) -> "Popen[bytes]":
     program = f"import gc; gc.disable(); from {warm_up.__module__} import {warm_up.__name__} as warm_up; "
     program += f"from {__name__} import fill; fill(warm_up)"
-    environment = os.environ | _QUICK_COMPILE | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = os.environ | _QUICK_COMPILE | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     streams: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), DEVNULL)
     return Popen([sys.executable, "-P", "-c", program], env=environment, **streams, **options)

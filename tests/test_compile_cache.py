@@ -1,4 +1,5 @@
 import os
+import sys
 import time
 from types import SimpleNamespace
 
@@ -59,3 +60,22 @@ def test_a_small_first_job_does_not_wait_for_the_compiler(tmp_path, monkeypatch,
         compile_cache._done_file(warm_up).parent.mkdir(exist_ok=True)
         compile_cache._done_file(warm_up).touch()
     assert jit.is_many(len(cases), jit.MANY_CASES) == is_writable
+
+
+def compile_nothing():
+    pass
+
+
+def test_a_full_cache_that_cannot_be_written_counts_as_empty(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(compile_cache, "layer_of", lambda function: "bmm")
+    compile_cache.fill(compile_nothing)
+    assert compile_cache.is_compiled(compile_nothing)
+    monkeypatch.setattr(compile_cache, "can_cache", lambda layer: False)
+    assert not compile_cache.is_compiled(compile_nothing)
+
+
+def test_a_callers_module_path_may_hold_path_objects(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])
+    monkeypatch.setattr(compile_cache, "Popen", lambda command, env, **_: env["PYTHONPATH"])
+    assert compile_cache._start(compile_nothing).endswith(f"{os.pathsep}{tmp_path}")
