@@ -120,3 +120,12 @@ def test_the_analysis_of_a_sample_is_that_of_the_whole_run(kind):
     assert found["bubble_density"] == pytest.approx(expected["bubble_density"], abs=0.02)
     assert sampled["path_metrics"]["bytes"] == whole["path_metrics"]["bytes"]
     assert sampled["diagnoses"]["rule"][0] == whole["diagnoses"]["rule"][0]
+
+
+def test_a_period_is_that_of_whole_tiles_where_k_is_shortened(short_samples):
+    """With one L0C buffer, each tile of 4,096 steps of 256 ticks waits for the store before it."""
+    one = *kernel({"m": 1024, "n": 1024, "k": 2**18}, (128, 128, 64), 2), round_machine(gm=2**20, l2=2**20, core=4096)
+    tables = analysed(*one, store_long_run(*one, time_long_run(*one, LIMIT), LIMIT)._asdict())
+    found = tables["periodicity"].to_pylist()[0]
+    assert (found["pattern"], found["period_instructions"]) == ("periodic", 4096)
+    assert found["period_ticks"] == pytest.approx(4096 * 256, rel=0.02)
