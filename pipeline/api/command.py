@@ -47,17 +47,11 @@ def command(function: Callable[..., Result]) -> Callable[..., Result]:
         for name, value in given.arguments.items():
             if declared := get_args(signature.parameters[name].annotation):
                 given.arguments[name] = _converted(name, value, *declared)
-        environment = os.environ.copy()
-        try:
-            with running(dict.fromkeys(signature.parameters) | given.arguments):
-                result = function(*given.args, **given.kwargs)
-                for name, member in vars(type(result)).items():
-                    if isinstance(member, cached_property):  # Read on use, and the lake may change before that.
-                        getattr(result, name)
-        finally:  # A job limits the threads of numeric libraries, which must not slow the caller's own work.
-            for name in os.environ.keys() - environment.keys():
-                del os.environ[name]
-            os.environ.update(environment)
+        with running(dict.fromkeys(signature.parameters) | given.arguments):
+            result = function(*given.args, **given.kwargs)
+            for name, member in vars(type(result)).items():
+                if isinstance(member, cached_property):  # Read on use, and the lake may change before that.
+                    getattr(result, name)
         return result
 
     return checked

@@ -1,4 +1,3 @@
-import os
 from typing import Annotated
 
 from pipeline.api import options
@@ -24,8 +23,8 @@ def verify(
     overrides: options.Overrides = None,
 ) -> options.Table:
     """Each plan with the `status` of its replay on numbers: passed, failed or skipped."""
-    # The replay is many small products, where BLAS threads only wait: six times slower on a busy machine.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from threadpoolctl import threadpool_limits
+
     from pipeline.bmm.tables.results import for_each_device
     from pipeline.hardware.machine import Machine
     from pipeline.jobs.progress import progress_bar
@@ -38,7 +37,8 @@ def verify(
 
     def verify_on(rows: options.Table, machine: Machine) -> options.Table:
         plans = plans_to_verify(rows, has_plan(rows), machine, top, branch, stock)
-        with progress_bar("Verifying", plans.num_rows) as advance:
+        # The replay is many small products, where BLAS threads only wait: six times slower on a busy machine.
+        with progress_bar("Verifying", plans.num_rows) as advance, threadpool_limits(1, "blas"):
             return with_verdicts(plans, machine, seed, advance)
 
     result = for_each_device(table, device, lambda sku: options.machine_from(sku, params, overrides), verify_on)

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from pipeline import __version__
 from pipeline.errors import InputError
 from pipeline.jobs.progress import progress_bar
-from pipeline.jobs.worker_environment import tune_environment
+from pipeline.jobs.worker_environment import environment_kept, worker_environment
 from pipeline.lake.layout import create_lake
 from pipeline.source_digest import source_digest
 
@@ -166,13 +166,14 @@ def start_early(*preload: str) -> None:
 
     Calling this before the driver's own slow imports lets the two overlap.
     """
-    tune_environment()
     multiprocessing.forkserver.set_forkserver_preload(["pipeline.jobs.worker_setup", "distributed", *preload])
     multiprocessing.resource_tracker.ensure_running()  # Starting it would reset the mask below.
     # Workers inherit the mask, so Ctrl-C reaches only the driver, which stops them in order.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        multiprocessing.forkserver.ensure_running()
+        with environment_kept():
+            os.environ.update(worker_environment())
+            multiprocessing.forkserver.ensure_running()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
@@ -217,6 +218,7 @@ def _local_client(count: int) -> Iterator["Client"]:
     from distributed import Client, LocalCluster
 
     with (
+        environment_kept(),  # Dask sets its workers' variables in this process too.
         tempfile.TemporaryDirectory(prefix="npupipe-") as scratch,
         dask.config.set(_LOCAL_CONFIG | {"temporary-directory": scratch}),
         LocalCluster(
@@ -227,7 +229,7 @@ def _local_client(count: int) -> Iterator["Client"]:
             dashboard_address=f"{_LOOPBACK}:0",
             worker_dashboard_address=f"{_LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
-            env=dict(os.environ),  # The process that they are forked from may be older than the last change.
+            env=worker_environment(),  # The process that they are forked from may be older than the last change.
             memory_limit=0,
             silence_logs=logging.CRITICAL,
         ) as cluster,

@@ -12,6 +12,7 @@ import pipeline
 
 with open("started", "a") as file:
     file.write("once\\n")
+os.environ["OMP_NUM_THREADS"] = "3"
 environment = dict(os.environ)
 swept = pipeline.sweep([{"m": 64, "n": 64, "k": 128}], top=1, workers=2)
 
@@ -20,6 +21,8 @@ async def notebook_cell():
 
 ingested, analysed = asyncio.run(notebook_cell())
 assert environment == dict(os.environ)
+import pyarrow
+assert pyarrow.cpu_count() == 3
 print(swept.picks["status"][0], ingested.inputs["status"][0], analysed["events"][0].as_py() > 0)
 """
 

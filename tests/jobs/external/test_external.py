@@ -13,7 +13,7 @@ from pipeline.errors import InputError
 from pipeline.hardware.devices import load_device
 from pipeline.jobs.external import supervisor as external_supervisor
 from pipeline.jobs.external.run import prepare_backend
-from pipeline.jobs.worker_environment import tune_environment
+from pipeline.jobs.worker_environment import worker_environment
 from pipeline.readers.sweeps.schema import ProgramSettings
 
 DEVICE = load_device("Ascend950PR_9589")
@@ -147,8 +147,7 @@ def test_the_program_has_the_users_environment_and_not_the_workers(backend, tmp_
     program = backend(f'env > "{tmp_path}/seen"')
     own = {name: os.environ[name] for name in ("PATH", "ASCEND_TOOLKIT_HOME")} | {"OMP_NUM_THREADS": "48"}
     monkeypatch.setattr(os, "environ", dict(own))
-    tune_environment()
-    tune_environment()
+    os.environ.update(worker_environment())
     assert os.environ["OMP_NUM_THREADS"] == "1"
     run(program, tmp_path)
     seen = dict(line.split("=", 1) for line in (tmp_path / "seen").read_text().splitlines())
