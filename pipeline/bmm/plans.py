@@ -58,5 +58,12 @@ def l1_slots(plan: Plan, of_a: bool) -> int:
 
 
 @jitable
+def held_slots(plan: Plan) -> int:
+    """Those of the operand that is held per item while the other is streamed; 0 if there is none."""
+    holds = plan.hold_a, plan.hold_b
+    return l1_slots(plan, plan.hold_a == PER_ITEM) if STREAMED in holds and PER_ITEM in holds else 0
+
+
+@jitable
 def bias_slots(plan: Plan) -> int:
     return min(plan.l1_stages, 2)

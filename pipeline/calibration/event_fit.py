@@ -181,5 +181,5 @@ def _load_ticks(chip: Chip, group: Group) -> tuple[float, float]:
     if not group.from_l2:
         rate = min(rate, chip.gm_rate * access.gm_efficiency / group.sharers)
     if group.misses:
-        rate, latency = min(rate, 1 / costs.fetch_ticks(chip, 1.0, 0.0)), latency + chip.miss_latency
+        rate, latency = min(rate, 1 / costs.fetch_ticks(chip, access.fetched, 0.0)), latency + chip.miss_latency
     return latency, costs.load_ticks(chip, 1.0, group.rows, group.bytes, rate, group.bytes * access.split_ticks)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pipeline.calibration.doubts import Doubt, doubts_at
-from pipeline.calibration.solver import Problem, Trust, misfit, misfits, refine, trust_in
+from pipeline.calibration.solver import Problem, Trust, misfit, misfits, refine, stratum_misfits, trust_in
 from pipeline.calibration.unknowns import MAX_RESOLUTIONS, Estimate, Unknown
 from pipeline.hardware.parameters import METHOD_PARAMETERS
 
@@ -73,7 +73,10 @@ def _needed(problem: Problem, found: list[Estimate], joint: np.ndarray, trust: T
 
 
 def _loss(problem: Problem, best: np.ndarray, other: np.ndarray) -> float:
-    return misfit(problem, other, strained=False) - misfit(problem, best, strained=False)
+    """What `other` loses. A gain on some timings does not make up for a loss on those of another method."""
+    by_stratum = stratum_misfits(problem, other, strained=False) - stratum_misfits(problem, best, strained=False)
+    made_up = max(by_stratum.max() - by_stratum.sum(), 0.0)
+    return misfit(problem, other, strained=False) - misfit(problem, best, strained=False) + made_up
 
 
 def _judged(problem: Problem, unknown: Unknown, value: float, doubt: Doubt, levels: np.ndarray) -> Estimate:

@@ -166,7 +166,7 @@ def _departures(problem: Problem, values: np.ndarray) -> np.ndarray:
     return (values - assumed) / spread * problem.prior_weight / 2
 
 
-def _stratum_misfits(problem: Problem, values: np.ndarray, strained: bool = True) -> np.ndarray:
+def stratum_misfits(problem: Problem, values: np.ndarray, strained: bool = True) -> np.ndarray:
     residuals, strata, has_offset = problem.residuals(values), problem.strata, np.greater(problem.offsets, 0)
     counts = np.bincount(strata)
     errors = np.bincount(strata, np.abs(residuals) + problem.errors) / np.maximum(counts, 1)
@@ -183,12 +183,12 @@ def _stratum_misfits(problem: Problem, values: np.ndarray, strained: bool = True
 def misfit(problem: Problem, values: np.ndarray, strained: bool = True) -> float:
     """The negative log-posterior under Laplace noise, whose level in each stratum is what these values leave."""
     surprise = 2 * np.sum(softened(_departures(problem, values)) ** 2)
-    return float(_stratum_misfits(problem, values, strained).sum() + surprise)
+    return float(stratum_misfits(problem, values, strained).sum() + surprise)
 
 
 def misfits(problem: Problem, values: np.ndarray) -> np.ndarray:
     """For each unknown, the part of the misfit that its method bears."""
-    shares = _stratum_misfits(problem, values)[problem.strata] / np.bincount(problem.strata)[problem.strata]
+    shares = stratum_misfits(problem, values)[problem.strata] / np.bincount(problem.strata)[problem.strata]
     methods = np.unique([u.method for u in problem.unknowns], return_inverse=True)[1]
     surprise = np.bincount(methods, 2 * softened(_departures(problem, values)) ** 2)[methods]
     return problem.summed(np.broadcast_to(shares, problem.columns.shape)) + surprise

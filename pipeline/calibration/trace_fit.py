@@ -5,9 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 
-from pipeline.bmm.cases import GROUPED
-from pipeline.bmm.formats import is_quantised
-from pipeline.bmm.layouts import is_converted
+from pipeline.bmm.layouts import preparation_ticks
 from pipeline.calibration.event_fit import fit_events, is_exact
 from pipeline.calibration.kernels import Kernels
 from pipeline.calibration.replay_fit import fit_replays, replays_of
@@ -41,12 +39,9 @@ def fit_traces(
 
 
 def _longer_starts(kernels: Kernels, machine: Machine) -> pa.Table:
-    """The runs whose first load waits for more than the launch: their operator's own start, or a conversion."""
+    """The runs whose first load waits for more than the launch."""
     if "run" not in kernels.table.column_names:
         return pa.table({"run": pa.array([], pa.int32())})
     chip = machine.chips[0]
-    longer = [
-        is_quantised(case) or case.operator == GROUPED or any(is_converted(chip, case, of_a) for of_a in (True, False))
-        for case in kernels.cases
-    ]
+    longer = [preparation_ticks(chip, case) > 0 for case in kernels.cases]
     return kernels.table.select(["run"]).filter(np.array(longer, bool))

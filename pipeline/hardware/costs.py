@@ -14,6 +14,7 @@ BIAS_TABLE_RATE = 32  # Bytes a tick.
 UB_TO_L1_RATE = 256  # Assumed to be that of the paths out of L1.
 FIXP_ELEMENTS_PER_TICK = 64
 FRACTAL_ROW_BYTES = 32
+RAMP_UP_BYTES = 160 * 1024  # For each core of the chip. Chosen against timings of the 910B.
 
 
 @jitable
@@ -48,6 +49,18 @@ def bias_table_ticks(n: int) -> float:
 def launch_ticks(chip: Chip, dtype: int, cores: int) -> float:
     """Cores start at even intervals, and a kernel is as late as its last one."""
     return chip.launch[dtype] + chip.core_start * (1 - 1 / cores)
+
+
+@jitable
+def ramp_up_ticks(chip: Chip, size: float) -> float:
+    """For inputs of this many bytes. No data shows that a plan can change it."""
+    return chip.ramp_up * min(size / (chip.cube_cores * RAMP_UP_BYTES), 1.0)
+
+
+@jitable
+def item_pause_ticks(chip: Chip, waits_for_slot: bool, has_bias: bool) -> float:
+    """Before an item's first load. An item that waits for the one slot of a held operand is set up meanwhile."""
+    return (0.0 if waits_for_slot else chip.item_pause) + chip.bias_pause * has_bias
 
 
 @jitable

@@ -10,6 +10,7 @@ from pipeline.jit import jitable
 
 LINE_BYTES, SECTOR_BYTES = 512, 128
 LONGEST_PACKED_ROW_BYTES = 256
+CLASHING_PITCH_BYTES = 32768  # Rows this far apart seem to meet in one part of L2. The 910B's operator avoids them too.
 
 
 class Layout(NamedTuple):
@@ -29,7 +30,7 @@ class Access(NamedTuple):
     gm_efficiency: float  # The share of GM bandwidth that becomes data.
     fetched: float  # Bytes that the core itself draws from GM, if it misses.
     l2_bytes: float  # Bytes of L2 bandwidth.
-    split_ticks: float  # For rows that cross a line or a sector needlessly.
+    split_ticks: float  # For rows that cross a line or a sector needlessly, or that clash.
 
 
 @jitable
@@ -106,11 +107,16 @@ def access_of(chip: Chip, layout: Layout, matrices: int, extent: int, k: int) ->
     if layout.fractal or extent * k == run or (row == pitch and is_packed(row)):
         return Access(efficiency, 1.0, 1.0, 0.0)
     lines = units_touched(row, pitch, LINE_BYTES)
-    further_lines = lines - max(row / LINE_BYTES, 1.0)
-    split_ticks = (further_lines * chip.split_row + unaligned_share(row, pitch) * chip.unaligned_row) / row
+    whole_lines = max(row / LINE_BYTES, 1.0)
+    further_lines, unaligned_lines = lines - whole_lines, unaligned_share(row, pitch) * whole_lines
+    clash = chip.clashing_row * whole_lines * (pitch % CLASHING_PITCH_BYTES == 0)
+    split_ticks = (further_lines * chip.split_row + unaligned_lines * chip.unaligned_row + clash) / row
     if row == pitch:  # No line is left half used.
         return Access(efficiency, 1.0, 1.0, split_ticks)
     # Along K, the core's next chunk uses the rest of what it fetched. Along M or N, the rest is another core's.
-    fetched = 1.0 if layout.k_contiguous else units_touched(row, pitch, chip.fetch_bytes) * chip.fetch_bytes / row
+    if layout.k_contiguous:
+        fetched = 1 + chip.depth_fetch_share * max(1 - row / chip.fetch_bytes, 0.0)
+    else:
+        fetched = 1 + chip.side_fetch_share * (units_touched(row, pitch, chip.fetch_bytes) * chip.fetch_bytes / row - 1)
     l2_bytes = 1 + chip.l2_line_share * (lines * LINE_BYTES / row - 1)
     return Access(efficiency * row / (row + further_lines * chip.split_row_bytes), fetched, l2_bytes, split_ticks)

@@ -16,6 +16,7 @@ from tests.benchmarks.harness import show
 from tests.calibration import scoreboard
 from tests.calibration.scoreboard import default_us, errors_pct
 
+FOLD_SEED = 17  # No term was chosen on these folds.
 SERIES = {3510: "950", 2201: "910B"}
 OTHER_OPERATORS = (
     Source("fp4 by the wall clock", "measurements/950pr_silicon_wallclock.csv", 0, "wall clock", plain=False),
@@ -24,8 +25,8 @@ OTHER_OPERATORS = (
 # The most cross-validated error, in percent.
 LIMITS = {
     "950 device times": 3.5,
-    "950 device times, odd pitch": 6.2,
-    "910B inside models": 16.5,
+    "950 device times, odd pitch": 5.2,
+    "910B inside models": 15,
     "910B batched": 15,
     "910B stated tilings": 15,
 }
@@ -44,7 +45,7 @@ def data_sets(shared_data):
     for architecture in (ASCEND_950, ASCEND_910B):
         fit = Fit(architecture, shared_data)
         ends = np.cumsum([len(part.measured_us) for part in fit.parts])
-        for part, held_out_us in zip(fit.parts, np.split(fit.held_out_us(), ends[:-1]), strict=True):
+        for part, held_out_us in zip(fit.parts, np.split(fit.held_out_us(FOLD_SEED), ends[:-1]), strict=True):
             title = f"{SERIES[part.machine.device.npu_arch]} {part.source.title}"
             if isinstance(part, TimedCopies):
                 copies += [errors_pct(default_us(part), part.measured_us)] * (part.source.title == "copies")

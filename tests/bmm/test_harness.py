@@ -38,3 +38,13 @@ def test_evaluate_holds_a_measurement_against_its_own_methods_time(params):
     rows = pipeline.evaluate(table, params=params(LAUNCH)).to_pylist()
     assert [row["expected_us"] - row["t_total"] for row in rows] == pytest.approx([25, 25, 0])
     assert [row["error_pct"] for row in rows] == pytest.approx([100 * (row["expected_us"] / 30 - 1) for row in rows])
+
+
+def test_a_method_that_ends_in_warm_finds_small_operands_in_l2():
+    methods = ["msprof_loop_warm", "Warm", "msprof", "after warm-up", "swarm", None]
+    cases = pa.Table.from_pylist([{"m": 16, "n": n, "k": 4096, "method": x} for n in (4096, 65536) for x in methods])
+    rows = pipeline.recommend(cases, device="Ascend910B2")
+    assert rows["vendor_t_total"] == pipeline.recommend(cases.drop_columns("method"), device="910B2")["vendor_t_total"]
+    shares = rows["expected_us"].to_numpy() / rows["vendor_t_total"].to_numpy()
+    # L2 is over twice as quick as GM, and holds the 34 MB but not the 537 MB.
+    assert (shares[:2] < 0.7).all() and shares[2:] == pytest.approx(1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 
 import pipeline
@@ -20,15 +21,21 @@ def timings(shared_data, title):
 
 
 @pytest.mark.parametrize(
-    ("title", "most_pct"), [("device times", 3.5), ("inside models", 18), ("batched", 16), ("stated tilings", 12)]
+    ("title", "most_pct"), [("device times", 2.5), ("inside models", 15), ("batched", 15), ("stated tilings", 9)]
 )
 def test_the_defaults_predict_device_times_with_their_launch(shared_data, title, most_pct):
     assert errors_pct(*timings(shared_data, title)[:2]).mean() < most_pct
 
 
+def test_batched_kernels_as_their_rows_name_the_method(shared_data):
+    path = shared_data / "device_times/910b_batched.csv"
+    measured = pyarrow.csv.read_csv(path)["measured_us"].to_numpy()
+    assert errors_pct(pipeline.recommend(path)["expected_us"].to_numpy(), measured).mean() < 15
+
+
 def test_timed_tilings_come_in_the_right_order(shared_data):
     order, speed = ranking(*timings(shared_data, "stated tilings"))
-    assert order >= 92 and speed >= 98
+    assert order >= 95 and speed >= 98
 
 
 def test_bare_copies(shared_data):

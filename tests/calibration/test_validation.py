@@ -5,7 +5,7 @@ from pipeline.hardware.machine import load_machine
 
 def test_a_flip_shows_two_different_plans():
     cases = case_table([{"m": 16, "n": n, "k": k, "trans_b": True} for n in (4096, 8192) for k in (1023, 2047, 4096)])
-    flips = flip_table(cases, load_machine(), load_machine(overrides={"t_cmd_ns": 30})).to_pylist()
+    flips = flip_table(cases, load_machine(), load_machine(overrides={"t_cmd_ns": 200})).to_pylist()
     assert flips
     assert all(flip["plan_before"] != flip["plan_after"] for flip in flips)
 

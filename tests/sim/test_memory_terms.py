@@ -6,7 +6,7 @@ A step of 128 x 128 x 64 bf16 loads 16,384 B of A and as much of B. GM and a cor
 import pytest
 from pytest import approx
 
-from pipeline.bmm.plans import PER_CORE
+from pipeline.bmm.plans import PER_CORE, PER_ITEM
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.sim.simulate import simulate
@@ -82,6 +82,64 @@ def test_loads_pause_once_for_each_item():
     assert added(term, case, others=others, l0c_stages=2, single_core_m=256) == both(2 * 100)
 
 
+def test_a_bias_adds_to_an_items_pause():
+    term, case, others = {"bias_pause_ns": 100 * NS}, SQUARE | {"m": 512}, WARM | {"core": 32}
+    assert added(term, case | {"has_bias": True}, others=others, l0c_stages=2) == both(4 * 100)
+    assert added(term, case, others=others, l0c_stages=2) == both(0)
+
+
+def test_an_item_is_set_up_while_it_waits_for_the_one_slot_of_a_held_operand():
+    term, case, others = {"item_pause_ns": 100 * NS}, SQUARE | {"m": 512}, WARM | {"core": 32}
+    assert added(term, case, others=others, single_core_m=256, hold_b=PER_ITEM, l1_stages_b=1) == both(0)
+
+
+def test_gm_serves_other_cores_while_one_pauses():
+    # Four cores wait 4 x 16,384 / 64 ticks for each item's A, which hides a pause of 100 unless they run in step.
+    for in_step, each_round in ((1, 100), (0, 0)):
+        term, others = {"item_pause_ns": 100 * NS}, {"l2": 4096, "write": 1024, "in_step_share": in_step}
+        few, many = (added(term, SQUARE | {"m": 512 * n}, others=others, cores=4, l0c_stages=2) for n in (9, 17))
+        assert (many[0] - few[0], many[1] - few[1]) == both(8 * each_round)
+
+
+@pytest.mark.parametrize("unit_flag", [False, True])
+def test_the_cube_pauses_before_it_uses_its_one_l0c_buffer_again(unit_flag):
+    term, case, others = {"tile_pause_ns": 100 * NS}, SQUARE | {"m": 512, "k": 256}, WARM | {"l2": 4096, "core": 4096}
+    assert added(term, case, others=others, l0c_stages=1, fixpipe_unitflag=unit_flag) == both(3 * 100)
+    assert added(term, case, others=others, l0c_stages=2, fixpipe_unitflag=unit_flag) == both(0)
+
+
+def test_with_the_unit_flag_the_next_tile_follows_fixp_through_the_buffer():
+    # Each tile's write grows from 512 ticks, which two MMADs hide, to 1,024. The last one is the drain.
+    case, others = SQUARE | {"m": 512, "k": 256}, WARM | {"l2": 4096, "core": 4096, "write": 64}
+    assert added({"write": 32}, case, others=others, l0c_stages=1, fixpipe_unitflag=True) == both(4 * 512)
+
+
+def test_small_inputs_lose_only_their_share_of_the_ramp_up():
+    term, cores = {"ramp_up_ns": 1000 * NS}, round_machine().device.cube_core_count
+    assert added(term) == both(1000 * 32768 / (cores * 160 * 1024))
+    assert added(term, SQUARE | {"k": 16384}, k_l1=256) == both(1000)
+
+
+def test_a_core_draws_a_share_of_the_sector_that_a_short_row_leaves_unused():
+    # Rows of 64 B use half of a sector. A core draws 16 B a tick, and the other operand's rows are whole.
+    others = {"core_gm_share": 0.25}
+    assert added({"depth_fetch_share": 0.5}, SQUARE, (128, 128, 32), others, k_l1=32) == both(16384 / 4 / 16)
+
+
+def test_rows_that_lie_32_kib_apart():
+    # A's 128 rows of 512 B take 10 ticks each in every chunk, where their bytes took 65,536 / 64.
+    term = {"clashing_row_ns": 10 * NS}
+    assert added(term, SQUARE | {"k": 16384}, k_l1=256) == both(64 * (1280 - 1024))
+    assert added(term, SQUARE | {"k": 12288}, k_l1=256) == both(0)
+
+
+def test_a_long_unaligned_row_pays_for_each_line():
+    # Half of A's rows start inside a sector. Each 512 B of them take 40 ticks, however they are cut into chunks.
+    machine, case = round_machine(unaligned_row_ns=40 * NS), SQUARE | {"k": 2048 + 32}
+    short, long = (time_plans(*kernel(case, (128, 128, 32), k_l1=k, l1_stages=1), machine).mte2[0] for k in (256, 512))
+    assert long == approx(short, rel=0.1)
+
+
 def test_rows_that_start_inside_a_sector():
     # Three in four of A's 128 rows of 288 B do. They take 10 ticks each, and the bytes alone took 36,864 / 64.
     assert added({"unaligned_row_ns": 10 * NS}, SQUARE | {"k": 144}, (128, 128, 48), k_l1=144) == both(960 - 576)
@@ -105,9 +163,9 @@ def test_a_crossed_line_wastes_gm():
 def test_write_backs_hide_behind_the_cube_while_gm_has_time():
     # 268 MB of output in 64 rounds. Without a clean reserve, each write after L2 is full waits for GM.
     cases, plans = kernel(
-        {"m": 32768, "n": 4096, "k": 512}, (256, 256, 64), 32, k_l1=256, fixpipe_unitflag=True, swizzle_w=4
+        {"m": 32768, "n": 4096, "k": 256}, (256, 256, 64), 32, k_l1=256, fixpipe_unitflag=True, swizzle_w=4
     )
-    cube = 64 * 16 * 16 * 32
+    cube = 64 * 16 * 16 * 16
     for share, least, most in ((0, 1.1, 1.4), (0.04, 1, 1.1)):
         machine = load_machine(params="datasheet", overrides={"l2_clean_share": share})
         assert all(least < ticks / cube < most for ticks in totals(machine, cases, plans))
@@ -124,3 +182,20 @@ def test_the_910b_converts_a_large_odd_operand_first():
     assert launches == approx([0.6, 0.6 + 0.3 + 1024 * 1151 * 2 / 1.6e6 + 0.15 + 0.5, 0.6])
     assert totals(machine, *odd) == approx([totals(machine, *odd)[0]] * 2, rel=0.1)
     assert max(totals(machine, *odd)) < min(totals(machine, *small))
+
+
+@pytest.mark.parametrize(
+    ("case", "converted_bytes"),
+    [
+        ({"m": 64, "n": 128, "k": 1151}, 0),
+        ({"m": 64, "n": 128, "k": 1151, "dtype_c": "fp32"}, 64 * 1151 * 2),
+        ({"m": 4096, "n": 16384, "k": 6656}, 16384 * 6656 * 2),
+        ({"m": 4080, "n": 16384, "k": 6656}, 0),
+        ({"m": 4096, "n": 7168, "k": 16384, "trans_b": True}, 7168 * 16384 * 2),
+        ({"m": 8192, "n": 7168, "k": 16384, "trans_b": True}, 0),
+    ],
+)
+def test_the_910b_also_converts_for_an_fp32_output_and_for_some_clashing_pitches(case, converted_bytes):
+    machine = load_machine("Ascend910B2", "datasheet", {"unaligned_row_ns": 10})
+    launch = time_plans(*kernel(case, (64, 128, 64), k_l1=256), machine).launch[0] / 1800
+    assert launch == approx(0.6 + (0.95 + converted_bytes / 1.6e6) * bool(converted_bytes))

@@ -57,7 +57,7 @@ def estimate(chip: Chip, case: Case, plan: Plan) -> float:
     rate = min(chip.core_read_rate, chip.l2_rate / cores)
     gm_a = case.batch_a * (case.rows / case.batch) * size_a * case.k / chip.gm_rate
     gm_b = case.batch_b * case.n * size_b * case.k / chip.gm_rate
-    loads, preload = rounds * chip.item_pause, 0.0
+    loads, preload = rounds * (chip.item_pause + chip.bias_pause * case.has_bias), 0.0
     for hold, extent, whole, size, passes, k_contiguous, gm in (
         (plan.hold_a, rows, m, size_a, across, not case.trans_a, gm_a),
         (plan.hold_b, columns, case.n, size_b, down, case.trans_b, gm_b),

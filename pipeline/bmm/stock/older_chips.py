@@ -17,13 +17,15 @@ from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 
-# With this few rows and this many columns, coarse tiles are full width, however few cores they occupy.
-FEW_ROWS, MANY_COLUMNS = 8, 1024
+# With few rows and a middling B, coarse tiles are full width, however few cores they occupy: there 16 rows are timed
+# quicker than 8. A short K fills the cores in a profile, and a larger B takes no longer with 8 rows than with 16.
+FEW_ROWS, LEAST_SIDE, MOST_ELEMENTS = 8, 1024, 2**24
 STAGE_BYTES = 192 * 1024  # What 128 x 256 tiles of 16-bit values take with 256 of K.
 LONGEST_CHUNK_BYTES = 768
 SLICED_SIDE, SLICE_UNIT_BYTES = 128, 768
 MANY_ROUNDS = 4  # From here on the default tile stands, however the last round falls.
 WORTHWHILE = 0.97  # A smaller tile must gain this much, since it loads more.
+TILE_OVERHEAD = 0.2  # Ticks for each K of a tile of any size, which favour few rounds.
 
 
 @jitable
@@ -115,7 +117,8 @@ def _tile(chip: Chip, case: Case, problem: Problem) -> tuple[int, int]:
     m, n, cores = problem.m, problem.n, chip.cube_cores
     # On 24 cores, 16-bit linear layers take the time of tiles whose sides are powers of two.
     coarse = problem.size == 2 and problem.trans_b and cores == 24
-    if coarse and problem.batch * m <= FEW_ROWS and n >= MANY_COLUMNS:
+    middling = min(n, problem.k) >= LEAST_SIDE and float(n) * problem.k <= MOST_ELEMENTS and not case.b_nz
+    if coarse and middling and problem.batch * m <= FEW_ROWS:
         return FRACTAL, DEFAULT_SIDE
     short, long = default_rows(chip), DEFAULT_SIDE
     tall = problem.trans_a and problem.trans_b
@@ -144,7 +147,7 @@ def _quickest_tile(chip: Chip, problem: Problem, most_m: int, most_n: int, coars
             tile_m, tile_n = min(rows, padded(problem.m)), min(columns, padded(problem.n))
             tiles = problem.batch * ceil_div(problem.m, tile_m) * ceil_div(problem.n, tile_n)
             cube, load = tile_m * tile_n / (2 * FRACTAL**3), (min(tile_m, problem.m) + tile_n) / chip.ini_l2_rate
-            ticks = ceil_div(tiles, chip.cube_cores) * max(cube, load)
+            ticks = ceil_div(tiles, chip.cube_cores) * (max(cube, load) + TILE_OVERHEAD)
             if ticks < WORTHWHILE * least:
                 best_m, best_n, least = tile_m, tile_n, ticks
     return best_m, best_n

@@ -13,6 +13,8 @@ from pipeline.hardware.parameters import METHOD_PARAMETERS
 from pipeline.records import Records
 
 _NAMES_METHOD = "method "  # How the origin of a fitted method's parameter starts.
+# A method that ends in this word loops on the same tensors. Half of L2 holds them: one such loop on a 910B gives 0.45.
+_WARM_LOOP, WARM_LOOP_SHARE = "(?i)(^|[^a-z])warm$", 0.5
 
 
 def expected_us(table: pa.Table, cases: Records, plans: Records, ticks: np.ndarray, machine: Machine) -> np.ndarray:
@@ -26,7 +28,19 @@ def expected_us(table: pa.Table, cases: Records, plans: Records, ticks: np.ndarr
     if through_method.any():
         timed = replace(machine, with_method=True)
         ticks[through_method] = time_plans(cases[through_method], plans[through_method], timed).total
+    warm = _loops_warm(table) & ~through_method
+    if warm.any():
+        state = dict.fromkeys(METHOD_PARAMETERS, 0.0) | {"l2_warm_share": WARM_LOOP_SHARE}
+        values = {f"{name}.{dtype}": value for name, value in state.items() for dtype in machine.rated_dtypes}
+        timed = replace(machine, with_method=True).with_values(values)
+        ticks[warm] = time_plans(cases[warm], plans[warm], timed).total
     return ticks / machine.clock_mhz
+
+
+def _loops_warm(table: pa.Table) -> np.ndarray:
+    if "method" not in table.column_names:
+        return np.zeros(len(table), bool)
+    return np.asarray(pc.match_substring_regex(table["method"].cast(pa.string()), _WARM_LOOP).fill_null(False))
 
 
 def _timed_by(table: pa.Table, origin: str) -> np.ndarray | bool:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pipeline.bmm.plans import PER_ITEM, SPECIAL, Plan
+from pipeline.bmm.plans import PER_ITEM, Plan
 from pipeline.bmm.timing.item_work import Loads, Work
 from pipeline.hardware import costs
 from pipeline.hardware.machine import Chip
@@ -54,6 +54,8 @@ def loads_ticks(chip: Chip, loads: Loads, active: float, demand: Demand, in_step
     access = loads.access
     from_l2 = loads.size * access.l2_bytes * (1 + chip.shared_read_share * demand.rivals) * active / chip.l2_rate
     from_gm = costs.fetch_ticks(chip, demand.missed * (1 + demand.rivals) * access.fetched / active, demand.rivals)
+    if from_gm > 0:  # The loads that hit come between those that wait, and take their own time.
+        from_gm += (1 - _share_that_waits(loads, active, demand)) * max(from_l2, loads.size / chip.core_read_rate)
     rate = loads.size / max(from_l2, from_gm, gm_ticks(chip, loads, demand) if in_step else 0.0)
     return costs.load_ticks(chip, loads.commands, loads.rows, loads.size, rate, loads.size * access.split_ticks)
 
@@ -64,20 +66,14 @@ def _share_that_waits(loads: Loads, active: float, demand: Demand) -> float:
     return min(1.0, demand.missed * (1 + demand.rivals) / max(loads.size * active, 1e-9))
 
 
-@jitable
-def item_pause(chip: Chip, plan: Plan) -> float:
-    """Only kernels on the cube cores have been timed."""
-    return 0.0 if plan.branch == SPECIAL else chip.item_pause
-
-
 @inlined
-def transfers_of(chip: Chip, plan: Plan, work: Work, phase: Phase) -> Transfers:
-    """load = (A + B + bias) x (1 - drift x the share of it that cores would save by taking turns at GM)."""
+def transfers_of(chip: Chip, plan: Plan, work: Work, phase: Phase, pause: float) -> Transfers:
+    """load = (A + B + bias) x (1 - drift x the share of it that cores would save by taking turns at GM) + pause."""
     active = phase.active
     a, b = loads_ticks(chip, work.a, active, phase.a, True), loads_ticks(chip, work.b, active, phase.b, True)
     bias = loads_ticks(chip, work.bias, active, Demand(0.0, 0.0, 0.0), True)
-    load, relief, gm = a + b + bias, 1.0, phase.gm_reads
-    if phase.drift > 0 and load > gm:
+    load, relief, gm = a + b + bias, 1.0, phase.gm_reads - pause  # GM serves the others while one core pauses.
+    if phase.drift > 0 and load > max(gm, 0.0):
         apart = loads_ticks(chip, work.a, active, phase.a, False) + loads_ticks(chip, work.b, active, phase.b, False)
         relief = 1 - phase.drift * (1 - min(max(apart + bias, gm + chip.t_cmd) / load, 1.0))
     held = bias * relief + a * relief * (plan.hold_a == PER_ITEM) + b * relief * (plan.hold_b == PER_ITEM)
@@ -86,5 +82,4 @@ def transfers_of(chip: Chip, plan: Plan, work: Work, phase: Phase) -> Transfers:
     waiting_a, waiting_b = _share_that_waits(work.a, active, phase.a), _share_that_waits(work.b, active, phase.b)
     most = max(work.a.commands, work.b.commands, 1.0)
     waiting = max(waiting_a * work.a.commands / most, waiting_b * max(work.b.commands, work.bias.commands) / most)
-    pause = item_pause(chip, plan)
     return Transfers(load * relief + pause, held + pause, write_rate, chip.read_latency + chip.miss_latency * waiting)

@@ -40,6 +40,7 @@ class Work(NamedTuple):
     first_chunk: float  # Its share of the streamed loads.
     mte1: float
     cube: float  # Vector time for Special.
+    first_mmad: float  # Of a tile.
     last_mmad: float
     barrier: float  # What the cube waits between two steps, on average.
     written: float
@@ -101,6 +102,7 @@ def cube_work(chip: Chip, case: Case, plan: Plan, nest: Nest, batches: int, rows
         first_chunk=chunk_k / k / tiles,
         mte1=mte1,
         cube=cube,
+        first_mmad=cube / mmads * steps * min(plan.base_k, chunk_k) / k,
         last_mmad=cube / mmads * steps * ((last_chunk_k - 1) % plan.base_k + 1) / k,
         barrier=waits * chip.mmad_latency * (steps - 1) / steps,
         written=float(batches) * rows * columns * written,

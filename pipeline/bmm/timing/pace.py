@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pipeline.bmm.nest import pacing_hold, streams
-from pipeline.bmm.plans import PER_ITEM, Plan, l1_slots
+from pipeline.bmm.plans import Plan, held_slots, l1_slots
 from pipeline.bmm.timing.bandwidth import Transfers
 from pipeline.bmm.timing.item_work import Work
 from pipeline.hardware import costs
@@ -29,14 +29,20 @@ class Pace(NamedTuple):
 
 
 @jitable
-def l0c_ring_ticks(chip: Chip, plan: Plan, work: Work, step: float, cube_step: float, write_tail: float) -> float:
-    """tiles x (MMAD latency + a tile's steps + write tail) / L0C stages.
+def l0c_gap_ticks(chip: Chip, plan: Plan, work: Work, write_tail: float) -> float:
+    """From a tile's last MMAD to the next one in its buffer. The unit flag lets that one follow close behind FIXP."""
+    return max(write_tail - work.first_mmad * plan.fixpipe_unitflag, 0.0) + chip.tile_pause
+
+
+@jitable
+def l0c_ring_ticks(chip: Chip, plan: Plan, work: Work, step: float, cube_step: float, gap: float) -> float:
+    """tiles x (MMAD latency + a tile's steps + gap) / L0C stages.
 
     While a tile is written, MTE1 fills the L0 stages, so the next tile's first steps run at the cube's own pace.
     """
     steps = work.steps * (1 / work.tiles)
     span = steps * cube_step + max(steps - plan.l0_stages, 0.0) * (step - cube_step)
-    return work.tiles * (chip.mmad_latency + span + write_tail) / plan.l0c_stages
+    return work.tiles * (chip.mmad_latency + span + gap) / plan.l0c_stages
 
 
 @jitable
@@ -74,12 +80,6 @@ def ring_slots(plan: Plan) -> int:
     return l1_slots(plan, a_paces) if a_paces or b_paces else plan.l1_stages
 
 
-@jitable
-def held_slots(plan: Plan) -> int:
-    """Those of the operand that is held per item while the other is streamed; 0 if there is none."""
-    return l1_slots(plan, plan.hold_a == PER_ITEM) if streams(plan) and PER_ITEM in (plan.hold_a, plan.hold_b) else 0
-
-
 @inlined
 def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
     """period = max(steps x step + chunk stalls, L0C ring) + held-load stall.
@@ -97,7 +97,8 @@ def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
 
     chunk_steps = work.steps * per_chunk
     pauses = work.chunks * chunk_stall(chip, plan, chunk_steps, step, cube_step + work.barrier, start_up)
-    l0c_ring = l0c_ring_ticks(chip, plan, work, step, cube_step, write_tail) + pauses / plan.l0c_stages
+    gap = l0c_gap_ticks(chip, plan, work, write_tail)
+    l0c_ring = l0c_ring_ticks(chip, plan, work, step, cube_step, gap) + pauses / plan.l0c_stages
     period = max(work.steps * step + pauses, l0c_ring)
     first_tile = (work.steps * per_tile - 1) * step + cube_step + pauses * per_tile
     idle = period - (work.tiles - 1) * period * per_tile - first_tile
@@ -123,7 +124,7 @@ def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
         if plan.l0c_stages == 1 and tile_chunks > slots + chunks_in_l0:
             refill = latency + (tile_chunks - slots - chunks_in_l0) * chunk_load + start_up + last_chunk
             until_free = max(last_chunk + chunks_in_l0 * chunk_steps * step - in_l0, 0.0)
-            tile_stall = refill + write_tail + until_free - transfers.load * per_tile
+            tile_stall = refill + gap + until_free - transfers.load * per_tile
     else:
         first_load, last_chunk = transfers.load, max(period - idle, (work.tiles - plan.l0c_stages) * fixp * per_tile)
 

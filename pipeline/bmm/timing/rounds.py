@@ -5,18 +5,9 @@ import math
 from pipeline.bmm.cases import Case
 from pipeline.bmm.layouts import layout_of
 from pipeline.bmm.nest import LastRound, Nest, band_rows
-from pipeline.bmm.plans import PER_CORE, SPECIAL, Plan
+from pipeline.bmm.plans import PER_CORE, SPECIAL, Plan, held_slots
 from pipeline.bmm.stages import NO_STAGE, SCALES_SUMS, WIDENS_WEIGHTS, stage_of
-from pipeline.bmm.timing.bandwidth import (
-    MOST_DRIFT,
-    Demand,
-    Phase,
-    Transfers,
-    gm_ticks,
-    item_pause,
-    loads_ticks,
-    transfers_of,
-)
+from pipeline.bmm.timing.bandwidth import MOST_DRIFT, Demand, Phase, Transfers, gm_ticks, loads_ticks, transfers_of
 from pipeline.bmm.timing.clocks import Clocks, advance
 from pipeline.bmm.timing.item_work import cube_work, resident_load
 from pipeline.bmm.timing.pace import Pace, cube_pace
@@ -24,6 +15,7 @@ from pipeline.bmm.timing.special import vector_pace, vector_work
 from pipeline.bmm.timing.terms import Timing
 from pipeline.bmm.timing.traffic import Traffic, write_backs
 from pipeline.bmm.timing.vector_stage import Stage, scaling_stage, widening_stage
+from pipeline.hardware import costs
 from pipeline.hardware.arithmetic import ceil_div, padded
 from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
@@ -48,6 +40,8 @@ def run_rounds(
     out.mte2 = out.gm = out.gm_reads = out.dma_cmd_count = out.mte1 = out.mmad = out.fixpipe = out.instructions = 0.0
     out.vector = stored = 0.0
     kind = NO_STAGE if on_vector else stage_of(chip, case)
+    # Only kernels on the cube cores have been timed.
+    pause = 0.0 if on_vector else costs.item_pause_ticks(chip, held_slots(plan) == 1, case.has_bias)
     gm_a, gm_b = traffic.gm_a, traffic.gm_b
     if plan.hold_a == PER_CORE:
         _load_resident(chip, case, nest, True, active, Demand(gm_a, traffic.rivals_a, 0.0), out)
@@ -94,11 +88,11 @@ def run_rounds(
         drift += (1 - drift) * (1 - chip.in_step_share)
         phase = Phase(rounds, active, a, b, reads, evicting * by_writes, evicting * unseen, drift)
 
-        transfers = transfers_of(chip, plan, work, phase)
-        mte2, beside = transfers.load - item_pause(chip, plan), Stage(0.0, 0.0)
+        transfers = transfers_of(chip, plan, work, phase, pause)
+        mte2, beside = transfers.load - pause, Stage(0.0, 0.0)
         if kind == WIDENS_WEIGHTS:
             beside, mte2 = widening_stage(chip, case, work, phase, transfers)
-            load = max(mte2 + chip.item_pause, beside.busy)
+            load = max(mte2 + pause, beside.busy)
             transfers = Transfers(load, transfers.held, transfers.write_rate, transfers.latency)
             clocks = clocks if clocks.chunks else Clocks(clocks.loaded + beside.delay, 0.0, 0.0, 0.0, 0.0, 0.0)
         pace = vector_pace(chip, plan, work, transfers) if on_vector else cube_pace(chip, plan, work, transfers)

@@ -24,7 +24,7 @@ def vector_work(chip: Chip, case: Case, plan: Plan, batches: int, rows: int, col
     vector = costs.vector_ticks(chip, costs.slower_dtype(chip, case.dtype_a, case.dtype_b), outputs)
     return Work(
         a, b, bias, batches, rows, columns, tiles=1.0, chunks=1.0, steps=1.0, first_chunk=1.0, mte1=0.0, cube=vector,
-        last_mmad=0.0, barrier=0.0,
+        first_mmad=0.0, last_mmad=0.0, barrier=0.0,
         written=outputs * DTYPE_BYTES[case.dtype_c], instructions=2.0 + 2 * k + bias.commands,
     )  # fmt: skip
 

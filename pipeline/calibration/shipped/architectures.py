@@ -32,7 +32,9 @@ _OWN_MEMORY = {"gm_bandwidth_gbps": ASSUMED, "core_gm_share": 0.05}
 ASCEND_950 = Architecture(
     "Ascend950PR_9589",
     0.02,
-    _BOTH | {"barrier_ns": 1000, "core_gm_share": 0.032},  # The platform's 31 B a tick for one core
+    _BOTH
+    | {"barrier_ns": 1000, "tile_pause_ns": 200, "side_fetch_share": 0.4}
+    | {"core_gm_share": 0.032},  # The platform's 31 B a tick for one core
     {
         # Only the vendor's simulator has timed these two, and its memory is not the silicon's.
         "Ascend950PR_957b": _OWN_MEMORY,
@@ -46,12 +48,14 @@ ASCEND_910B = Architecture(
     "Ascend910B2",
     0.05,
     _BOTH
-    | {"split_row_ns": 3, "unaligned_row_ns": 10, "stage_launch_us": 2, "dequantise_passes": 10}
-    | {"chunk_pause_ns": 150, "item_pause_ns": 300, "launch_us": 1.35},
+    | {"split_row_ns": 3, "unaligned_row_ns": 10, "clashing_row_ns": 1, "stage_launch_us": 2, "dequantise_passes": 10}
+    | {"chunk_pause_ns": 150, "item_pause_ns": 300, "bias_pause_ns": 500}
+    | {"launch_us": 1.2, "core_start_ns": 300, "ramp_up_ns": 2500, "side_fetch_share": 0.8},
     {
         "Ascend910B4-1": {"gm_bandwidth_gbps": ASSUMED},  # Its bandwidth is not published.
         "warm loop": {"l2_warm_share": 0.4},
-        "device events": {"method_launch_us": 1, "l2_warm_share": 0.7, "other_b_copies": 4},
+        # Kernels that follow each other ramp up while the host's launch sets the pace.
+        "device events": {"method_launch_us": 3.5, "l2_warm_share": 0.7, "other_b_copies": 4, "ramp_up_ns": 300},
     },
     # No short kernel on one core has been timed here, so the 950's launch, less the two pauses, is taken to be near.
     {"launch_us": 0.15},

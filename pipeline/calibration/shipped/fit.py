@@ -71,12 +71,12 @@ class Fit:
             loss, values = min((loss, values), self._refine(nearby, weights, self._assumed), key=lambda found: found[0])
         return values
 
-    def held_out_us(self) -> np.ndarray:
+    def held_out_us(self, seed: int = 0) -> np.ndarray:
         """Each row's time under a fit, from the start, that saw no kernel of its shape.
 
         Bare transfers stay in every fit, since one or two of them are all the evidence for some parameters.
         """
-        fold_of = np.random.default_rng(0).permutation(self.shapes.max() + 1)[self.shapes] % FOLDS
+        fold_of = np.random.default_rng(seed).permutation(self.shapes.max() + 1)[self.shapes] % FOLDS
         is_kernel = self.by_row([isinstance(part, TimedKernels) for part in self.parts])
         times = np.empty(len(fold_of))
         for fold in range(FOLDS):

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.bmm.cases import Case
 from pipeline.bmm.formats import l0_bytes
-from pipeline.bmm.plans import Plan
+from pipeline.bmm.plans import Plan, held_slots
 from pipeline.hardware import costs
 from pipeline.hardware.dtypes import DTYPE_BYTES, FP32
 from pipeline.hardware.machine import Chip
@@ -38,18 +38,19 @@ def run_ahead(
                 instruction = code[lane.next]
                 at_front = max(lane.issued, dispatch_time(chip, totals, lane.next - first + 1))
                 lane.issued = max(at_front, lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)])
+                action, box = ACTION_AT[instruction.place], boxes[instruction.box]
+                duration = _duration(chip, case, plan, action, box, widened(instruction.k))
                 if instruction.waits:
-                    blocker = _take_flags(flags, lane, widened(instruction.waits), plan.fixpipe_unitflag)
+                    blocker = _take_flags(chip, plan, flags, lane, widened(instruction.waits), duration)
                     idle_from = max(at_front, lane.ended)
                     if tick(lane.issued) > tick(idle_from):
                         record(log, lane, idle_from, lane.issued, widened(instruction.place), blocker)
-                action, box = ACTION_AT[instruction.place], boxes[instruction.box]
                 adds = action == places.CUBE and instruction.member == 0 and instruction.k0 > box.k0
                 if adds and costs.needs_barrier(*cube_shape(case, plan, box)):
                     lane.issued = max(lane.issued, lane.ended)
                 lane.began = max(lane.issued + _latency(chip, action), lane.ended)
                 if instruction.pauses:
-                    _pause(chip, lane, action)
+                    _pause(chip, case, plan, lane, action)
                 if action <= places.WRITE_UB:
                     lane.pending = 1
                     join(clock, beginnings, lane.began, ~number)
@@ -57,7 +58,6 @@ def run_ahead(
                 if action == places.CUBE:
                     stacked = box.batches * box.batches if plan.merge_b0 > 1 else 1
                     totals.flops += 2 * stacked * box.rows * box.columns * instruction.k
-                duration = _duration(chip, case, plan, action, box, widened(instruction.k))
                 lane.ended = max(lane.began + duration, lane.not_before)
                 if action == places.CUBE or action == places.VECTOR:
                     box.ended = lane.ended
@@ -72,10 +72,11 @@ def dispatch_time(chip: Chip, totals: Totals, position: int) -> float:
 
 
 @jitable
-def _pause(chip: Chip, lane: Lane, action: int) -> None:
+def _pause(chip: Chip, case: Case, plan: Plan, lane: Lane, action: int) -> None:
     """The cube is idle in its pause. A load stays queued, so that its wait for a miss overlaps the loads before it."""
     if action != places.CUBE:
-        lane.issued, lane.began = lane.issued + chip.item_pause, lane.began + chip.item_pause
+        pause = costs.item_pause_ticks(chip, held_slots(plan) == 1, case.has_bias)
+        lane.issued, lane.began, lane.beside_gm = lane.issued + pause, lane.began + pause, lane.beside_gm + pause
     elif chip.chunk_pause > 0:
         lane.began += chip.chunk_pause
         lane.issued = lane.began - chip.mmad_latency
@@ -88,7 +89,7 @@ def _lowest_flag(mask: int) -> int:
 
 
 @jitable
-def _take_flags(flags: Flags, lane: Lane, waits: int, unit_flag: bool) -> int:
+def _take_flags(chip: Chip, plan: Plan, flags: Flags, lane: Lane, waits: int, duration: float) -> int:
     """Delays the issue until all these flags are set, and gives the one that came last."""
     blocker = NOTHING
     while waits:
@@ -99,8 +100,12 @@ def _take_flags(flags: Flags, lane: Lane, waits: int, unit_flag: bool) -> int:
         flags.open ^= (turn + 1 == flags.sets[flag]) << flag
         at = flag * FLAG_DEPTH + (turn & (FLAG_DEPTH - 1))
         opened = flags.ended[at]
-        if flag == places.L0C_READY and unit_flag:
+        if flag == places.L0C_READY and plan.fixpipe_unitflag:
             opened, lane.not_before = flags.began[at], opened
+        elif flag == places.L0C_FREE and opened > 0:
+            if plan.fixpipe_unitflag:  # The MMAD follows FIXP through the buffer, so it only must not end before it.
+                opened = max(opened - duration, flags.began[at], lane.ended * (plan.l0c_stages == 1))
+            opened += chip.tile_pause
         if opened > lane.issued:
             lane.issued, blocker = opened, flag
     return blocker
@@ -144,6 +149,8 @@ def _latency(chip: Chip, action: int) -> float:
 
 @jitable
 def _duration(chip: Chip, case: Case, plan: Plan, action: int, box: Box, k: int) -> float:
+    if action <= places.WRITE_UB:  # A transfer's is known only when it ends.
+        return 0.0
     rows, columns = cube_shape(case, plan, box)
     if action == places.TO_L0A:
         return costs.l0_load_ticks(chip, True, l0_bytes(case, True, rows, k))

@@ -73,3 +73,16 @@ def test_operands_stay_in_l1_where_the_batched_operator_keeps_them(shared_data):
     chosen = stock_choices(case_records(read_cases(path))[part], load_machine("910B2"), through_api=False)
     ours = [STRATEGIES[code].endswith("full_load") for code in chosen.strategies]
     assert np.mean(np.equal(ours, ["full_load" in rows[index]["exp_strategy"] for index in part])) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("shape", "more", "cores"),
+    [
+        ((4, 1024, 4096), {}, 4),  # Timed at 17 µs, where 32 rows take 10.
+        ((4, 3072, 256), {}, 24),  # As a profile shows.
+        ((4, 1024, 4096), {"b_nz": True}, 16),
+        ((4, 2048, 16384), {}, 16),
+    ],
+)
+def test_few_rows_leave_cores_idle_only_where_timings_show_it(shape, more, cores):
+    assert choice("910B2", 1, *shape, trans_b=True, **more)[1].used_core_num == cores

@@ -121,11 +121,11 @@ def test_one_l1_stage_stalls_each_later_load_for_its_latency_and_the_l0_load():
 
 @pytest.mark.parametrize(
     ("buffers", "stall"),
-    [({"l0c_stages": 1}, 3 * 512), ({"l0c_stages": 1, "fixpipe_unitflag": True}, 3 * 256), ({"l0c_stages": 2}, 0)],
+    [({"l0c_stages": 1}, 3 * 1024), ({"l0c_stages": 1, "fixpipe_unitflag": True}, 3 * 512), ({"l0c_stages": 2}, 0)],
 )
 def test_one_l0c_buffer_stalls_the_cube_while_each_tile_is_written(buffers, stall):
-    # Four tiles, each written in 512 ticks. The unit flag hides the last MMAD's 256 of them.
-    timing = timed(round_machine(gm=512, core=512), m=512, k=256, l1_stages=4, **buffers)
+    # Four tiles, each written in 1,024 ticks. The unit flag hides the MMAD of 256 on either side.
+    timing = timed(round_machine(gm=512, core=512, write=32), m=512, k=512, l1_stages=4, **buffers)
     assert timing.stall == approx(stall, abs=1e-6)
 
 
