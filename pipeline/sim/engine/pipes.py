@@ -39,9 +39,13 @@ def run_ahead(
                 at_front = max(lane.issued, dispatch_time(chip, totals, lane.next - first + 1))
                 lane.issued = max(at_front, lane.recent_ends[lane.done & (QUEUE_DEPTH - 1)])
                 action, box = ACTION_AT[instruction.place], boxes[instruction.box]
-                duration = _duration(chip, case, plan, action, box, widened(instruction.k))
-                if instruction.waits:
-                    blocker = _take_flags(chip, plan, flags, lane, widened(instruction.waits), duration)
+                follows_write = action == places.CUBE and lane.not_before > 0
+                if instruction.waits or follows_write:
+                    blocker = _wait_for_write(chip, plan, lane, 0.0, NOTHING) if follows_write else NOTHING
+                    blocker = _take_flags(chip, plan, flags, lane, widened(instruction.waits), blocker)
+                    if action == places.CUBE and lane.not_before > 0 and instruction.sets >> places.L0C_READY & 1:
+                        ahead = _duration(chip, case, plan, action, box, widened(instruction.k))
+                        blocker = _wait_for_write(chip, plan, lane, ahead, blocker)
                     idle_from = max(at_front, lane.ended)
                     if tick(lane.issued) > tick(idle_from):
                         record(log, lane, idle_from, lane.issued, widened(instruction.place), blocker)
@@ -58,7 +62,8 @@ def run_ahead(
                 if action == places.CUBE:
                     stacked = box.batches * box.batches if plan.merge_b0 > 1 else 1
                     totals.flops += 2 * stacked * box.rows * box.columns * instruction.k
-                lane.ended = max(lane.began + duration, lane.not_before)
+                duration = _duration(chip, case, plan, action, box, widened(instruction.k))
+                lane.ended = max(lane.began + duration, 0.0 if action == places.CUBE else lane.not_before)
                 if action == places.CUBE or action == places.VECTOR:
                     box.ended = lane.ended
                 retire(flags, lane, instruction, following, log)
@@ -89,9 +94,20 @@ def _lowest_flag(mask: int) -> int:
 
 
 @jitable
-def _take_flags(chip: Chip, plan: Plan, flags: Flags, lane: Lane, waits: int, duration: float) -> int:
-    """Delays the issue until all these flags are set, and gives the one that came last."""
-    blocker = NOTHING
+def _wait_for_write(chip: Chip, plan: Plan, lane: Lane, ahead: float, blocker: int) -> int:
+    """With the unit flag, a tile's first MMAD follows FIXP through the buffer.
+
+    The second does the waiting, so that the wait ends with the write. A tile's only MMAD starts its length `ahead`.
+    """
+    opened = max(lane.not_before - ahead, lane.ended if plan.l0c_stages == 1 else 0.0) + chip.tile_pause
+    blocker = places.L0C_FREE if opened > lane.issued else blocker
+    lane.issued, lane.not_before = max(opened, lane.issued), 0.0
+    return blocker
+
+
+@jitable
+def _take_flags(chip: Chip, plan: Plan, flags: Flags, lane: Lane, waits: int, blocker: int) -> int:
+    """Delays the issue until all these flags are set, and gives the one that came last, or else `blocker`."""
     while waits:
         flag = _lowest_flag(waits)
         waits &= waits - 1
@@ -100,11 +116,9 @@ def _take_flags(chip: Chip, plan: Plan, flags: Flags, lane: Lane, waits: int, du
         flags.open ^= (turn + 1 == flags.sets[flag]) << flag
         at = flag * FLAG_DEPTH + (turn & (FLAG_DEPTH - 1))
         opened = flags.ended[at]
-        if flag == places.L0C_READY and plan.fixpipe_unitflag:
+        if plan.fixpipe_unitflag and (flag == places.L0C_READY or flag == places.L0C_FREE):
             opened, lane.not_before = flags.began[at], opened
         elif flag == places.L0C_FREE and opened > 0:
-            if plan.fixpipe_unitflag:  # The MMAD follows FIXP through the buffer, so it only must not end before it.
-                opened = max(opened - duration, flags.began[at], lane.ended * (plan.l0c_stages == 1))
             opened += chip.tile_pause
         if opened > lane.issued:
             lane.issued, blocker = opened, flag
@@ -149,8 +163,6 @@ def _latency(chip: Chip, action: int) -> float:
 
 @jitable
 def _duration(chip: Chip, case: Case, plan: Plan, action: int, box: Box, k: int) -> float:
-    if action <= places.WRITE_UB:  # A transfer's is known only when it ends.
-        return 0.0
     rows, columns = cube_shape(case, plan, box)
     if action == places.TO_L0A:
         return costs.l0_load_ticks(chip, True, l0_bytes(case, True, rows, k))

@@ -27,7 +27,7 @@ class Lane:
     issued: float  # Its latest instruction's times.
     began: float
     ended: float
-    not_before: float  # With the unit flag, FIXP cannot end before this.
+    not_before: float  # With the unit flag, FIXP cannot end before this, nor the next MMAD start.
     byte_count: float  # Of the transfer.
     rows: int
     commands: int
