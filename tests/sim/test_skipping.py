@@ -102,7 +102,7 @@ def test_a_sample_has_room_for_the_whole_reduction_of_a_tile_that_it_only_begins
 def test_the_total_of_a_sample_is_near_that_of_the_whole_run(short_samples):
     errors = [
         abs(time_long_run(*one, LIMIT).total_ticks / simulate(*one, False).total_ticks - 1)
-        for _, *one in long_runs(12, 20, 250_000, 600_000, ("prefill", "batched", "deep", "vector"))
+        for _, *one in long_runs(24, 20, 250_000, 600_000, ("prefill", "batched", "deep", "vector"))
     ]
     assert np.median(errors) < 0.005
     assert max(errors) < 0.1  # These samples are a hundredth of the real ones.
