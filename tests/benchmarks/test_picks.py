@@ -66,7 +66,8 @@ def scores(trial, rows):
 @pytest.mark.parametrize("operator", OPERATORS)
 @pytest.mark.parametrize("sku", ["950PR_9589", "910B2"])
 def test_other_operators_picks_agree_with_the_simulator(sku, operator):
-    starts = ("launch_us", "core_start_ns", "quantised_launch_us", "stage_launch_us", "grouped_launch_us")
+    starts = ("launch_us", "core_start_ns", "ramp_up_ns")
+    starts += ("quantised_launch_us", "stage_launch_us", "grouped_launch_us")
     machine = load_machine(sku, overrides=dict.fromkeys(starts, 0))
     trial = run_trial(machine, CASES // 5, SEED, operator_cases(operator, 2 * CASES, SEED, machine))
     first, _, error, _ = scores(trial, slice(None))

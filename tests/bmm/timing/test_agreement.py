@@ -20,7 +20,7 @@ MOST_EVENTS = 20_000
 @pytest.fixture(scope="module", params=["Ascend950PR_9589", "Ascend910B2"])
 def pool(request):
     # The launch is the same number on both sides, and would hide the errors.
-    machine = load_machine(request.param, overrides={"launch_us": 0, "core_start_ns": 0})
+    machine = load_machine(request.param, overrides={"launch_us": 0, "core_start_ns": 0, "ramp_up_ns": 0})
     return machine, case_records(random_cases(1500, 3, machine.input_dtypes))
 
 
