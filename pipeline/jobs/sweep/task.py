@@ -114,7 +114,8 @@ def _time_run(job: Job, run: Run, case: np.ndarray, plan: np.ndarray, machine: M
     """Notes the outcome in `run`. A Timing is that of a run that skips ahead, and None that of one that is skipped."""
     timed: Simulation | Timing | None = None
     if not run["skips_ahead"]:
-        timed = simulate(case, plan, machine, run["is_vendor"])
+        # The first plan stays the best in two cases of three, and then need not be simulated again for its events.
+        timed = simulate(case, plan, machine, run["is_vendor"] or run["plan_rank"] == 1)
     if timed is None or timed.event_count > job.max_events:
         if not (job.may_skip_ahead and stored_sample(case, plan, machine, FEW_EVENTS, job.max_events)):
             run |= job.too_large(f"{timed.event_count:,} events" if timed else "even a sample has too many events")
