@@ -127,7 +127,7 @@ def _time_run(job: Job, run: Run, case: np.ndarray, plan: np.ndarray, machine: M
             error = f"about {minutes:,.0f} minutes on the chip, above the limit of {most:.0f} (2^40 ticks)"
             run |= {"status": "skipped", "error": error, "skips_ahead": None}
             return None
-        run |= {"skips_ahead": True, "timed_share": timed.timed_share}
+        run |= {"skips_ahead": True, "timed_share": timed.timed_share, "timed_doubt": timed.doubt}
     run |= {"status": "ok", "total_ticks": timed.total_ticks, "event_count": timed.event_count}
     run["total_us"] = timed.total_ticks / machine.clock_mhz
     return timed

@@ -91,6 +91,8 @@ class SweepSummary:
             )
             if ok["long_runs"]:
                 lines.append(f"  long       {_counted(ok['long_runs'], 'run')} skipped ahead, past --max-events")
+            if ok["doubtful_runs"]:
+                lines[-1] += f"; {ok['doubtful_runs']:,} did not repeat, and may be off by 5% or more (timed_doubt)"
         for status in ("skipped", "failed"):
             row, text = outcomes.get(status), "none"
             if row:

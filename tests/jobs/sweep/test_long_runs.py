@@ -30,7 +30,8 @@ def sweep(npupipe, tmp_path, monkeypatch):
 def test_a_run_that_skips_ahead_has_the_figures_of_the_whole_run(sweep, npupipe, tmp_path):
     sweep("whole")
     assert "skipped ahead" in sweep("sample", "--max-events", 40_000).err
-    assert rows("SELECT DISTINCT sweep, case_id, timed_share FROM runs WHERE skips_ahead") == [("sample", "long", 1)]
+    marked = rows("SELECT DISTINCT sweep, case_id, timed_share, timed_doubt FROM runs WHERE skips_ahead")
+    assert marked == [("sample", "long", 1, 0)]
 
     def same_in_both(query):
         whole, sample = (
