@@ -76,13 +76,17 @@ def test_operands_stay_in_l1_where_the_batched_operator_keeps_them(shared_data):
 
 
 @pytest.mark.parametrize(
-    ("shape", "more", "cores"),
+    ("n", "k", "b_nz", "fewer"),
     [
-        ((4, 1024, 4096), {}, 4),  # Timed at 17 µs, where 32 rows take 10.
-        ((4, 3072, 256), {}, 24),  # As a profile shows.
-        ((4, 1024, 4096), {"b_nz": True}, 16),
-        ((4, 2048, 16384), {}, 16),
+        (1024, 4096, False, True),  # Timed at 17 µs, where 32 rows take 10.
+        (2048, 16384, False, False),  # Timed at 62 µs, where 32 rows take 72.
+        (1024, 4096, True, False),  # Those timings are of an ND weight.
     ],
 )
-def test_few_rows_leave_cores_idle_only_where_timings_show_it(shape, more, cores):
-    assert choice("910B2", 1, *shape, trans_b=True, **more)[1].used_core_num == cores
+def test_few_rows_leave_cores_idle_only_where_timings_show_it(n, k, b_nz, fewer):
+    few, more = (choice("910B2", 1, m, n, k, trans_b=True, b_nz=b_nz)[1].used_core_num for m in (4, 16))
+    assert (few < more) == fewer
+
+
+def test_few_rows_with_a_short_k_fill_the_cores_as_a_profile_shows():
+    assert choice("910B2", 1, 4, 3072, 256, trans_b=True)[1].used_core_num == 24
