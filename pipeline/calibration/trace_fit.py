@@ -35,7 +35,9 @@ def fit_traces(
     replayed = fit_replays(replays, machine.with_values(known), [*transfers, *loose])
     # What a run's instructions leave open, its total seems to settle only through the formula's errors.
     all_traced = all(map(kernels.is_traced, kernels.methods))
-    return found + replayed[: len(transfers)], [name for name in names if all_traced and name != _AT_THE_END]
+    # With a ramp-up, no first load shows the launch alone, and only the replays tell the two apart.
+    launch = [estimate for estimate in replayed if estimate.unknown.name in _LAUNCH and machine["ramp_up_ns"] > 0]
+    return found + replayed[: len(transfers)] + launch, [name for name in names if all_traced and name != _AT_THE_END]
 
 
 def _longer_starts(kernels: Kernels, machine: Machine) -> pa.Table:

@@ -3,9 +3,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pytest
 
+import pipeline
 from pipeline.calibration.timer import Timer
 from pipeline.calibration.unknowns import Estimate, Unknown
-from tests.calibration.planted import PEAK_TFLOPS, TIMED, fits_of, random_shapes, write_timings
+from tests.calibration.planted import PEAK_TFLOPS, TIMED, add, fits_of, random_shapes, write_timings
 
 SHAPES = random_shapes(200, seed=1)
 
@@ -110,3 +111,13 @@ def test_many_methods_take_no_more_trials_than_a_few(tmp_path, monkeypatch):
         counts.append(len(calls) - sum(counts))
     assert [fits["method_launch_us", f"{n}:bf16"]["value"] for n in range(12)] == pytest.approx(range(2, 14), abs=0.7)
     assert counts[1] < 2 * counts[0]
+
+
+def test_operands_that_need_little_of_l2_show_that_it_is_warm(tmp_path):
+    sizes = [(m, side) for m in (16, 64, 128, 256) for side in (512, 1024, 2048)]
+    rows = pa.Table.from_pylist([{"m": m, "n": n, "k": n, "method": "warm", "device": "910B2"} for m, n in sizes])
+    times = pc.add(pipeline.recommend(rows)["expected_us"], 2)
+    pyarrow.csv.write_csv(rows.append_column("measured_us", times), tmp_path / "loop.csv")
+    add(tmp_path / "lake", tmp_path / "loop.csv")
+    result = pipeline.calibrate(lake=tmp_path / "lake", folds=0, out=tmp_path / "fit")
+    assert max(result.errors["fitted_pct"].to_pylist()) < 2

@@ -34,6 +34,15 @@ def test_a_quantised_operators_start_is_not_taken_for_the_launch(tmp_path):
     assert all(score.held["launch_us"] + score.held["quantised_launch_us"])
 
 
+def test_the_launch_is_told_from_the_910bs_ramp_up(tmp_path):
+    night, lake = tmp_path / "night.toml", tmp_path / "lake"
+    grid = "batch = [1, 16]\nm = [16, 128]\nn = [256, 1024]\nk = [512, 2048]"
+    night.write_text(f'top = 2\n[[family]]\nname = "grid"\n{grid}')
+    pipeline.sweep(str(night), device="910B2", overrides={"launch_us": 2}, lake=lake, out=tmp_path / "sweep")
+    fits = pipeline.calibrate(lake=lake, folds=0, out=tmp_path / "fit").fits.to_pylist()
+    assert [fit["value"] for fit in fits if fit["parameter"] == "launch_us"] == pytest.approx([2], rel=0.05)
+
+
 def test_no_planted_value_is_refuted_in_random_sweeps(tmp_path):
     score, random = ordinary.Score(), np.random.default_rng(0)
     for number in range(2):
