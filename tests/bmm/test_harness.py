@@ -48,3 +48,17 @@ def test_a_method_that_ends_in_warm_finds_small_operands_in_l2():
     shares = rows["expected_us"].to_numpy() / rows["vendor_t_total"].to_numpy()
     # L2 is over twice as quick as GM, and holds the 34 MB but not the 537 MB.
     assert (shares[:2] < 0.7).all() and shares[2:] == pytest.approx(1)
+
+
+def test_a_warm_loop_keeps_its_l2_until_that_is_set_or_fitted(params):
+    case = [{"m": 16, "n": 4096, "k": 4096, "method": "loop_warm", "device": "910B2"}]
+
+    def expected(**options):
+        return pipeline.recommend(case, **options)["expected_us"][0].as_py()
+
+    cold = pipeline.recommend(case)["vendor_t_total"][0].as_py()
+    assert expected(set={"method_launch_us.bf16": 1}) == pytest.approx(expected() + 1)
+    assert expected(set={"l2_warm_share.bf16": 0}) == pytest.approx(cold)
+    fitted = '[parameters]\nl2_warm_share.bf16 = 0\n[provenance."l2_warm_share.bf16"]\norigin = "method {}"'
+    assert expected(params=params(fitted.format("loop_warm"))) == pytest.approx(cold)
+    assert expected(params=params(fitted.format("another"))) == expected() < 0.7 * cold

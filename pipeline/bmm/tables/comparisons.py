@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.bmm.plans import BRANCHES
 from pipeline.bmm.search.refining import FAMILIES, NEVER
@@ -10,16 +11,30 @@ from pipeline.bmm.timing.ranges import speedup_ranges
 from pipeline.hardware.machine import Machine
 from pipeline.records import Records
 
+_TRUSTED_SPEEDUP = 1.5  # Over a stand-in. In the 910B's timings, a larger one is often no gain at all.
+_BORNE_OUT = 0.75  # A measured time that is at least this share of the stand-in's supports it.
+
+
+def rests_on_guess(rows: pa.Table, stand_in: np.ndarray, stock_us: np.ndarray, speedups: np.ndarray) -> np.ndarray:
+    """Where the gain may come from our guess of the stock plan, and not from the plan."""
+    measured = rows["measured_us"].to_numpy() if "measured_us" in rows.column_names else np.nan
+    return stand_in & (speedups > _TRUSTED_SPEEDUP) & ~(measured >= _BORNE_OUT * stock_us)
+
 
 def range_values(
-    cases: Records, plans: Records, stock_plans: Records, differs: np.ndarray, machine: Machine
+    cases: Records, plans: Records, stock_plans: Records, differs: np.ndarray, guessed: np.ndarray, machine: Machine
 ) -> dict[str, object]:
     """`differs` marks the feasible plans that are not the stock one, which is exactly as fast as itself."""
     ranges = speedup_ranges(cases[differs], plans[differs], stock_plans[differs], machine)
     low, high = np.ones((2, len(plans)))
     low[differs], high[differs] = ranges.low, ranges.high
     rests_on = ranges.rests_on.take(pa.array(differs.cumsum() - 1, mask=~differs))
-    return {"speedup_low": low, "speedup_high": high, "rests_on": rests_on}
+    doubted = guessed & (low > 1)
+    return {
+        "speedup_low": np.where(doubted, 1.0, low),
+        "speedup_high": high,
+        "rests_on": pc.if_else(doubted, "vendor_stand_in", rests_on),
+    }
 
 
 def alternative_values(

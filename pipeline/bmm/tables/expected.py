@@ -19,21 +19,26 @@ _WARM_LOOP, WARM_LOOP_SHARE = "(?i)(^|[^a-z])warm$", 0.5
 
 def expected_us(table: pa.Table, cases: Records, plans: Records, ticks: np.ndarray, machine: Machine) -> np.ndarray:
     """`ticks` are the plans' device times, which stand for a profile, and for a method that the parameters lack."""
-    through_method = np.zeros(len(cases), bool)
-    for name, parameter in machine.parameters.items():
-        if name.startswith(METHOD_PARAMETERS) and parameter.value:
+    through_method, warm = np.zeros(len(cases), bool), _loops_warm(table)
+    for name, (value, _, origin, *_) in machine.parameters.items():
+        is_stated = name.startswith("l2_warm_share") and (value or name in machine.given)
+        settles_l2 = is_stated or origin.startswith(_NAMES_METHOD)
+        if name.startswith(METHOD_PARAMETERS) and (value or settles_l2):
             of_type = np.array([rated_as(dtype) == name.partition(".")[2] for dtype in DTYPES])[cases.dtype_a]
-            through_method |= of_type & _timed_by(table, parameter.origin)
+            applies = of_type & _timed_by(table, origin)
+            through_method |= applies & bool(value)
+            warm = warm & ~(applies & bool(settles_l2))
+    warm_l2 = {f"l2_warm_share.{dtype}": WARM_LOOP_SHARE for dtype in machine.rated_dtypes}
+    no_method = {name: 0.0 for name in machine.parameters if name.startswith(METHOD_PARAMETERS)}
     ticks = ticks.copy()
-    if through_method.any():
-        timed = replace(machine, with_method=True)
-        ticks[through_method] = time_plans(cases[through_method], plans[through_method], timed).total
-    warm = _loops_warm(table) & ~through_method
-    if warm.any():
-        state = dict.fromkeys(METHOD_PARAMETERS, 0.0) | {"l2_warm_share": WARM_LOOP_SHARE}
-        values = {f"{name}.{dtype}": value for name, value in state.items() for dtype in machine.rated_dtypes}
-        timed = replace(machine, with_method=True).with_values(values)
-        ticks[warm] = time_plans(cases[warm], plans[warm], timed).total
+    for rows, values in (
+        (through_method & ~warm, {}),
+        (through_method & warm, warm_l2),
+        (~through_method & warm, no_method | warm_l2),
+    ):
+        if rows.any():
+            timed = replace(machine, with_method=True).with_values(values)
+            ticks[rows] = time_plans(cases[rows], plans[rows], timed).total
     return ticks / machine.clock_mhz
 
 

@@ -60,7 +60,7 @@ VENDOR_COLUMNS = (
     Column("speedup_vs_vendor", _NUMBER, "vendor_t_total / t_total"),
     Column("speedup_low", _NUMBER, "The low end of its range, which holds the real ratio at least four times in five"),
     Column("speedup_high", _NUMBER, "The high end"),
-    Column("rests_on", _TEXT, "The parameter whose doubt widens that range most"),
+    Column("rests_on", _TEXT, "The parameter whose doubt widens that range most, or vendor_stand_in"),
     Column(
         "expected_us",
         _NUMBER,

@@ -17,7 +17,7 @@ from pipeline.bmm.stock.limits import beyond_stock
 from pipeline.bmm.stock.problem import STRATEGIES
 from pipeline.bmm.stock.routing import StockChoices, stock_choices
 from pipeline.bmm.tables.advice import advise
-from pipeline.bmm.tables.comparisons import alternative_values, range_values
+from pipeline.bmm.tables.comparisons import alternative_values, range_values, rests_on_guess
 from pipeline.bmm.tables.expected import expected_us
 from pipeline.bmm.tables.plan_columns import PLAN_COLUMNS, branch_name, clipped, named, plan_values
 from pipeline.bmm.tables.result_columns import FOOTPRINT_COLUMNS, RESULT_COLUMNS, TIMING_COLUMNS
@@ -209,6 +209,8 @@ def describe(
     chip = machine.chips[0]
     ticks_per_k = np.maximum(chip.cube_ticks_per_k[cases.dtype_a], chip.cube_ticks_per_k[cases.dtype_b])
     m, n, k = (cases[name].astype(np.float64) for name in "mnk")
+    speedups, differs = stock_ticks / np.maximum(timings.total, 1e-9), ~is_vendor & (timings.violations == 0)
+    guessed = rests_on_guess(source, stock.stand_in[rows], stock_ticks / machine.clock_mhz, speedups)
     values: dict[str, Any] = {
         **{name: source[name] for name in CASES.arrow.names},
         **{f"plan_{name}": column for name, column in plan_values(cases, plans, timings, machine).items()},
@@ -231,8 +233,8 @@ def describe(
         "vendor_stand_in": stock.stand_in[rows],
         **{f"vendor_base_{side}": pa.array(stock_plans[f"base_{side}"], mask=~on_cube) for side in "mnk"},
         "vendor_t_total": pa.array(stock_ticks / machine.clock_mhz, mask=stock_ticks == 0),
-        "speedup_vs_vendor": stock_ticks / np.maximum(timings.total, 1e-9),
-        **range_values(cases, plans, stock_plans, ~is_vendor & (timings.violations == 0), machine),
+        "speedup_vs_vendor": speedups,
+        **range_values(cases, plans, stock_plans, differs, guessed, machine),
         "expected_us": pa.array(expected_us(source, cases, stock_plans, stock_ticks, machine), mask=stock_ticks == 0),
         **alternative_values(None if alternatives is None else alternatives[rows], plans, timings.total, machine),
     }
