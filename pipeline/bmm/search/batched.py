@@ -34,7 +34,8 @@ def propose_iter_batch(chip: Chip, case: Case, cores: int, seeds: Records, count
             continue
         previous_m, previous_n = tile_m, tile_n
         in_l0 = max(1, int(min(chip.l0a / size_a, chip.l0b / size_b) / 2))
-        in_l0 = max(1, min(in_l0, area // (tile_m * tile_n), 1 if case.bias_batched else in_l0))
+        bias_rows = chip.bt // (tile_n * ACCUMULATOR_BYTES) if case.bias_batched else in_l0
+        in_l0 = max(1, min(in_l0, area // (tile_m * tile_n), bias_rows))
         for group in GROUP_SIZES:
             in_l1 = size_a * min(group, case.batch_a) + size_b * min(group, case.batch_b)
             if group > per_core or stages * in_l1 > chip.l1:

@@ -121,3 +121,9 @@ def test_a_search_that_runs_out_of_seeds_stops(monkeypatch):
     monkeypatch.setattr(search, "MAX_SEEDS", 8)
     with pytest.raises(IndexError, match="MAX_SEEDS"):
         search.best_plans(case_records(CASES), MACHINE)
+
+
+def test_batches_with_a_bias_each_share_an_l0_stage():
+    row = {"batch_a": 1024, "batch_b": 1024, "m": 4, "n": 64, "k": 32, "has_bias": True, "bias_batched": True}
+    pick = search.best_plans(case_records(case_table([row])), MACHINE).plans[0, 0]
+    assert 1 < pick.b_l0 <= 4096 // (64 * 4)  # The bias table's bytes, over those of a row.
