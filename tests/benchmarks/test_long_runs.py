@@ -23,7 +23,7 @@ FIVE_SHAPES += [(1, 50000, 28672, 8192), (512, 4096, 4096, 1024)]
 
 def test_totals():
     errors, shares, missed = [], [], Counter()
-    for kind, *one in long_runs(RUNS, 2027, 2 * DEFAULT_MAX_EVENTS, 40_000_000):
+    for kind, *one in long_runs(RUNS, 2029, 2 * DEFAULT_MAX_EVENTS, 40_000_000):
         timed = time_long_run(*one, DEFAULT_MAX_EVENTS)
         errors.append(100 * abs(timed.total_ticks / simulate(*one, False).total_ticks - 1))
         shares.append(timed.timed_share)

@@ -23,7 +23,7 @@ class Timing(NamedTuple):
     event_count: int
     timed_share: float  # Of the instructions.
     finishes: np.ndarray  # When each core that computes has done so for the last time.
-    doubt: float  # By what share of the total its rounds fail to repeat.
+    doubt: float  # By what share of the total its rounds fail to repeat, or two samples disagree.
     has_settled: bool  # L2 is full and steady, and whole rounds were simulated.
 
 
@@ -72,14 +72,21 @@ def time_long_run(case: np.ndarray, plan: np.ndarray, machine: Machine, max_even
     short, middle, longest = SAMPLE_SIZES
     if (sample := sample_of(2 * short)).cut is WHOLE:
         return timed(sample)
-    first = timed(sample_of(short))
-    if first.has_settled and first.doubt <= _REPEATS_WITHIN:
-        return first
+    latest = timed(sample_of(short))
+    if latest.has_settled and latest.doubt <= _REPEATS_WITHIN:
+        return latest
     if sample_of(2 * middle).cut is not WHOLE:
-        second = timed(sample_of(middle))
-        if second.doubt <= _NEARLY_REPEATS and abs(second.total_ticks / first.total_ticks - 1) <= _AGREE_WITHIN:
-            return second
-    return timed(sample_of(longest))
+        earlier, latest = latest, timed(sample_of(middle))
+        if latest.doubt <= _NEARLY_REPEATS and _disagreement(latest, earlier) <= _AGREE_WITHIN:
+            return latest
+    if (sample := sample_of(longest * 3 // 2)).cut is WHOLE:
+        return timed(sample)
+    earlier, latest = latest, timed(sample_of(longest))
+    return latest._replace(doubt=max(latest.doubt, _disagreement(latest, earlier)))
+
+
+def _disagreement(one: Timing, other: Timing) -> float:
+    return abs(one.total_ticks / other.total_ticks - 1)
 
 
 def extrapolate(program: Program, state: State, sample: Sample) -> Timing:
