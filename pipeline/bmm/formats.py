@@ -15,11 +15,6 @@ def has_mx_scales(case: Case, of_a: bool) -> bool:
 
 
 @jitable
-def has_narrow_weights(case: Case) -> bool:
-    return case.narrow_weights
-
-
-@jitable
 def cube_bytes(case: Case, of_a: bool) -> float:
     return case.cube_bytes_a if of_a else case.cube_bytes_b
 
@@ -33,7 +28,7 @@ def sums_integers(case: Case) -> bool:
 def scales_output(case: Case) -> bool:
     if sums_integers(case):
         return case.dtype_c != INT32
-    stated = case.scale_kind not in (IMPLIED_SCALES, MX) and not has_narrow_weights(case)
+    stated = case.scale_kind not in (IMPLIED_SCALES, MX) and not case.narrow_weights
     return stated or DTYPE_BYTES[case.dtype_c] < 2
 
 

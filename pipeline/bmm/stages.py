@@ -5,7 +5,7 @@ straight between UB and the cube core's buffers. Before it, they pass through a 
 """
 
 from pipeline.bmm.cases import GROUPED, PER_TENSOR, PER_TOKEN, Case
-from pipeline.bmm.formats import has_narrow_weights, is_quantised, scales_output, sums_integers
+from pipeline.bmm.formats import is_quantised, scales_output, sums_integers
 from pipeline.hardware.dtypes import BF16, DTYPE_BYTES, FP32
 from pipeline.hardware.limits import ARCH_950
 from pipeline.hardware.machine import Chip
@@ -19,7 +19,7 @@ WEIGHT_SLOTS_IN_UB = 2
 def stage_of(chip: Chip, case: Case) -> int:
     if not is_quantised(case) or chip.any_types or chip.vector_cores < 2 * chip.cube_cores:
         return NO_STAGE
-    if has_narrow_weights(case):
+    if case.narrow_weights:
         return WIDENS_WEIGHTS
     if not scales_output(case):
         return NO_STAGE

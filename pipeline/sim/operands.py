@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from pipeline.bmm.cases import BATCH_AXES, Case
-from pipeline.bmm.formats import bias_dtype, has_narrow_weights, stacked_columns, stacked_rows
+from pipeline.bmm.formats import bias_dtype, stacked_columns, stacked_rows
 from pipeline.bmm.layouts import layout_of, stored_layout
 from pipeline.bmm.plans import PER_CORE, SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div
@@ -77,7 +77,7 @@ def describe_operand(operand: Operand, role: int, case: Case, plan: Plan) -> Non
             extent, depth = min(extent, plan.base_m if role == A else plan.base_n), min(depth, plan.k_l1)
         elif hold == PER_CORE:
             extent, depth = operand.extent, operand.depth
-        if role == B and hold == STREAMED and has_narrow_weights(case):  # Each vector core loads half of a chunk.
+        if role == B and hold == STREAMED and case.narrow_weights:  # Each vector core loads half of a chunk.
             extent, depth = min(extent, case.n), min(depth, case.k)
             extent, depth = (ceil_div(extent, 2), depth) if case.trans_b else (extent, ceil_div(depth, 2))
     operand.block_matrices = 1 if operand.shared else min(plan.b_l1, operand.matrices)

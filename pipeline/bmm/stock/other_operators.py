@@ -5,7 +5,7 @@ The tiles and chunks are those of the vendor's source. Its special kernels for t
 
 from pipeline.bmm.buffers import even_cut
 from pipeline.bmm.cases import GROUPED, TRANSPOSED, Case
-from pipeline.bmm.formats import has_narrow_weights, is_quantised
+from pipeline.bmm.formats import is_quantised
 from pipeline.bmm.groups import tile_rows
 from pipeline.bmm.plans import ASW, Plan
 from pipeline.bmm.stages import NO_STAGE, stage_of
@@ -22,7 +22,7 @@ LEAST_CORE_USE = 0.6
 @jitable
 def has_own_tiling(chip: Chip, case: Case) -> bool:
     """On the 950, a quantised operator that needs no vector stage has the strategies of the plain one."""
-    like_plain = chip.arch == KNOWN_ARCH and stage_of(chip, case) == NO_STAGE and not has_narrow_weights(case)
+    like_plain = chip.arch == KNOWN_ARCH and stage_of(chip, case) == NO_STAGE and not case.narrow_weights
     return case.operator in (TRANSPOSED, GROUPED) or (is_quantised(case) and not like_plain)
 
 

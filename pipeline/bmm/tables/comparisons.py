@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from pipeline.bmm.plans import BRANCHES
 from pipeline.bmm.search.refining import FAMILIES, NEVER
 from pipeline.bmm.tables.result_columns import ALTERNATIVE_COLUMNS
+from pipeline.bmm.tables.texts import placed
 from pipeline.bmm.timing.ranges import speedup_ranges
 from pipeline.hardware.machine import Machine
 from pipeline.records import Records
@@ -28,12 +29,11 @@ def range_values(
     ranges = speedup_ranges(cases[differs], plans[differs], stock_plans[differs], machine)
     low, high = np.ones((2, len(plans)))
     low[differs], high[differs] = ranges.low, ranges.high
-    rests_on = ranges.rests_on.take(pa.array(differs.cumsum() - 1, mask=~differs))
     doubted = guessed & (low > 1)
     return {
         "speedup_low": np.where(doubted, 1.0, low),
         "speedup_high": high,
-        "rests_on": pc.if_else(doubted, "vendor_stand_in", rests_on),
+        "rests_on": pc.if_else(doubted, "vendor_stand_in", placed(ranges.rests_on, differs)),
     }
 
 

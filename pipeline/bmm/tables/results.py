@@ -21,7 +21,7 @@ from pipeline.bmm.tables.comparisons import alternative_values, range_values, re
 from pipeline.bmm.tables.expected import expected_us
 from pipeline.bmm.tables.plan_columns import PLAN_COLUMNS, branch_name, clipped, named, plan_values
 from pipeline.bmm.tables.result_columns import FOOTPRINT_COLUMNS, RESULT_COLUMNS, TIMING_COLUMNS
-from pipeline.bmm.tables.texts import joined, microseconds
+from pipeline.bmm.tables.texts import joined, microseconds, placed
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.bmm.timing.roofline import roofline_us
 from pipeline.bmm.timing.total import BOTTLENECKS, time_plans
@@ -74,7 +74,7 @@ def recommend(
         if (branch is not None and with_stock) or not lacking.any():
             return result
         reasons = _why_no_plans(cases[lacking], stock.plans[lacking], machine, only, deployable)
-        reasons = reasons.take(pa.array(lacking.cumsum() - 1, mask=~lacking)).take(choices.case_rows)
+        reasons = placed(reasons, lacking).take(choices.case_rows)
         return _without_plans(result, reasons, branch and BRANCHES[only])
 
     return _in_parts(table, machine, recommend_part)

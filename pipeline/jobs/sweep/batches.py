@@ -52,7 +52,11 @@ class CaseBatch:
         return [CaseBatch(self.candidates.take(rows), self.costs[rows]) for rows in parts]
 
 
-def estimate(candidates: Candidates, max_events: int, may_skip_ahead: bool = True) -> Workload:
+def may_skip_ahead(max_events: int, is_external: bool) -> bool:
+    return not is_external and max_events >= FEWEST_EVENTS
+
+
+def estimate(candidates: Candidates, max_events: int, is_external: bool = False) -> Workload:
     parts, count = [], len(candidates.best)
     for start in range(0, count, _ESTIMATE_CASES):
         part = candidates.take(np.arange(start, min(start + _ESTIMATE_CASES, count)))
@@ -61,14 +65,13 @@ def estimate(candidates: Candidates, max_events: int, may_skip_ahead: bool = Tru
         sizes = np.zeros((len(plans), 2), np.int64)
         sizes[feasible] = program_sizes(cases[feasible], plans[feasible])
         is_long = sizes[:, 0] > max_events
-        runnable = feasible & (~is_long | (may_skip_ahead and max_events >= FEWEST_EVENTS))
+        runnable = feasible & (~is_long | may_skip_ahead(max_events, is_external))
         is_stock = clipped(cases, plans) == clipped(cases, part.stock.plans[part.choices.case_rows])
         stored = is_stock | part.is_user_plan
         stored[firsts] = True
         events = sizes[:, 1] * runnable
-        timed = np.where(
-            is_long, np.minimum(events, 2 * sum(SAMPLE_SIZES)), events
-        )  # An instruction has up to two events.
+        # An instruction has up to two events.
+        timed = np.where(is_long, np.minimum(events, 2 * sum(SAMPLE_SIZES)), events)
         kept = np.where(is_long, np.minimum(events, min(max_events, MANY_EVENTS)), events)
         by_plan = np.array([np.ones_like(events), ~runnable, timed, kept * stored])
         parts.append(np.add.reduceat(by_plan, firsts, axis=1))

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from pipeline.bmm.search.preference import tie_share
 from pipeline.jobs.external.run import ExternalBackend
+from pipeline.jobs.sweep.batches import may_skip_ahead
 from pipeline.jobs.sweep.candidates import Candidates
 from pipeline.lake.tables.runs import RUNS
 from pipeline.short_hash import short_hash
 from pipeline.sim.lower.program_size import program_sizes
-from pipeline.sim.skipping.stored import FEWEST_EVENTS
 
 Run = dict[str, Any]  # A row of RUNS. Its status is None until it has run.
 
@@ -37,7 +37,7 @@ class Job:
 
     @property
     def may_skip_ahead(self) -> bool:
-        return self.external is None and self.max_events >= FEWEST_EVENTS
+        return may_skip_ahead(self.max_events, self.external is not None)
 
     def too_large(self, size: str) -> Run:
         return {"status": "skipped", "error": f"{size}, above the limit of {self.max_events:,} events (--max-events)"}

@@ -45,7 +45,7 @@ def forecast(sweep: Sweep, lake: Path) -> pa.Table:
     place = place_for(sweep, lake)
     groups = _missing_cases(sweep, place, _damages(sweep, place))
     top, max_events = sweep.row["top"], sweep.row["max_events"]
-    loads = [estimate(list_candidates(group, top), max_events, not sweep.external) for group in groups]
+    loads = [estimate(list_candidates(group, top), max_events, sweep.external is not None) for group in groups]
     runs, skipped, timed, kept = (sum(int(load[index].sum()) for load in loads) for index in range(4))
     cases, kept = sum(group.cases.num_rows for group in groups), timed if sweep.external else kept
     disk = int(kept * BYTES_PER_EVENT) + cases * BYTES_PER_CASE
@@ -137,7 +137,7 @@ def _plan_batches(job: Job, groups: list[CaseGroup], workers: int) -> list[CaseB
     found = [list_candidates(group, job.top) for group in groups]
     if job.external and job.external.emits_kernels:
         found = list(map(with_kernel_plans, found))
-    costs = [estimate(candidates, job.max_events, job.may_skip_ahead).costs for candidates in found]
+    costs = [estimate(candidates, job.max_events, job.external is not None).costs for candidates in found]
     batches = [CaseBatch(found[index].take(rows), costs[index][rows]) for index, rows in cut_batches(costs, workers)]
     return [case for batch in batches for case in batch.split(len(batch.costs))] if job.external else batches
 

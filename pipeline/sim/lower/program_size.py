@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.formats import has_narrow_weights, scales_output, tail_slice_k
+from pipeline.bmm.formats import scales_output, tail_slice_k
 from pipeline.bmm.plans import PER_ITEM, SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.jit import compiled_if, jitable
@@ -87,7 +87,7 @@ def _program_size(case: Case, plan: Plan, grid: Grid, box: Box) -> tuple[int, in
             more_work, more_waits = _pieces_size(case, plan, box, plan.b_l1, tail_cut(box, case, plan))
             work, waits = work + more_work - whole_work, waits + more_waits - whole_waits
     work += _CORE_INSTRUCTIONS * plan.used_core_num
-    subcores = SUBCORES_PER_CORE if has_narrow_weights(case) or scales_output(case) else 1
+    subcores = SUBCORES_PER_CORE if case.narrow_weights or scales_output(case) else 1
     return work, work + waits + SCALAR_EVENTS * subcores * plan.used_core_num
 
 
@@ -130,7 +130,7 @@ def _item_size(case: Case, plan: Plan, batches: int, m: int, n: int, k: int, sli
     work = transfers + 3 * steps * (tiles if plan.merge_b0 > 1 else batches * regions)
     waits = transfers + 2 * steps * tiles + max(1, loads_b)
     # Whether the vector cores have a stage depends on the chip, so it is counted wherever they might.
-    handed_over = chunks if has_narrow_weights(case) else tiles if scales_output(case) else 0
+    handed_over = chunks if case.narrow_weights else tiles if scales_output(case) else 0
     work, waits = work + 6 * handed_over, waits + 6 * handed_over
     if slices > 1:
         # A slice's share of its tile's reduction, at worst one pass a row, and its two vector cores' own events.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.bmm.formats import has_narrow_weights, l0_bytes, l1_bytes, scales_output, sums_integers
+from pipeline.bmm.formats import l0_bytes, l1_bytes, scales_output, sums_integers
 from pipeline.bmm.groups import rows_of
 from pipeline.bmm.plans import SPECIAL
 from pipeline.bmm.stages import NO_STAGE, stage_of, through_workspace
@@ -60,8 +60,8 @@ class _Replay:
         ]
         self.stage = VectorStage(self.case, scales, self._scaled)
         self.is_staged = self.plan.branch != SPECIAL and stage_of(chip, self.case) != NO_STAGE
-        self.widens_into_l1 = self.is_staged and has_narrow_weights(self.case) and not through_workspace(chip)
-        if has_narrow_weights(self.case) and not self.is_staged:
+        self.widens_into_l1 = self.is_staged and self.case.narrow_weights and not through_workspace(chip)
+        if self.case.narrow_weights and not self.is_staged:
             self.inputs[B] = self.inputs[B] * scales.weights
         # int8 accumulates in int32, whose sums float64 holds exactly.
         self.accumulator: Any = np.float64 if sums_integers(self.case) else np.float32

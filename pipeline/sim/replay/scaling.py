@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.bmm.cases import PER_TENSOR, PER_TOKEN, Case
-from pipeline.bmm.formats import has_narrow_weights, l1_bytes, scales_output
+from pipeline.bmm.formats import l1_bytes, scales_output
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
 from pipeline.sim import places
 from pipeline.sim.replay.hazards import Loaded, ReplayError, SubCore
@@ -27,7 +27,7 @@ def random_scales(case: Case, random: np.random.Generator | None) -> Scales:
         return 0.5 ** random.integers(0, 6, shape) if wanted and random else np.broadcast_to(1.0, shape)
 
     return Scales(
-        drawn(has_narrow_weights(case) and DTYPE_BYTES[case.dtype_a] == 2, case.n, 1).astype(np.float32),
+        drawn(case.narrow_weights and DTYPE_BYTES[case.dtype_a] == 2, case.n, 1).astype(np.float32),
         drawn(case.scale_kind == PER_TOKEN, case.batch, case.m, 1),
         drawn(scales_output(case) and case.scale_kind != PER_TENSOR, case.n),
     )
