@@ -3,11 +3,10 @@
 Where the package has a function of that name too, that one computes and the one here only prints its result.
 """
 
-import atexit
-import gc
 import logging
 import sys
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from functools import wraps
 from importlib import import_module
 from typing import Annotated, Any
@@ -17,6 +16,8 @@ import typer
 import pipeline
 from pipeline.api.command import running
 from pipeline.cli.options import EXIT_BAD_INPUT, command_of, log
+from pipeline.cli.plain_values import PlainCommand, PlainGroup
+from pipeline.cli.process import own_process
 from pipeline.errors import InputError
 
 COMMANDS = {
@@ -44,11 +45,13 @@ def _root(
 
 def make_app(words: Collection[str]) -> typer.Typer:
     """Only the commands among `words` get their options, which keeps the start quick."""
-    app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        cls=PlainGroup, callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
     for panel, names in COMMANDS.items():
         for name in names:
             function = getattr(import_module(f"pipeline.cli.{name}"), name)
-            register = app.command(name, help=function.__doc__, rich_help_panel=panel)
+            register = app.command(name, cls=PlainCommand, help=function.__doc__, rich_help_panel=panel)
             if name not in words:
                 register(lambda: None)
             else:
@@ -69,11 +72,9 @@ def _guarding(command: Callable[..., None]) -> Callable[..., None]:
 def main(arguments: list[str] | None = None) -> None:
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
-    if arguments is None:  # The process is ours. Imports make most of its objects, and these never become garbage.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
-    try:
-        make_app(sys.argv if arguments is None else arguments)(arguments, prog_name="npupipe")
-    except (InputError, OSError) as error:
-        log.error("error: %s", " ".join(str(error).splitlines()))
-        sys.exit(EXIT_BAD_INPUT)
+    with own_process() if arguments is None else nullcontext():
+        try:
+            make_app(sys.argv if arguments is None else arguments)(arguments, prog_name="npupipe")
+        except (InputError, OSError) as error:
+            log.error("error: %s", " ".join(str(error).splitlines()))
+            sys.exit(EXIT_BAD_INPUT)
