@@ -7,6 +7,7 @@ from pipeline.errors import InputError
 from pipeline.lake.connection import connect
 from pipeline.lake.find_run import find_run
 from pipeline.lake.layout import FORMAT_FILE
+from pipeline.lake.steps import Steps
 from pipeline.sim.places import PC_LABELS
 
 
@@ -17,7 +18,9 @@ def diagnose_stored(lake: Path, text: str, sweep: str | None, device: str | None
     if run["status"] != "ok":
         raise InputError(f"run {run['run_id']} has status {run['status']}: {run['error']}")
     with connect(lake, [run["sweep"]], DIAGNOSIS_TABLES) as connection:
-        found = gather_diagnosis(connection, run)
+        select = Steps(connection, run_id=run["run_id"]).select
+        tables = {name: select(f"FROM {name} WHERE run_id = $run_id") for name in DIAGNOSIS_TABLES}
+        found = gather_diagnosis(connection, tables, run)
     if found.metrics is None and not found.findings.num_rows:
         raise InputError(
             f"run {run['run_id']} was only timed. A sweep analyses each case's fastest plan, the stock one and "

@@ -1,10 +1,13 @@
 """Gathers what `diagnose` says of one run from the derived tables, stored or fresh."""
 
 import logging
+import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.analysis.derive import analyze_runs, summary_bound
 from pipeline.analysis.settings import Thresholds
@@ -13,11 +16,11 @@ from pipeline.lake.steps import Steps
 from pipeline.lake.tables.runs import RUNS
 from pipeline.readers.traces.msprof.lost_subcores import untraced_note
 from pipeline.readers.traces.sites import Outcome
-from pipeline.resources import read_sql
 
 Row = dict[str, Any]
 
 DIAGNOSIS_TABLES = ("diagnoses", "run_metrics", "periodicity", "bubbles", "source_lines", "vendor_summaries")
+_UTILIZATION = re.compile(r"pipe_utilization\.pipeline_util_summary\.([^.]*).*\.mean")
 
 log = logging.getLogger("npupipe")
 
@@ -43,17 +46,6 @@ class Diagnoses(NamedTuple):
         return findings.append_column("kernel", pa.array(names, pa.string()))
 
 
-_PERIODICITY = """
-SELECT periodicity.* FROM periodicity JOIN run_metrics USING (run_id)
-WHERE run_id = $run_id AND core = critical_core AND subcore = critical_subcore
-"""
-_UTILIZATIONS = """
-SELECT split_part(key, '.', 3) AS pipe, value FROM vendor_summaries
-WHERE run_id = $run_id AND key LIKE 'pipe_utilization.pipeline_util_summary.%.mean' AND value IS NOT NULL
-ORDER BY value DESC, pipe
-"""
-
-
 def diagnose_runs(
     connection: duckdb.DuckDBPyConnection, tables: dict[str, pa.Table], device: Device | None, thresholds: Thresholds
 ) -> list[Diagnosis]:
@@ -62,27 +54,41 @@ def diagnose_runs(
         if row["outcome"] == Outcome.NO_TRACE:
             log.warning("%s.", untraced_note(row["file"]))
     tables |= analyze_runs(connection, tables, thresholds, [device] if device else [])
-    for name in DIAGNOSIS_TABLES:
-        connection.register(name, tables[name])
-    return [gather_diagnosis(connection, run, thresholds) for run in tables["runs"].to_pylist()]
+    return [gather_diagnosis(connection, tables, run, thresholds) for run in tables["runs"].to_pylist()]
 
 
 def gather_diagnosis(
-    connection: duckdb.DuckDBPyConnection, run: Row, thresholds: Thresholds | None = None
+    connection: duckdb.DuckDBPyConnection,
+    tables: Mapping[str, pa.Table],
+    run: Row,
+    thresholds: Thresholds | None = None,
 ) -> Diagnosis:
-    """`connection` has the DIAGNOSIS_TABLES, of one sweep at most."""
-    select = Steps(connection, run_id=run["run_id"]).select
-    bound = metrics = next(iter(select("FROM run_metrics WHERE run_id = $run_id").to_pylist()), None)
+    """`tables` has the DIAGNOSIS_TABLES, of one sweep at most."""
+    own = {name: _where(tables[name], run_id=run["run_id"]) for name in DIAGNOSIS_TABLES}
+    bound = metrics = _first(own["run_metrics"])
+    periodicity, key_bubbles = None, []
     if metrics is None:
-        summary = select("FROM vendor_summaries WHERE run_id = $run_id")
-        tables = {"runs": pa.Table.from_pylist([run], RUNS.arrow), "vendor_summaries": summary}
-        bound = next(iter(summary_bound(connection, tables, thresholds).to_pylist()), None)
-    return Diagnosis(
-        run,
-        select("FROM diagnoses WHERE run_id = $run_id ORDER BY rank"),
-        metrics,
-        bound,
-        next(iter(select(_PERIODICITY).to_pylist()), None),
-        select(read_sql("diagnosis/key_bubbles.sql")).to_pylist(),
-        select(_UTILIZATIONS).to_pylist(),
-    )
+        bound = _first(summary_bound(connection, own | {"runs": pa.Table.from_pylist([run], RUNS.arrow)}, thresholds))
+    else:
+        critical = {"core": metrics["critical_core"], "subcore": metrics["critical_subcore"]}
+        periodicity = _first(_where(own["periodicity"], **critical))
+        steps = Steps(connection)
+        steps.provide({"critical_bubbles": _where(own["bubbles"], **critical), "known_lines": own["source_lines"]})
+        key_bubbles = steps.rows("diagnosis/key_bubbles").to_pylist()
+    utilizations = [
+        {"pipe": named[1], "value": row["value"]}
+        for row in own["vendor_summaries"].to_pylist()
+        if row["value"] is not None and (named := _UTILIZATION.fullmatch(row["key"]))
+    ]
+    utilizations.sort(key=lambda row: (-row["value"], row["pipe"]))
+    return Diagnosis(run, own["diagnoses"].sort_by("rank"), metrics, bound, periodicity, key_bubbles, utilizations)
+
+
+def _where(table: pa.Table, **values: object) -> pa.Table:
+    for name, value in values.items():
+        table = table.filter(pc.equal(table[name], value))
+    return table
+
+
+def _first(table: pa.Table) -> Row | None:
+    return next(iter(table.to_pylist()), None)
