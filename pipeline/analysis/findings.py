@@ -11,7 +11,7 @@ from pipeline.resources import read_config
 
 _DEFAULTS = {"severity": "fault", "step": 2, "stops": False, "fallback": False, "gain": "NULL", "fits": "true"}
 _DEFAULTS |= {"always": False, "shortens": [], "options": {}}
-_WORK = {"main": "main_work", "MTE1": "mte1_work", "MTE2": "mte2_work"}
+_SHORTENED = ("main", "MTE1", "MTE2")
 _NO_OPTION = "This plan leaves no simple change for it; `npupipe evaluate` shows whether another plan is faster."
 _UNKNOWN_FIT = " Whether that fits cannot be told without the kernel's plan and device."
 
@@ -36,10 +36,11 @@ def findings(steps: Steps) -> pa.Table:
             "is_always_reported": rule["always"],
             "replaces": names.index(rule["replaces"]) if "replaces" in rule else -1,
         }
+        | {f"keeps_{pipe}": pipe not in rule["shortens"] for pipe in _SHORTENED}
         for code, rule in enumerate(catalogue)
     ]
     steps.provide({"rules": pa.Table.from_pylist(order)})
-    steps.constants["RULES"] = steps.fill(", ".join(_as_struct(code, rule) for code, rule in enumerate(catalogue)))
+    steps.constants |= {name: steps.fill(", ".join(items)) for name, items in _expressions(catalogue).items()}
     found = steps.rows("diagnosis/findings")
     quoted = {name for rule in catalogue for _, name, _, _ in Formatter().parse(rule["evidence"]) if name}
     facts = {
@@ -59,21 +60,18 @@ def findings(steps: Steps) -> pa.Table:
     return pa.table(numbers | {name: pa.array(values, pa.string()) for name, values in texts.items()})
 
 
-def _as_struct(code: int, rule: dict[str, Any]) -> str:
-    kept = ", ".join(work for pipe, work in _WORK.items() if pipe not in rule["shortens"])
-    knock_on = "knock_on" if kept else "retiling_knock_on"
-    possible = ", ".join(f"({condition}) IS NOT false" for condition in rule["options"].values())
-    return (
-        f"{{rule: {code}, holds: {rule['when']}, stall: ({rule['gain']})::DOUBLE, "
-        f"kept_work: greatest({kept or 0})::DOUBLE, knock_on: {knock_on}, "
-        f"fits: {rule['fits']}, possible: [{possible}]::BOOLEAN[]}}"
-    )
+def _expressions(catalogue: list[dict[str, Any]]) -> dict[str, list[str]]:
+    """Lists with an item for each rule. DuckDB plans them twice as fast as one list of structs."""
+    options = [", ".join(f"({when}) IS NOT false" for when in rule["options"].values()) for rule in catalogue]
+    return {name.upper(): [rule[name] for rule in catalogue] for name in ("when", "gain", "fits")} | {
+        "OPTIONS": [f"[{conditions}]" if conditions else "NULL" for conditions in options]
+    }
 
 
-def _advice(rule: dict[str, Any], fits: bool | None, possible: list[bool]) -> str:
+def _advice(rule: dict[str, Any], fits: bool | None, possible: list[bool] | None) -> str:
     text = rule["otherwise" if fits is False else "advice"]
     if "{options}" in text:
-        if not any(possible):
+        if not (possible and any(possible)):
             return _NO_OPTION
         text = text.format(options=", or ".join(compress(rule["options"], possible)))
     return text + (_UNKNOWN_FIT if fits is None else "")
