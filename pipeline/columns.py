@@ -36,6 +36,12 @@ class TableSchema:
         return pa.Table.from_arrays(arrays, schema=self.arrow)
 
 
+def nullable(values: np.ndarray) -> pa.Array:
+    """A negative value is null. Several times faster than pa.array(mask=...), which walks the mask bit by bit."""
+    validity = pa.py_buffer(np.packbits(values >= 0, bitorder="little"))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, pa.py_buffer(values)])
+
+
 def blank(length: int, kind: pa.DataType, is_null: bool) -> pa.Array:
     """Nulls or zeros of a number type. Such arrays share their memory, so that a long one costs nothing."""
     zeros = _zeros(1 << (length * kind.byte_width).bit_length())

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-SLICE_EVENTS = 1 << 21  # Bounds the memory of the timeline steps. A slice holds whole cores.
+from pipeline.columns import blank
+from pipeline.events import KINDS
+
+SLICE_EVENTS = 3 << 20  # Bounds the memory of the timeline steps. A slice holds whole cores.
 _SLICE_CORES = 1 << 14  # Keeps a slice's lanes within a packed key.
-_SMALL_CHUNK = 2048  # DuckDB is so slow on shorter chunks that a copy pays.
+_NO_TICK = np.iinfo(np.int64).max
 
 
 class Cores:
@@ -16,11 +19,15 @@ class Cores:
     This works on stretches of events of one slot, of which there are few, since events come grouped.
     """
 
-    def __init__(self, events: pa.Table, runs: np.ndarray, cores: np.ndarray) -> None:
-        self._events = events
-        starts = np.flatnonzero(np.r_[len(runs) > 0, (runs[1:] != runs[:-1]) | (cores[1:] != cores[:-1])])
-        self._offsets = np.r_[starts, len(runs)]
-        self._keys, self._slots = np.unique(_slot_keys(runs[starts], cores[starts]), return_inverse=True)
+    def __init__(self, events: pa.Table) -> None:
+        """`events` has the columns `run` and `core`."""
+        self._events = events.drop_columns(["run", "core"])
+        found = [_stretches(batch) for batch in events.to_batches() if len(batch)]
+        keys, lengths, self._sums, firsts, lasts = np.concatenate([np.empty((5, 0), np.int64), *found], axis=1)
+        self._offsets = np.r_[0, np.cumsum(lengths)]
+        self._keys, self._slots = np.unique(keys, return_inverse=True)
+        extents = pa.table({"run": (keys >> 16).astype(np.int32), "first_tick": firsts, "last_tick": lasts})
+        self.extents = extents.filter(firsts < _NO_TICK)
         self._originals = self._find_originals()
 
     def _find_originals(self) -> np.ndarray:
@@ -31,22 +38,23 @@ class Cores:
         originals = np.arange(len(self._keys))
         batches = self._events.to_batches()
         batch_offsets = np.cumsum([0, *map(len, batches)])
+        is_weighted = [batch["weight"].null_count < len(batch) for batch in batches]
         stretches = np.flatnonzero(np.bincount(self._slots)[self._slots] == 1)
-        starts, ends = self._offsets[stretches], self._offsets[stretches + 1]
+        slots, starts = self._slots[stretches], self._offsets[stretches]
         numbers = np.searchsorted(batch_offsets, starts, "right") - 1
-        places = np.c_[self._slots[stretches], numbers, starts - batch_offsets[numbers], ends - starts]
-        end_ticks = [batch["end_tick"].to_numpy() for batch in batches]
-        seen: dict[tuple[int, ...], tuple[int, pa.RecordBatch]] = {}
-        for slot, number, start, length in places[ends <= batch_offsets[numbers + 1]].tolist():
-            own = batches[number].slice(start, length)
-            looks = self._keys[slot] >> 16, length, end_ticks[number][start : start + length].sum()
-            first, its_events = seen.setdefault(looks, (slot, own))
-            if first != slot and own["weight"].null_count == length and own.equals(its_events):
-                originals[slot] = first
+        looks = np.c_[self._keys[slots] >> 16, self._offsets[stretches + 1] - starts, self._sums[stretches]]
+        places = np.c_[slots, numbers, starts - batch_offsets[numbers]]
+        seen: dict[tuple[int, ...], tuple[int, int, int]] = {}
+        for (slot, number, start), (run, length, tick_sum) in zip(places.tolist(), looks.tolist(), strict=True):
+            first, its_number, its_start = seen.setdefault((run, length, tick_sum), (slot, number, start))
+            if first != slot:
+                own = batches[number].slice(start, length)
+                if not is_weighted[number] and own.equals(batches[its_number].slice(its_start, length)):
+                    originals[slot] = first
         return originals
 
-    def slices(self) -> Iterator[dict[str, pa.Table]]:
-        """Tables `events` and `slots`, without twins; at least one slice, even with no events."""
+    def slices(self) -> Iterator[tuple[pa.RecordBatch, pa.Table]]:
+        """Events without twins, and their slots; at least one slice, even with no events."""
         lengths = np.diff(self._offsets)
         wanted = np.unique(self._originals)
         sizes = np.bincount(self._slots, lengths)[wanted].clip(SLICE_EVENTS // _SLICE_CORES)
@@ -55,19 +63,20 @@ class Cores:
             numbers = np.repeat(np.searchsorted(slots, self._slots[chosen]).astype(np.int32), lengths[chosen])
             keys = self._keys[slots]
             names = {"run": (keys >> 16).astype(np.int32), "core": keys.astype(np.int16)}
-            yield {
-                "events": self._events_of(chosen).append_column("slot", pa.array(numbers)),
-                "slots": pa.table({"slot": np.arange(len(slots), dtype=np.int32)} | names),
-            }
+            yield (
+                self._events_of(chosen).append_column("slot", pa.array(numbers)),
+                pa.table({"slot": np.arange(len(slots), dtype=np.int32)} | names),
+            )
 
-    def _events_of(self, is_chosen: np.ndarray) -> pa.Table:
+    def _events_of(self, is_chosen: np.ndarray) -> pa.RecordBatch:
         """Those of some stretches."""
         edges = self._offsets[np.flatnonzero(np.diff(is_chosen, prepend=False, append=False))]
         if len(edges) > 2 * _SLICE_CORES:  # The cores' events are interleaved.
-            return self._events.filter(np.repeat(is_chosen, np.diff(self._offsets)))
-        pieces = [self._events.slice(start, end - start) for start, end in edges.reshape(-1, 2).tolist()]
-        events = pa.concat_tables(pieces or [self._events])
-        return events.combine_chunks() if len(events) < _SMALL_CHUNK * events.column(0).num_chunks else events
+            events = self._events.filter(np.repeat(is_chosen, np.diff(self._offsets)))
+        else:
+            pieces = [self._events.slice(start, end - start) for start, end in edges.reshape(-1, 2).tolist()]
+            events = pa.concat_tables(pieces or [self._events])
+        return pa.record_batch(list(map(_in_one_piece, events.columns)), events.schema)
 
     def with_twins(self, rows: pa.Table) -> pa.Table:
         """From the rows of the originals, those of every core, by run and core. A core's rows keep their order."""
@@ -80,6 +89,24 @@ class Cores:
         rows = rows.take(order[np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())])
         cores = pa.array(np.repeat(self._keys.astype(np.int16), counts))
         return rows.set_column(rows.column_names.index("core"), "core", cores)
+
+
+def _in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    is_empty = column.null_count == len(column)
+    return blank(len(column), column.type, is_null=True) if is_empty else column.combine_chunks()
+
+
+def _stretches(events: pa.RecordBatch) -> np.ndarray:
+    """The key, length and sum of end ticks of each, and the first and last tick of its instructions."""
+    runs, cores, kinds, starts, ends = (
+        events[name].to_numpy() for name in ("run", "core", "kind", "start_tick", "end_tick")
+    )
+    firsts = np.flatnonzero(np.append(True, (runs[1:] != runs[:-1]) | (cores[1:] != cores[:-1])))
+    sums = np.add.reduceat(ends, firsts)
+    if (is_mark := kinds == KINDS.index("mark")).any():
+        starts, ends = np.where(is_mark, _NO_TICK, starts), np.where(is_mark, -_NO_TICK, ends)
+    extents = np.minimum.reduceat(starts, firsts), np.maximum.reduceat(ends, firsts)
+    return np.array([_slot_keys(runs[firsts], cores[firsts]), np.diff(firsts, append=len(runs)), sums, *extents])
 
 
 def _slot_keys(runs: np.ndarray, cores: np.ndarray) -> np.ndarray:

@@ -1,58 +1,24 @@
 """From events to metrics, bubbles, periodicity and findings. The logic is in sql/; this is the order of its steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import duckdb
 import pyarrow as pa
 
 from pipeline.analysis import settings
-from pipeline.analysis.cores import Cores
 from pipeline.analysis.findings import findings
 from pipeline.analysis.inputs import CodedEvents, run_context
 from pipeline.analysis.steps import analysis_steps, audit, expect_few_rows
-from pipeline.events import EVENTS, MEMORIES, PIPES, SUBCORES
+from pipeline.analysis.timeline.order import analyze_cores
+from pipeline.events import MEMORIES, PIPES, SUBCORES
 from pipeline.hardware.devices import Device
-from pipeline.lake.steps import Steps
 from pipeline.lake.tables.bubbles import BUBBLE_SUMMARY, BUBBLES, DIAGNOSES, PERIODICITY
 from pipeline.lake.tables.metrics import CORE_METRICS, PATH_METRICS, PIPE_METRICS, RUN_METRICS
 from pipeline.lake.tables.runs import RUNS
 
-DERIVED = (CORE_METRICS, PIPE_METRICS, PATH_METRICS, RUN_METRICS, BUBBLES, BUBBLE_SUMMARY, PERIODICITY, DIAGNOSES)
+_SUMS = (CORE_METRICS, PIPE_METRICS, PATH_METRICS, RUN_METRICS, BUBBLE_SUMMARY, PERIODICITY, DIAGNOSES)
 _BOUND = pa.schema(RUN_METRICS.arrow.field(name) for name in ("bound", "bound_util", "dominant_pipe", "dominant_util"))
 
-# Steps in one tuple run as one statement. These take a few cores at a time.
-_CORE_STEPS = (
-    "metrics/instruction_counts",
-    "intervals/tracks",
-    "metrics/vector_calls",
-    ("bubbles/lane_entries", "intervals/gaps", "bubbles/flagged_gaps"),
-    ("bubbles/released_gaps", "intervals/segments"),
-    "intervals/state_ticks",
-    "bubbles/state_roots",
-    "bubbles/bubble_roots",
-    ("bubbles/sibling_roots", "bubbles/labelled_bubbles"),
-    "bubbles/bubbles",
-    "bubbles/bubble_totals",
-    "metrics/quiet_spans",
-    "periodicity/stalls",
-    "periodicity/instruction_loops",
-)
-# Where a run skips ahead, these come next, and replace tables of its stored time with those of the whole run.
-_WEIGHT_STEPS = (
-    *("weights/track_stretches", "weights/state_ticks", "weights/labelled_bubbles", "weights/bubbles"),
-    *("weights/bubble_totals", "weights/instruction_counts", "weights/tracks"),
-)
-_SUM_STEPS = (
-    "metrics/busy_patterns",
-    "metrics/pipe_metrics",
-    ("metrics/cube_vector_overlap", "metrics/core_metrics"),
-    ("periodicity/loop_levels", "periodicity/periodicity"),
-)
-# Each has the columns `run` and `core`.
-_OF_ALL_CORES = (
-    *("instruction_counts", "vector_calls", "quiet_spans", "bubble_totals"),
-    *("core_metrics", "pipe_metrics", "periodicity", "bubbles"),
-)
 _RUN_STEPS = (
     "metrics/leading_sides",
     "bubbles/bubble_summary",
@@ -78,27 +44,40 @@ def analyze_runs(
     A call has a fixed cost, so pass many runs at once. `devices` are the chips of these runs that are not bundled.
     Raises AuditError if the results contradict each other.
     """
+    bubbles, others = analyze_in_parts(connection, tables, [tables], thresholds, devices)
+    return bubbles | others
+
+
+def analyze_in_parts(
+    connection: duckdb.DuckDBPyConnection,
+    tables: Mapping[str, pa.Table],
+    parts: Iterable[Mapping[str, pa.Table]],
+    thresholds: settings.Thresholds | None = None,
+    devices: Sequence[Device] = (),
+) -> Iterator[dict[str, pa.Table]]:
+    """The same where `events` and `stretches` come in one or more parts, each with whole runs, to bound the memory.
+
+    It gives the bubbles of each part, and then the other tables.
+    """
     runs = RUNS.conform(tables["runs"])
     run_ids = runs["run_id"].combine_chunks()
-    events = CodedEvents(EVENTS.conform(tables.get("events", EVENTS.arrow.empty_table())), run_ids)
     with analysis_steps(connection, thresholds) as steps:
-        steps.provide(run_context({**tables, "runs": runs}, run_ids, devices) | events.name_tables())
-        steps.provide({"event_times": events.times, "subtypes": _subtype_table()})
-        steps.build("intervals/run_windows")
-        audit(steps, "windows_fit", run_ids)
-        steps.build("metrics/op_roles")
-        results = _analyze_cores(steps, events.cores)
-        if len(tables.get("stretches", ())):
-            steps.build("weights/run_windows")
+        steps.provide({"subtypes": _subtype_table()})
+        pieces = []
+        for part in parts:
+            events = CodedEvents(part, run_ids)
+            pieces.append(analyze_cores(steps, events, run_ids))
+            vocabularies = _vocabularies(run_ids, events.ops)
+            del part, events  # Before the next events are made.
+            yield {BUBBLES.name: _with_names(pieces[-1].pop(BUBBLES.name), BUBBLES.arrow, vocabularies)}
+        results = {name: pa.concat_tables(piece[name] for piece in pieces) for name in pieces[0]}
+        steps.provide(results | run_context({**tables, "runs": runs}, run_ids, devices))
         expect_few_rows(steps)
         steps.build(*_RUN_STEPS)
         audit(steps, "time_adds_up", run_ids)
         results[DIAGNOSES.name] = findings(steps)
-        results |= {
-            schema.name: steps.select(f"FROM {schema.name}") for schema in DERIVED if schema.name not in results
-        }
-    vocabularies = _vocabularies(run_ids, events.ops)
-    return {schema.name: _with_names(results[schema.name], schema.arrow, vocabularies) for schema in DERIVED}
+        results |= {schema.name: steps.select(f"FROM {schema.name}") for schema in _SUMS if schema.name not in results}
+    yield {schema.name: _with_names(results[schema.name], schema.arrow, vocabularies) for schema in _SUMS}
 
 
 def summary_bound(
@@ -113,24 +92,6 @@ def summary_bound(
         steps.build("diagnosis/summary_metrics")
         found = steps.select("SELECT *, dominant_util AS bound_util FROM summary_metrics WHERE bound IS NOT NULL")
     return _with_names(found, _BOUND, _vocabularies(run_ids, pa.array([])))
-
-
-def _analyze_cores(steps: Steps, cores: Cores) -> dict[str, pa.Table]:
-    """The tables of _OF_ALL_CORES, which it also leaves in the session."""
-    pieces: dict[str, list[pa.Table]] = {name: [] for name in _OF_ALL_CORES}
-    for inputs in cores.slices():
-        steps.provide(inputs)
-        if inputs["events"]["weight"].null_count == len(inputs["events"]):
-            steps.build(*_CORE_STEPS, *_SUM_STEPS)
-        else:
-            steps.execute(steps.sql("weights/macros"))
-            steps.build(*_CORE_STEPS, *_WEIGHT_STEPS, *_SUM_STEPS, "weights/periodicity")
-        for name, tables in pieces.items():
-            tables.append(steps.select(f"FROM {name}"))
-    steps.connection.execute("".join(f"DROP TABLE {name};" for name in pieces))
-    joined = {name: cores.with_twins(pa.concat_tables(tables)) for name, tables in pieces.items()}
-    steps.provide(joined)
-    return joined
 
 
 def _subtype_table() -> pa.Table:

@@ -7,13 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.analysis.cores import Cores
-from pipeline.events import VOCABULARIES
+from pipeline.events import EVENTS, VOCABULARIES
 from pipeline.hardware.devices import Device, bundled_devices
 from pipeline.hardware.dtypes import DTYPE_BYTES, DTYPES
 from pipeline.lake.tables.stretches import STRETCHES
 
 _FIXED_VOCABULARIES = VOCABULARIES | {"dtype": DTYPES}
-_NUMBERS = ("start_tick", "end_tick", "pc", "bytes", "m", "n", "k", "bank_conflicts", "weight")
+_NUMBERS = ("core", "start_tick", "end_tick", "pc", "bytes", "m", "n", "k", "bank_conflicts", "weight")
 _DEVICE_FIGURES = {
     "chip_cube_cores": "cube_core_count",
     "chip_vector_cores": "vector_core_count",
@@ -34,24 +34,25 @@ _STRETCH_FIGURES = STRETCHES.arrow.remove(0)
 
 
 class CodedEvents:
-    """The events of a batch."""
+    """The events of some runs, from the tables `events` and `stretches`."""
 
-    def __init__(self, events: pa.Table, run_ids: pa.Array) -> None:
+    def __init__(self, tables: Mapping[str, pa.Table], run_ids: pa.Array) -> None:
+        events = EVENTS.conform(tables.get("events", EVENTS.arrow.empty_table()))
+        self.stretches = _by_run(tables.get("stretches"), _STRETCH_FIGURES, run_ids)
         self.ops, self.units = _vocabulary(events["op"]), _vocabulary(events["unit"])
         vocabularies = _FIXED_VOCABULARIES | {"op": self.ops, "unit": self.units}
         columns = {name: _codes(events[name], pa.array(words, pa.string())) for name, words in vocabularies.items()}
-        table = pa.table(columns | {name: events[name] for name in _NUMBERS})
         runs = _codes(events["run_id"], run_ids)
         if runs.null_count:
             raise ValueError("some events belong to no row of runs")
-        self.times = table.select(["kind", "start_tick", "end_tick"]).append_column("run", runs)
-        self.cores = Cores(table, runs.to_numpy(), events["core"].to_numpy())
+        self.cores = Cores(pa.table(columns | {name: events[name] for name in _NUMBERS} | {"run": runs}))
 
-    def name_tables(self) -> dict[str, pa.Table]:
+    def small_tables(self) -> dict[str, pa.Table]:
         return {
             "op_names": _numbered("op", name=self.ops),
             "unit_names": _numbered("unit", unit_name=self.units),
-            "element_sizes": _numbered("dtype", dtype_name=pa.array(DTYPES), element_bytes=pa.array(DTYPE_BYTES)),
+            "core_extents": self.cores.extents,
+            "stretches": self.stretches,
         }
 
 
@@ -72,7 +73,7 @@ def run_context(tables: Mapping[str, pa.Table], run_ids: pa.Array, devices: Sequ
         "run_settings": _numbered("run", clock_mhz=runs["clock_mhz"], traces_all_cores=all_cores, **figures),
         "run_plans": _by_run(None if plans is None else _with_roofline(plans), _PLAN_FIGURES, run_ids),
         "vendor_summaries": _by_run(tables.get("vendor_summaries"), _SUMMARY_FIGURES, run_ids),
-        "stretches": _by_run(tables.get("stretches"), _STRETCH_FIGURES, run_ids),
+        "element_sizes": _numbered("dtype", dtype_name=pa.array(DTYPES), element_bytes=pa.array(DTYPE_BYTES)),
     }
 
 
@@ -110,14 +111,11 @@ def _codes(column: pa.ChunkedArray, vocabulary: pa.Array) -> pa.ChunkedArray:
     """Each value's position in the vocabulary."""
     if not pa.types.is_dictionary(column.type):
         return pc.index_in(column, vocabulary)
-    code_type = column.type.index_type
-
-    def recoded(chunk: pa.DictionaryArray) -> pa.Array:
-        if chunk.dictionary.equals(vocabulary) or chunk.null_count == len(chunk):
-            return chunk.indices
-        codes = pc.index_in(chunk.dictionary, vocabulary).cast(code_type)
-        return (
-            pa.repeat(codes[0], len(chunk)) if len(codes) == 1 and not chunk.null_count else codes.take(chunk.indices)
-        )
-
-    return pa.chunked_array(list(map(recoded, column.chunks)), code_type)
+    code_type, chunks = column.type.index_type, []
+    words, codes = vocabulary, None
+    for chunk in column.chunks:
+        if not chunk.dictionary.equals(words):
+            words = chunk.dictionary
+            codes = None if words.equals(vocabulary) else pc.index_in(words, vocabulary).cast(code_type)
+        chunks.append(chunk.indices if codes is None else codes.take(chunk.indices))
+    return pa.chunked_array(chunks, code_type)

@@ -15,7 +15,7 @@ MAX_THRESHOLD = 1_000_000
 EVIDENCE = ("flag", "timing", "coverage", "none")
 # After the pipes come the conditions that have a lane of their own; ALL and CACHE are barriers and cache misses.
 LANES = (*PIPES, "QUEUE", "CROSS_CORE_LANE", "SIMT")
-_STATE_BITS = 21 + len(LANES)  # See idle_bits in sql/intervals/macros.sql.
+_LANE_BITS = 21 + len(LANES)  # See idle_bits in sql/intervals/macros.sql.
 
 
 @cache
@@ -63,8 +63,8 @@ def codes() -> dict[str, int]:
         "NO_PIPE": len(PIPES),
         "LANE_COUNT": len(LANES),
         "SUBCORE_ROOT": 16,  # A root is a lane, or this + another sub-core.
-        "VECTOR_MAIN_BIT": _STATE_BITS,
-        "STATE_VALUES": 2 << _STATE_BITS,
+        "VECTOR_MAIN_BIT": _LANE_BITS,
+        "STATE_BITS": _LANE_BITS + 1,
     }
 
 

@@ -52,10 +52,7 @@ class Steps:
         """Makes a table of each step. Steps in a tuple run as one statement, and only the last one is kept."""
         for step in steps:
             chain = (step,) if isinstance(step, str) else step
-            *earlier, (name, query) = ((PurePosixPath(path).name, self.sql(path)) for path in chain)
-            if earlier:
-                query = f"WITH {', '.join(f'{table} AS ({sql})' for table, sql in earlier)} FROM ({query})"
-            self.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
+            self.execute(f"CREATE OR REPLACE TEMP TABLE {PurePosixPath(chain[-1]).name} AS {self._chained(*chain)}")
 
     def execute(self, script: str) -> None:
         for statement in self._parsed(script):
@@ -64,6 +61,10 @@ class Steps:
     def rows(self, step: str) -> pa.Table:
         self.build(step)
         return self.connection.table(PurePosixPath(step).name).to_arrow_table()
+
+    def only_rows(self, *chain: str) -> pa.Table:
+        """Those of steps that run as one statement, with no table made."""
+        return self.select(self._chained(*chain))
 
     def select(self, query: str) -> pa.Table:
         (statement,) = self._parsed(query)
@@ -74,6 +75,11 @@ class Steps:
 
     def fill(self, sql: str) -> str:
         return Template(sql).safe_substitute(self.constants)
+
+    def _chained(self, *steps: str) -> str:
+        """The query of the last step, with the others as its CTEs."""
+        earlier = [f"{PurePosixPath(step).name} AS ({self.sql(step)})" for step in steps[:-1]]
+        return f"WITH {', '.join(earlier)} FROM ({self.sql(steps[-1])})" if earlier else self.sql(steps[-1])
 
     def _parsed(self, sql: str) -> list[duckdb.Statement]:
         if sql not in _statements:

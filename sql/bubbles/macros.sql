@@ -1,11 +1,11 @@
--- An entry of a lane sorts by its key, and then by `turn`: waits take 0 to 6, and all else comes after them.
-CREATE TEMP MACRO entry_order(key, turn := 7) AS key * 8 + turn;
-CREATE TEMP MACRO entry_key(entry) AS entry >> 3;
-
 -- A wait holds what released it, and the pipe that its flag names.
 CREATE TEMP MACRO wait_of(releaser, pipe) AS 16::SMALLINT * releaser + pipe;
 CREATE TEMP MACRO wait_releaser(wait) AS wait >> 4;
 CREATE TEMP MACRO wait_pipe(wait) AS wait & 15;
+-- The last wait of a gap, unless it ended too early to explain the gap.
+CREATE TEMP MACRO wait_ending(start_key, end_key, last_wait, wait_end_key) AS CASE
+    WHEN wait_end_key > start_key AND end_key - wait_end_key <= greatest($release_ticks, (end_key - start_key) >> 1)
+    THEN last_wait END;
 
 -- An ending is the end of an instruction or of a gap: a key of a track, and the pipe. At one tick, gaps come last.
 CREATE TEMP MACRO work_ending(key, pipe) AS key * 32 + pipe;
@@ -16,9 +16,7 @@ CREATE TEMP MACRO ending_pipe(ending) AS ending & 15;
 CREATE TEMP MACRO producer_at(ending, producers, earliest_key, latest_key) AS CASE
     WHEN ending_key(ending) BETWEEN earliest_key AND latest_key AND holds(producers, ending & 31) THEN ending_pipe(ending) END;
 
--- A cause is a root, and whether the chain of releasers led to it. With its ticks in front, `max` picks the longest.
-CREATE TEMP MACRO cause_of(root, by_chain) AS root * 2 + by_chain::TINYINT;
-CREATE TEMP MACRO timed_cause(ticks, cause) AS ticks * 64 + cause;
-CREATE TEMP MACRO cause_ticks(timed) AS timed >> 6;
-CREATE TEMP MACRO cause_root(timed) AS (timed >> 1) & 31;
-CREATE TEMP MACRO cause_is_by_chain(timed) AS timed & 1 = 1;
+-- A cause is a root, and whether the chain of releasers led to it; -1 where there is no root.
+CREATE TEMP MACRO cause_of(root, by_chain) AS coalesce(root * 2 + by_chain::TINYINT, -1)::TINYINT;
+CREATE TEMP MACRO cause_root(cause) AS cause >> 1;
+CREATE TEMP MACRO cause_is_by_chain(cause) AS cause & 1 = 1;

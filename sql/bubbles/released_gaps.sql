@@ -1,12 +1,11 @@
 -- One row is a gap on a lane, with what released it. Where no flag says, that is the instruction that ended just before.
--- `bubble` is the gap's number on a main pipe, and else 0.
 WITH ends_in_order AS (
     SELECT work_ending(key_of(track, -origin) + end_tick, pipe) AS ending, 0::BIGINT AS ticks, 0 AS bubble
     FROM events
     JOIN (FROM tracks WHERE has_unnamed_waits OR NOT has_flags) ON track = track_of(slot, events.subcore)
     WHERE kind = $WORK AND pipe BETWEEN $MTE1 AND $FIXP
     UNION ALL
-    SELECT gap_ending(key_of(track, end_tick), pipe), end_tick - start_tick, gap * is_main::INTEGER
+    SELECT gap_ending(key, pipe), ticks, bubble
     FROM flagged_gaps
     WHERE releaser IS NULL
     ORDER BY ending
@@ -41,6 +40,6 @@ SELECT
     ) AS releaser
 FROM with_producers
 UNION ALL
-SELECT key_of(track, start_tick), key_of(track, end_tick), pipe, gap * is_main::INTEGER, releaser
+SELECT key - ticks, key, pipe, bubble, releaser
 FROM flagged_gaps
 WHERE releaser IS NOT NULL

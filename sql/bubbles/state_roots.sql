@@ -39,5 +39,6 @@ SELECT
     END::TINYINT AS root,
     chain_end < $ON_ISSUE
         OR (chain_end = $ON_ISSUE AND coalesce(condition, issue) IS NOT NULL)
-        OR condition IN ($CROSS_CORE_LANE, $ALL) IS TRUE AS by_chain
+        OR condition IN ($CROSS_CORE_LANE, $ALL) IS TRUE AS by_chain,
+    cause_of(root, by_chain) AS cause
 FROM candidates

@@ -28,17 +28,3 @@ CREATE TEMP MACRO holds(mask, pipe) AS bit_in(mask, pipe) = 1;
 CREATE TEMP MACRO ratio(part, whole) AS part / nullif(whole, 0);
 CREATE TEMP MACRO over_union(common, a, b) AS CASE WHEN a > 0 AND b > 0 THEN common / (a + b - common) END;
 CREATE TEMP MACRO over_shorter(common, a, b) AS CASE WHEN a > 0 AND b > 0 THEN common / least(a, b) END;
-
--- From spans (start_key, end_key, bits), one row for each stretch of an owner in which no span starts or ends, in
--- order. Each span flips its bits at both ends, so a running XOR gives the bits of the spans that cover the stretch.
-CREATE TEMP MACRO sweep(spans) AS TABLE
-    WITH flips AS (
-        SELECT start_key AS key, bits FROM query_table(spans)
-        UNION ALL
-        SELECT end_key, bits FROM query_table(spans)
-        ORDER BY key
-    ),
-    swept AS (
-        SELECT key, lead(key) OVER () AS next_key, bit_xor(bits) OVER (ROWS UNBOUNDED PRECEDING) AS bits FROM flips
-    )
-    SELECT key, next_key - key AS ticks, bits FROM swept WHERE next_key > key AND owner_of(next_key) = owner_of(key);

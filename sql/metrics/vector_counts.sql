@@ -21,7 +21,6 @@ WITH instructions AS (
         sum(events) FILTER (name = 'RV_VSTUI') AS rv_vstui,
         sum(events) FILTER (name LIKE 'RV_VST%') AS rv_vst
     FROM instruction_counts
-    LEFT JOIN unit_names USING (unit)
     WHERE (pipe = $VECTOR AND kind = $WORK) OR pipe = $PUSHQ
     GROUP BY run
 ),

@@ -14,9 +14,9 @@ from tests.analysis.test_bubbles import random_kernel
 def cores_read(*kernels):
     """Each kernel is a run, a core and its events as (end_tick, bytes)."""
     runs, numbers, ends, sizes = zip(*((run, core, *e) for run, core, events in kernels for e in events), strict=True)
-    table = pa.table({"end_tick": ends, "bytes": sizes, "weight": pa.nulls(len(ends), pa.int64())})
-    chosen = cores.Cores(table, np.array(runs), np.array(numbers))
-    return [(row["run"], row["core"]) for tables in chosen.slices() for row in tables["slots"].to_pylist()]
+    columns = {"run": runs, "core": numbers, "kind": [0] * len(ends), "start_tick": [0] * len(ends), "end_tick": ends}
+    chosen = cores.Cores(pa.table(columns | {"bytes": sizes, "weight": pa.nulls(len(ends), pa.int64())}))
+    return [(row["run"], row["core"]) for _, slots in chosen.slices() for row in slots.to_pylist()]
 
 
 def test_only_an_exact_repeat_in_the_same_run_is_left_out():

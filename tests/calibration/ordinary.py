@@ -18,11 +18,10 @@ from pipeline.calibration.datasets import find_datasets
 from pipeline.calibration.unknowns import Estimate, fittable, group_of, unknown
 from pipeline.hardware.machine import load_machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS
-from pipeline.jobs.sweep import task
 from pipeline.sim.simulate import simulate
 from tests.bmm.random_plans import random_plans
 from tests.calibration.planted import add
-from tests.jobs.in_process import sweep_in_process
+from tests.jobs.in_process import analyse_with, sweep_in_process
 
 DEFAULT = load_machine()
 _AXES = {
@@ -37,7 +36,7 @@ _PLANTED = [n for n in fittable(DEFAULT) if "." not in n and group_of(n) not in 
 def without_analysis(monkeypatch):
     """The fit reads no metric or bubble, and they take most of a sweep's time."""
     sweep_in_process(monkeypatch)
-    monkeypatch.setattr(task, "_analysed", lambda *_: {})
+    analyse_with(monkeypatch)
 
 
 def random_grid(random, most_shapes=100, most_work=2**34):

@@ -9,14 +9,11 @@ import pyarrow as pa
 
 from pipeline.calibration import calibrate as fitting
 from pipeline.cli.main import main
-from pipeline.jobs import analyze
-from pipeline.jobs.ingest import task as ingest_task
 from pipeline.jobs.sweep import setup as sweep_setup
-from pipeline.jobs.sweep import task as sweep_task
 from pipeline.lake.connection import connect
 from pipeline.lake.tables.registry import TABLES
 from pipeline.report.text.sweep_summary import SweepSummary
-from tests.jobs.in_process import sweep_in_process
+from tests.jobs.in_process import analyse_with, sweep_in_process
 from tests.readers.traces import writers
 
 TIMINGS = "m,n,k,measured_us,device\n64,64,64,{},Ascend910B2\n"
@@ -54,8 +51,7 @@ def quick(monkeypatch):
         return {"run_metrics": rows.append_column("bound", mark), "diagnoses": rows.append_column("title", mark)}
 
     without_waste(monkeypatch)
-    for module in (sweep_task, ingest_task, analyze):
-        monkeypatch.setattr(module, "analyze_runs", analysed)
+    analyse_with(monkeypatch, analysed)
 
 
 def outside_simulator(monkeypatch):

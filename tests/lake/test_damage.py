@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.analysis.derive import analyze_runs
 from pipeline.lake.damage import find_damage
 from pipeline.lake.snapshot import Snapshot
 from pipeline.lake.tables.registry import TABLES
+from tests.jobs.in_process import analyse_with
 from tests.lake import scenes
 from tests.lake.scenes import SWEEP, run, seen
 
@@ -34,12 +36,11 @@ def made(tmp_path_factory):
         scenes.without_waste(patch)
         known = {}
 
-        def remembered(connection, tables, *rest, real=scenes.analyze.analyze_runs, **options):
+        def remembered(connection, tables, *rest, **options):
             key = tuple(sorted(tables["runs"]["run_id"].to_pylist()))
-            return known.get(key) or known.setdefault(key, real(connection, tables, *rest, **options))
+            return known.get(key) or known.setdefault(key, analyze_runs(connection, tables, *rest, **options))
 
-        for module in (scenes.sweep_task, scenes.ingest_task, scenes.analyze):
-            patch.setattr(module, "analyze_runs", remembered)
+        analyse_with(patch, remembered)
         scenes.write_inputs()
         for command in (
             f"{SWEEP} --name bad",

@@ -1,13 +1,13 @@
 """What a worker does with a batch of cases: time the plans, analyse the events and commit the rows."""
 
 import threading
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from pipeline.analysis.derive import analyze_runs
-from pipeline.columns import blank
+from pipeline.analysis.derive import analyze_in_parts, analyze_runs
 from pipeline.hardware.machine import Machine
 from pipeline.jobs.cluster import describe
 from pipeline.jobs.external.run import ExternalBackend
@@ -21,8 +21,7 @@ from pipeline.sim.simulate import Simulation, simulate, warm_up
 from pipeline.sim.skipping.stored import FEW_EVENTS, store_long_run, stored_sample
 from pipeline.sim.skipping.timing import Timing, time_long_run
 
-# Runs are analysed together up to either limit, which bounds a worker's memory.
-ANALYSIS_EVENTS, ANALYSIS_RUNS = 3_000_000, 2_000
+ANALYSIS_EVENTS = 3_000_000  # Runs are analysed together up to this many, which bounds a worker's memory.
 MOST_TICKS = 2**40  # Of a run, since the analysis packs ticks into keys.
 _LOADING = threading.Lock()  # A user's worker may have several threads, and only one may set up compiled code.
 _REPORTED = ("source", "status", "error", "origin", "clock_mhz", "total_ticks", "total_us", "event_count", "accuracy")
@@ -39,11 +38,10 @@ def run_batch(job: Job, batch: CaseBatch) -> Tables | None:
             warm_up()
     if job.external:
         return _run_external(job, job.external, batch, results)
-    with BatchWriter(job.lake, job.sweep, batch.name, job.staging) as writer:
-        for runs in _events_in_chunks(job, results):
-            tables = _joined(runs.values())
-            writer.add(tables | _analysed(tables | results.run_tables(list(runs)), results.machine))
-            del tables  # Before the next events are made.
+    with BatchWriter(job.lake, job.sweep, batch.name, job.staging) as writer, task_connection() as connection:
+        tables, parts = results.run_tables(range(len(results.runs))), _store_events(job, results, writer)
+        for derived in analyze_in_parts(connection, tables, parts, devices=[results.machine.device]):
+            writer.add(derived)
         writer.add(results.case_tables([rows for rows in results.rows_by_case if not results.has_failed(rows)]))
     failed = [rows for rows in results.rows_by_case if results.has_failed(rows)]
     return results.case_tables(failed) if failed else None
@@ -59,29 +57,35 @@ def failure_tables(job: Job, batch: CaseBatch, error: str) -> Tables:
     return _uncommitted_tables(results, committed)
 
 
-def _events_in_chunks(job: Job, results: Results) -> Iterator[dict[int, Tables]]:
-    held: dict[int, Tables] = {}
+def _store_events(job: Job, results: Results, writer: BatchWriter) -> Iterator[Tables]:
+    """Runs the cases, and gives what it stores of them in one or more parts."""
+    held: dict[str, Tables] = {}
     count = 0
+
+    def stored() -> Tables:
+        tables = _joined(held)
+        held.clear()
+        writer.add(tables)
+        return tables
+
     for rows in results.rows_by_case:
         for row, tables in _simulate_case(job, results, rows):
-            if held and (count + tables["events"].num_rows > ANALYSIS_EVENTS or len(held) == ANALYSIS_RUNS):
-                yield held
-                held.clear()
+            if held and count + tables["events"].num_rows > ANALYSIS_EVENTS:
+                yield stored()
                 count = 0
-            held[row] = {name: _of_run(table, results.runs[row]["run_id"]) for name, table in tables.items()}
+            held[results.runs[row]["run_id"]] = tables
             count += tables["events"].num_rows
-    if held:
-        yield held
+    yield stored()
 
 
-def _of_run(table: pa.Table, run_id: str) -> pa.Table:
-    indices = blank(table.num_rows, pa.int32(), is_null=False)
-    return table.add_column(0, "run_id", pa.DictionaryArray.from_arrays(indices, [run_id], safe=False))
-
-
-def _joined(runs: Collection[Tables]) -> dict[str, pa.Table]:
-    pieces = {name: [tables[name] for tables in runs if name in tables] for name in ("events", "stretches")}
-    return {name: pa.concat_tables(tables) for name, tables in pieces.items() if tables}
+def _joined(runs: dict[str, Tables]) -> dict[str, pa.Table]:
+    """All runs share one dictionary of ids, which makes that column six times as quick to write."""
+    run_ids, pieces = pa.array(runs, pa.string()), defaultdict(list)
+    for number, tables in enumerate(runs.values()):
+        for name, table in tables.items():
+            ids = pa.DictionaryArray.from_arrays(np.full(len(table), number, np.int32), run_ids, safe=False)
+            pieces[name].append(table.add_column(0, "run_id", ids))
+    return {name: pa.concat_tables(tables) for name, tables in pieces.items()}
 
 
 def _simulate_case(job: Job, results: Results, rows: range) -> Iterator[tuple[int, Tables]]:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.bmm.formats import l0_bytes
-from pipeline.columns import blank
+from pipeline.columns import blank, nullable
 from pipeline.events import CODED, EVENTS, VOCABULARIES
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPES
 from pipeline.jit import compiled
@@ -82,17 +82,11 @@ def event_table(program: Program, state: State) -> pa.Table:
         **dict(zip(_WIDE, wide, strict=True)),
         **dict(zip(_NARROW, narrow[:_FORM], strict=True)),
     }
-    columns = {name: pa.array(column) if name in _NEVER_NULL else _nullable(column) for name, column in values.items()}
+    columns = {name: pa.array(column) if name in _NEVER_NULL else nullable(column) for name, column in values.items()}
     for name, dictionary in _DICTIONARIES.items():
         columns[name] = pa.DictionaryArray.from_arrays(columns[name], dictionary, safe=False)
     columns |= {name: blank(total, SCHEMA.field(name).type, is_null=True) for name in ("bank_conflicts", "weight")}
     return pa.Table.from_arrays([columns[name] for name in SCHEMA.names], schema=SCHEMA)
-
-
-def _nullable(values: np.ndarray) -> pa.Array:
-    # Several times faster than pa.array(mask=...), which walks the mask bit by bit.
-    validity = pa.py_buffer(np.packbits(values >= 0, bitorder="little"))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, pa.py_buffer(values)])
 
 
 def _fill(

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.jobs.sweep import task
-from tests.jobs.in_process import sweep_in_process
+from tests.jobs.in_process import analyse_with, sweep_in_process
 
 SWEEP = """top = 1
 [[family]]
@@ -31,7 +30,7 @@ echo "$VERDICT"
 @pytest.fixture
 def sweep(npupipe, tmp_path, monkeypatch):
     sweep_in_process(monkeypatch)
-    monkeypatch.setattr(task, "analyze_runs", lambda *_, **__: {})
+    analyse_with(monkeypatch)
     (tools := tmp_path / "bin").mkdir()
     tool = f'exec "{sys.executable}" -S "{Path(__file__).with_name("stand_in_tool.py")}" "$@"'
     for name, body in (("npusim", tool), ("msprof", tool), ("python3", PYTHON)):

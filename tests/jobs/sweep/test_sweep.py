@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pytest
 
-from pipeline.analysis.derive import analyze_runs
+from pipeline.analysis.derive import analyze_in_parts
 from pipeline.jobs.sweep import run as sweep
 from pipeline.jobs.sweep import setup as sweep_setup
 from pipeline.jobs.sweep import task as sweep_task
 from pipeline.lake.connection import connect
 from pipeline.lake.store import BatchWriter
 from pipeline.report.text.sweep_summary import results_folder
-from tests.jobs.in_process import sweep_in_process
+from tests.jobs.in_process import analyse_with, sweep_in_process
 
 CASES = "case_id,batch,m,n,k,owner\nbig,4,512,512,512,ann\nthin,64,4,64,128,bo\nodd,3,77,130,200,cy\nfill,2,8,8,0,di\n"
 
@@ -21,7 +21,7 @@ CASES = "case_id,batch,m,n,k,owner\nbig,4,512,512,512,ann\nthin,64,4,64,128,bo\n
 def run(npupipe, tmp_path, monkeypatch):
     """Leaves out the analysis, which is most of a small sweep's time. A test that needs it puts it back."""
     sweep_in_process(monkeypatch)
-    monkeypatch.setattr(sweep_task, "analyze_runs", lambda *_, **__: {})
+    analyse_with(monkeypatch)
     (tmp_path / "mine.csv").write_text(CASES)
     return lambda *options, source="mine.csv": npupipe("sweep", source, *options)
 
@@ -48,8 +48,8 @@ def poison(monkeypatch, where, m):
 
 
 def test_the_pick_is_within_a_percent_of_the_fastest_and_the_tables_agree(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep_task, "analyze_runs", analyze_runs)
-    monkeypatch.setattr(sweep_task, "ANALYSIS_RUNS", 3)  # So that the batch is written in pieces.
+    monkeypatch.setattr(sweep_task, "analyze_in_parts", analyze_in_parts)
+    monkeypatch.setattr(sweep_task, "ANALYSIS_EVENTS", 3000)  # So that the batch is written in pieces.
     outcome = run()
     assert outcome.code == 0
     assert "4x512x512x512" in outcome.out
@@ -110,7 +110,7 @@ def test_a_run_above_the_event_limit_is_skipped_and_keeps_its_recommendation(run
     assert within == rows("SELECT run_id FROM runs WHERE sweep = 'some' AND status = 'ok' ORDER BY 1") != []
 
 
-@pytest.mark.parametrize("where", ["simulate", "analyze_runs"])
+@pytest.mark.parametrize("where", ["simulate", "analyze_in_parts"])
 def test_a_poisonous_case_fails_alone_and_alone_is_tried_again(run, monkeypatch, where):
     with monkeypatch.context() as patch:
         poison(patch, where, 77)
@@ -242,7 +242,7 @@ def test_the_results_folder_is_always_inside_results():
 
 @pytest.mark.parametrize("name", ["=1+1", "../a'b<script>"])
 def test_names_stay_text_in_paths_sql_and_csv(run, tmp_path, monkeypatch, name):
-    monkeypatch.setattr(sweep_task, "analyze_runs", analyze_runs)
+    monkeypatch.setattr(sweep_task, "analyze_in_parts", analyze_in_parts)
     (tmp_path / "mine.csv").write_text(f"case_id,family,m,n,k\n{name},{name},16,16,16\n")
     assert run("--name", name).code == 0
     assert rows("SELECT DISTINCT sweep, case_id, family FROM runs") == [(name, name, name)]
