@@ -2,28 +2,32 @@
 
 import logging
 import os
+import pickle
 import re
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 from threading import Thread
-from typing import Any
+from typing import Any, TypeVar
 
 from pipeline.short_hash import short_hash
 from pipeline.source_digest import PACKAGE, source_digest
 
 WarmUp = Callable[[], None]
+Code = TypeVar("Code")
 
 UNUSED_DAYS = 30
+COMMON_SOURCE = ("jit.py", "compiler.py", "machine_code.py", "events.py", "hardware", "bmm")
 _LAYERS = {"bmm": "model", "sim": "simulator", "calibration": "fit", "deploy": "dispatch rules and exports"}
 _FOLDER = re.compile(f"({'|'.join(_LAYERS)})-[0-9a-f]{{16}}")
-_OWN_FILE = re.compile(r".*\.(nbi|nbc|lock|done|user)|precompiled")
-# This is branchy scalar code, which a higher level only takes longer to compile.
-_QUICK_COMPILE = {"NUMBA_OPT": "1", "NUMBA_LOOP_VECTORIZE": "0", "NUMBA_LLVM_REFPRUNE_PASS": "0"}
+_OWN_FILE = re.compile(r".*\.(code|nbi|nbc|lock|done|user)|precompiled")
+# numba would optimise a function again for each of its callers, and compiler.py does it once for all.
+_QUICK_COMPILE = {"NUMBA_OPT": "0", "NUMBA_LOOP_VECTORIZE": "0", "NUMBA_LLVM_REFPRUNE_PASS": "0"}
 
 _unfinished: list[WarmUp] = []  # What this process left to the background.
 
@@ -37,7 +41,7 @@ def layer_of(function: Callable[..., Any]) -> str:
 def cache_folder(layer: str) -> Path:
     cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or cache_home / "npupipe").absolute()
-    code = source_digest("jit.py", "events.py", "hardware", "bmm", *(() if layer == "bmm" else ("sim", layer)))
+    code = source_digest(*COMMON_SOURCE, *(() if layer == "bmm" else ("sim", layer)))
     return root / f"{layer}-{short_hash(code, sys.version_info[:2])}"
 
 
@@ -46,30 +50,24 @@ def can_cache(layer: str) -> bool:
     return os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK)
 
 
-class CacheLocator:
-    """Tells numba to cache by the content of all our source. Its own locators see only the entry point's file."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._folder = cache_folder(layer_of(function))
-
-    @classmethod
-    def from_function(cls, function: Callable[..., Any], _file: str) -> "CacheLocator":
-        locator = cls(function)
-        locator.ensure_cache_path()
-        mark_as_used(locator._folder)
-        return locator
-
-    def ensure_cache_path(self) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-
-    def get_cache_path(self) -> str:
-        return str(self._folder)
-
-    def get_source_stamp(self) -> str:
-        return self._folder.name
-
-    def get_disambiguator(self) -> str:
-        return "0"
+def cached(function: Callable[..., Any], key: object, compile_now: Callable[[], Code]) -> Code:
+    """The function's code for this key, from the cache if it is there and whole."""
+    layer = layer_of(function)
+    folder = cache_folder(layer)
+    path = folder / f"{function.__module__.rpartition('.')[2]}.{function.__name__}-{short_hash(key)}.code"
+    try:
+        code: Code = pickle.loads(zlib.decompress(path.read_bytes()))  # zlib is here for its checksum.
+    except (OSError, zlib.error):
+        announce(layer)
+        code = compile_now()
+        with suppress(OSError):  # Without a cache, every process compiles.
+            folder.mkdir(parents=True, exist_ok=True)
+            temporary = folder / f"{os.urandom(8).hex()}.code"
+            temporary.write_bytes(zlib.compress(pickle.dumps(code), 0))
+            temporary.replace(path)
+    with suppress(OSError):
+        mark_as_used(folder)
+    return code
 
 
 @cache
@@ -137,8 +135,7 @@ def is_unfinished() -> bool:
 
 
 def is_compiled(warm_up: WarmUp) -> bool:
-    """numba does not read a cache that it cannot write."""
-    return _done_file(warm_up).exists() and can_cache(layer_of(warm_up))
+    return _done_file(warm_up).exists()
 
 
 def fill(warm_up: WarmUp) -> None:

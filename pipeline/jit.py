@@ -1,10 +1,11 @@
 """Runs one body of code either as plain Python or compiled by numba, and holds the policy: when and how.
 
-Importing numba and loading its cache takes longer than modelling a few cases, so nothing here touches numba
-until `compiled` is called.
+Only a process that has to compile imports numba, and only one that runs compiled code imports LLVM.
 """
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Hashable
+from functools import partial
 from threading import Lock
 from typing import Any, TypeVar, cast
 
@@ -20,58 +21,60 @@ MANY_PLANS = 200
 MANY_INSTRUCTIONS = 10_000
 COMPILES_PER_LOAD = 40  # Compiling takes about this many times as long as loading.
 
-_MOST_INLINED_LINES = 12  # Of the model. Inlining longer functions costs more compile time than it is worth.
-
-_unregistered: list[tuple[Callable[..., Any], bool]] = []  # With whether it must be inlined.
-_compiled: dict[Callable[..., Any], Any] = {}
+_unregistered: list[Callable[..., Any]] = []
+_compiled: dict[Callable[..., Any], dict[Hashable, Any]] = {}  # By the kinds of its arguments.
 _compiling = Lock()
-# A division by zero cannot happen in checked plans, and testing for one slows every formula.
-# Compiled code allocates nothing, so it needs no reference counting either, which costs the engine most of its speed.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def jitable(function: Function) -> Function:
     """Marks a plain function as callable from compiled code."""
-    _unregistered.append((function, False))
+    _unregistered.append(function)
     return function
 
 
-def inlined(function: Function) -> Function:
-    """The same, for a function with one caller and large arguments, which are slow to pass."""
-    _unregistered.append((function, True))
-    return function
+def quotient(value: int, divisor: int) -> int:
+    """`//` where neither is negative, which spares compiled code the rounding of negative results."""
+    return value // divisor
 
 
-def _is_small(function: Callable[..., Any]) -> bool:
-    lines = {line for *_, line in function.__code__.co_lines()}
-    return compile_cache.layer_of(function) != "sim" and len(lines) <= _MOST_INLINED_LINES
+def _load(function: Callable[..., Any], arguments: tuple[Any, ...], kinds: tuple[tuple[Any, ...], ...]) -> Any:
+    from pipeline.machine_code import Loaded, MachineCode, processor
+
+    def compile_now() -> MachineCode:
+        from pipeline import compiler
+
+        while _unregistered:
+            compiler.register(_unregistered.pop())
+        return compiler.machine_code(function, arguments)
+
+    key = [(dtype.descr, *rest) for dtype, *rest in kinds], processor()  # Equal dtypes may print differently.
+    return Loaded(compile_cache.cached(function, key, compile_now), arguments)
 
 
-def _compile(function: Callable[..., Any]) -> Any:
-    import numba
-    from numba.extending import register_jitable
+def _plain(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[[], Any]:
+    return partial(function, *map(quick_to_read, arguments))
 
-    while _unregistered:
-        callee, must_inline = _unregistered.pop()
-        register_jitable(forceinline=must_inline or _is_small(callee), **_OPTIONS)(callee)
-    layer = compile_cache.layer_of(function)
-    compile_cache.announce(layer)
-    config: Any = numba.config
-    previous, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, f"{compile_cache.__name__}.CacheLocator"
-    try:
-        cached = compile_cache.can_cache(layer)
-        # Inlining speeds the engine by a third.
-        return numba.njit(cache=cached, nogil=True, forceinline=layer == "sim", **_OPTIONS)(function)
-    finally:
-        config.CACHE_LOCATOR_CLASSES = previous
+
+def bound(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    """A call of the compiled function that is quick to repeat, with whatever the arrays hold by then."""
+    from pipeline.machine_code import kind_of
+
+    if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":
+        return _plain(function, arguments)
+    kinds = tuple(map(kind_of, arguments))
+    if kinds not in _compiled.get(function, ()):
+        with _compiling:
+            if kinds not in _compiled.setdefault(function, {}):
+                _compiled[function][kinds] = _load(function, arguments, kinds)
+    return cast(Callable[[], Any], _compiled[function][kinds].bound(arguments))
 
 
 def compiled(function: Function) -> Function:
-    """The numba version of an entry point, cached on disk. It may call any `jitable` function."""
-    with _compiling:
-        if function not in _compiled:
-            _compiled[function] = _compile(function)
-    return cast(Function, _compiled[function])
+    """The compiled version of an entry point, cached on disk.
+
+    It may call any `jitable` function, takes arrays and numbers, and returns a number or nothing.
+    """
+    return cast(Function, lambda *arguments: bound(function, *arguments)())
 
 
 def is_many(count: int, many: int) -> bool:
@@ -83,4 +86,4 @@ def compiled_if(worthwhile: bool, function: Function) -> Function:
     """The plain function for a small job, unless this process has its compiled version already."""
     if worthwhile or function in _compiled:
         return compiled(function)
-    return cast(Function, lambda *arguments: function(*map(quick_to_read, arguments)))
+    return cast(Function, lambda *arguments: _plain(function, arguments)())

@@ -1,3 +1,4 @@
+import itertools
 import os
 import sys
 import time
@@ -8,13 +9,13 @@ import pytest
 import pipeline
 from pipeline import compile_cache, jit
 from pipeline.bmm.sampling import random_cases
-from pipeline.compile_cache import mark_as_used
+from pipeline.compile_cache import cached, mark_as_used
 
 
 def folder_of(root, layer, number, *files, days_old=0):
     folder = root / f"{layer}-{number:016x}"
     folder.mkdir()
-    for name in ("code.nbi", "code.1.nbc", *files):
+    for name in ("entry.code", "older.nbi", *files):
         (folder / name).touch()
         os.utime(folder / name, (time.time() - days_old * 86_400,) * 2)
     return folder
@@ -66,13 +67,20 @@ def compile_nothing():
     pass
 
 
-def test_a_full_cache_that_cannot_be_written_counts_as_empty(tmp_path, monkeypatch):
+def test_code_is_compiled_once_for_each_key_and_again_if_its_file_is_damaged(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(compile_cache, "layer_of", lambda function: "bmm")
-    compile_cache.fill(compile_nothing)
-    assert compile_cache.is_compiled(compile_nothing)
-    monkeypatch.setattr(compile_cache, "can_cache", lambda layer: False)
-    assert not compile_cache.is_compiled(compile_nothing)
+    count = itertools.count(1)
+    assert [cached(random_cases, key, count.__next__) for key in "aba"] == [1, 2, 1]
+    for path in tmp_path.rglob("*.code"):
+        path.write_bytes(path.read_bytes()[:-3])
+    assert [cached(random_cases, key, count.__next__) for key in "aa"] == [3, 3]
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))
+    count = itertools.count(1)
+    assert [cached(random_cases, "a", count.__next__) for _ in range(2)] == [1, 2]
 
 
 def test_a_callers_module_path_may_hold_path_objects(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from pipeline.hardware.machine import load_machine
 def test_the_cache_is_found_by_content_and_holds_every_entry_point():
     compile_stock_rules()
     compile_search()
-    cached = {path.name.split("-")[0] for path in cache_folder("bmm").glob("*.nbi")}
+    cached = {path.name.split("-")[0] for path in cache_folder("bmm").glob("*.code")}
     assert cached >= {"best._search_all", "routing._choose_all", "total.time_all", "user_plans._complete_all"}
 
 

@@ -45,7 +45,7 @@ def test_notes_go_and_strings_stay(tmp_path, name, text, kept):
 def package_copy(tmp_path, monkeypatch):
     for part in ("hardware", "bmm", "sim"):
         shutil.copytree(PACKAGE / part, tmp_path / part, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("jit.py", "events.py"):
+    for name in (name for name in compile_cache.COMMON_SOURCE if name.endswith(".py")):
         shutil.copy(PACKAGE / name, tmp_path)
     monkeypatch.setattr(source_digest, "PACKAGE", tmp_path)
     monkeypatch.setattr(source_digest, "_part_digest", cache(source_digest._part_digest.__wrapped__))

@@ -1,7 +1,6 @@
 """Times kernels by the formula under the thousands of parameter values that a fit or a design tries."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from pipeline.calibration.kernels import Kernels, for_dtypes
 from pipeline.calibration.unknowns import Unknown
 from pipeline.hardware.machine import Machine
 from pipeline.hardware.parameters import METHOD_PARAMETERS
-from pipeline.jit import compiled
+from pipeline.jit import bound
 
 # How far each term of the formula may be off for all plans of a branch at once, as one standard deviation.
 _TERM_ERRORS = {"lead_in": 0.1, "stall": 0.3, "drain": 0.1}
@@ -21,15 +20,11 @@ class Timer:
     def __init__(self, kernels: Kernels, machine: Machine, unknowns: Sequence[Unknown]) -> None:
         self._machine, self._branches = machine, kernels.plans.branch
         self._timings, self._chips = np.zeros(len(kernels), TIMING), np.repeat(machine.chips, len(kernels.methods))
-        # Plain arrays are much quicker to pass than record arrays.
         chips, cases, plans = map(np.asarray, (self._chips, kernels.cases, kernels.plans))
         self._calls = [
-            (chips[number : number + 1], cases[rows], plans[rows], self._timings[rows])
+            bound(time_all, chips[number : number + 1], cases[rows], plans[rows], self._timings[rows])
             for number, rows in enumerate(kernels.methods.values())
         ]
-        # Finding the version for a call's record types would take as long as the call.
-        entry: Any = compiled(time_all)
-        self._time = entry.compile(tuple(map(entry.typeof_pyval, (chips, cases, plans, self._timings))))
         self._chips, numbers = chips, {method: number for number, method in enumerate(kernels.methods)}
         self._shared = {u.name: index for index, u in enumerate(unknowns) if not u.method}
         self._own = {
@@ -49,7 +44,7 @@ class Timer:
                 chips["launch"][methods] += (own - chips[name][methods]) * machine.clock_mhz
             chips[name][methods] = own
         for call in self._calls:
-            self._time(*call)
+            call()
         return self._timings
 
     def shared_errors(self, values: np.ndarray) -> np.ndarray:

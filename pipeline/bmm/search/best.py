@@ -109,7 +109,7 @@ def _search_all(
     words: np.ndarray, goals: Records, timings: Records, memories: Records, ticks: np.ndarray, deployable: np.ndarray,
     order: np.ndarray,
 ) -> None:  # fmt: skip
-    """Few levels deep, because numba optimises the timing formula again for each that it is called through."""
+    """Few levels deep, because numba emits the timing formula again for each that it is called through."""
     chip, goal, timing, timed = chips[0], goals[0], timings[0], memories[0]
     for row in range(len(cases)):
         case, only, seen = cases[row], branches[row], alternatives[row]

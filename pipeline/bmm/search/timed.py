@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from pipeline.bmm.plans import PLAN
-from pipeline.jit import inlined
+from pipeline.jit import jitable
 from pipeline.records import Records, record_dtype
 
 KEPT = 128  # Copies of them are the last records of the search's plans, with one more for when these are full.
@@ -22,7 +22,7 @@ class Timed:
 TIMED = record_dtype(Timed)
 
 
-@inlined
+@jitable
 def place_of(timed: Timed, plans: Records, words: np.ndarray, index: int) -> tuple[int, bool]:
     """A plan's place in `timed`, and whether it is new, so that its times have yet to be filled in."""
     plan, free, first = plans[index], timed.count, len(plans) - KEPT - 1

@@ -6,7 +6,7 @@ from pipeline.bmm.plans import PER_ITEM, Plan
 from pipeline.bmm.timing.item_work import Loads, Work
 from pipeline.hardware import costs
 from pipeline.hardware.machine import Chip
-from pipeline.jit import inlined, jitable
+from pipeline.jit import jitable
 
 MOST_DRIFT = 0.7  # Chosen against the simulator, not measured on a chip.
 
@@ -66,7 +66,7 @@ def _share_that_waits(loads: Loads, active: float, demand: Demand) -> float:
     return min(1.0, demand.missed * (1 + demand.rivals) / max(loads.size * active, 1e-9))
 
 
-@inlined
+@jitable
 def transfers_of(chip: Chip, plan: Plan, work: Work, phase: Phase, pause: float) -> Transfers:
     """load = (A + B + bias) x (1 - drift x the share of it that cores would save by taking turns at GM) + pause."""
     active = phase.active

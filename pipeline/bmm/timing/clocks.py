@@ -11,7 +11,7 @@ from pipeline.bmm.plans import Plan
 from pipeline.bmm.timing.bandwidth import Phase
 from pipeline.bmm.timing.item_work import Work
 from pipeline.bmm.timing.pace import Pace
-from pipeline.jit import inlined, jitable
+from pipeline.jit import jitable
 
 
 class Clocks(NamedTuple):
@@ -31,7 +31,7 @@ def slot_stall(pace: Pace, load: float, chunks: float) -> float:
     return max(pace.latency + pace.slot_in_use - (pace.slots - 1) * load * (1 / chunks), 0.0)
 
 
-@inlined
+@jitable
 def advance(plan: Plan, work: Work, phase: Phase, load: float, pace: Pace, before: Clocks) -> Clocks:
     """The clocks after a phase whose items each take `load` ticks to load."""
     rounds, per_tile, is_first = phase.rounds, 1 / work.tiles, before.chunks == 0

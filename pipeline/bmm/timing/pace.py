@@ -8,7 +8,7 @@ from pipeline.bmm.timing.bandwidth import Transfers
 from pipeline.bmm.timing.item_work import Work
 from pipeline.hardware import costs
 from pipeline.hardware.machine import Chip
-from pipeline.jit import inlined, jitable
+from pipeline.jit import jitable
 
 
 class Pace(NamedTuple):
@@ -80,7 +80,7 @@ def ring_slots(plan: Plan) -> int:
     return l1_slots(plan, a_paces) if a_paces or b_paces else plan.l1_stages
 
 
-@inlined
+@jitable
 def cube_pace(chip: Chip, plan: Plan, work: Work, transfers: Transfers) -> Pace:
     """period = max(steps x step + chunk stalls, L0C ring) + held-load stall.
 
