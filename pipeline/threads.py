@@ -12,10 +12,14 @@ Result = TypeVar("Result")
 MOST_THREADS = 8  # More would only wait for the lock.
 
 
+def core_count() -> int:
+    """Those that this process may use, up to MOST_THREADS."""
+    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_THREADS)
+
+
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, in order. It takes only a few items ahead, so a stream of any length fits in memory."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, MOST_THREADS)
+    threads = core_count()
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:

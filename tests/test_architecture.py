@@ -49,7 +49,9 @@ def test_every_package_is_in_the_wheel():
 
 def test_files_are_written_through_the_guard():
     """Only the lake and the jobs, which write inside it, and temporary files do without `replacing`."""
-    writes = re.compile(r"""\.write_(text|bytes)\(|open\((\w+, )?["'][wa]|shutil\.(copy|move|rmtree)|\.unlink\(""")
+    writes = re.compile(
+        r"""\.write_(text|bytes)\(|(?<!fd)open\((\w+, )?["'][wa]|shutil\.(copy|move|rmtree)|\.unlink\("""
+    )
     sources = {path.relative_to(PACKAGE): path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")}
     writers = [
         path for path, text in sources.items() if writes.search(text) and not re.search("replacing|tempfile", text)

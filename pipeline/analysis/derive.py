@@ -6,10 +6,11 @@ import duckdb
 import pyarrow as pa
 
 from pipeline.analysis import settings
-from pipeline.analysis.findings import findings
+from pipeline.analysis.findings import findings, findings_step
 from pipeline.analysis.inputs import CodedEvents, run_context
 from pipeline.analysis.steps import analysis_steps, audit, expect_few_rows
-from pipeline.analysis.timeline.order import analyze_cores
+from pipeline.analysis.timeline.order import LONG_STEPS, analyze_cores
+from pipeline.analysis.two_threads import Aside
 from pipeline.events import MEMORIES, PIPES, SUBCORES
 from pipeline.hardware.devices import Device
 from pipeline.lake.tables.bubbles import BUBBLE_SUMMARY, BUBBLES, DIAGNOSES, PERIODICITY
@@ -20,13 +21,16 @@ _SUMS = (CORE_METRICS, PIPE_METRICS, PATH_METRICS, RUN_METRICS, BUBBLE_SUMMARY, 
 _BOUND = pa.schema(RUN_METRICS.arrow.field(name) for name in ("bound", "bound_util", "dominant_pipe", "dominant_util"))
 
 _RUN_STEPS = (
+    Aside("metrics/vector_counts"),
     "metrics/leading_sides",
-    "bubbles/bubble_summary",
-    "metrics/path_metrics",
+    Aside("bubbles/bubble_summary"),
+    Aside("diagnosis/summary_metrics"),
+    Aside("diagnosis/estimates"),
+    Aside("diagnosis/backgrounds"),
+    Aside("metrics/path_metrics"),
+    Aside("audits/time_adds_up"),
     "metrics/run_counts",
-    "metrics/vector_counts",
     "metrics/run_metrics",
-    "diagnosis/summary_metrics",
     "diagnosis/stall_shares",
     "diagnosis/ceilings",
     "diagnosis/facts",
@@ -38,13 +42,14 @@ def analyze_runs(
     tables: Mapping[str, pa.Table],
     thresholds: settings.Thresholds | None = None,
     devices: Sequence[Device] = (),
+    two_threads: bool = False,
 ) -> dict[str, pa.Table]:
     """Every derived table, from `runs` and any of `events`, `stretches`, `vendor_summaries` and `run_plans`.
 
     A call has a fixed cost, so pass many runs at once. `devices` are the chips of these runs that are not bundled.
     Raises AuditError if the results contradict each other.
     """
-    bubbles, others = analyze_in_parts(connection, tables, [tables], thresholds, devices)
+    bubbles, others = analyze_in_parts(connection, tables, [tables], thresholds, devices, two_threads)
     return bubbles | others
 
 
@@ -54,6 +59,7 @@ def analyze_in_parts(
     parts: Iterable[Mapping[str, pa.Table]],
     thresholds: settings.Thresholds | None = None,
     devices: Sequence[Device] = (),
+    two_threads: bool = False,
 ) -> Iterator[dict[str, pa.Table]]:
     """The same where `events` and `stretches` come in one or more parts, each with whole runs, to bound the memory.
 
@@ -61,7 +67,7 @@ def analyze_in_parts(
     """
     runs = RUNS.conform(tables["runs"])
     run_ids = runs["run_id"].combine_chunks()
-    with analysis_steps(connection, thresholds) as steps:
+    with analysis_steps(connection, thresholds, two_threads) as steps:
         steps.provide({"subtypes": _subtype_table()})
         pieces = []
         for part in parts:
@@ -78,6 +84,12 @@ def analyze_in_parts(
         results[DIAGNOSES.name] = findings(steps)
         results |= {schema.name: steps.select(f"FROM {schema.name}") for schema in _SUMS if schema.name not in results}
     yield {schema.name: _with_names(results[schema.name], schema.arrow, vocabularies) for schema in _SUMS}
+
+
+def prepare(connection: duckdb.DuckDBPyConnection, thresholds: settings.Thresholds | None) -> None:
+    """Does ahead what the first analysis with `two_threads` on this connection would have to."""
+    with analysis_steps(connection, thresholds, two_threads=True) as steps:
+        steps.parse(*LONG_STEPS, *_RUN_STEPS, findings_step(steps))
 
 
 def summary_bound(

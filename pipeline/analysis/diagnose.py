@@ -1,24 +1,26 @@
 """Diagnoses a tool's output in this process, where it lies."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pipeline.analysis.diagnosis import Diagnoses, diagnose_runs
 from pipeline.analysis.settings import Thresholds
-from pipeline.analysis.steps import AuditError
-from pipeline.errors import InputError
-from pipeline.lake.steps import new_connection
+from pipeline.errors import AuditError, InputError
 from pipeline.readers.discovery import find_inputs
-from pipeline.readers.traces.launch import NothingToReadError, read_launch
+from pipeline.readers.traces.launch import NothingToReadError, Tables, read_launch
 from pipeline.readers.traces.options import ReadOptions
+
+if TYPE_CHECKING:
+    from pipeline.analysis.diagnosis import Diagnoses, Diagnosis
 
 MAX_LAUNCHES = 20
 
 log = logging.getLogger("npupipe")
 
 
-def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds, op: str | None, top: int) -> Diagnoses:
+def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds, op: str | None, top: int) -> "Diagnoses":
     """`op` and `top` choose among the kernels of a profile, which is read only where there is no launch."""
     launches, tables = find_inputs([path])
     if op is not None and not tables:
@@ -33,20 +35,28 @@ def diagnose_path(path: Path, options: ReadOptions, thresholds: Thresholds, op: 
             "name one's folder, or ingest them all and read the diagnoses table"
         )
     diagnoses, failures = [], []
-    with ThreadPoolExecutor(1) as pool:
-        opening = pool.submit(new_connection)  # While the first launch is read.
-        for launch in launches:
-            try:
-                read = read_launch(launch, **vars(options))
-                diagnoses += diagnose_runs(opening.result(), read, options.device, thresholds)
-            except NothingToReadError as error:
-                if len(launches) == 1:
-                    raise
-                log.info("Skipped %s", error)
-            except AuditError as error:
-                failures.append(f"{launch.origin}: {error}")
-            except InputError as error:
-                failures.append(str(error))
+    analyser = cache(partial(_analyser, options, thresholds))
+    for launch in launches:
+        try:
+            read = read_launch(launch, meanwhile=[analyser], **vars(options))
+            diagnoses += analyser()(read)
+        except NothingToReadError as error:
+            if len(launches) == 1:
+                raise
+            log.info("Skipped %s", error)
+        except AuditError as error:
+            failures.append(f"{launch.origin}: {error}")
+        except InputError as error:
+            failures.append(str(error))
     if not diagnoses:
         raise InputError(failures[0] if failures else f"{path}: no launch holds instructions")
+    from pipeline.analysis.diagnosis import Diagnoses
+
     return Diagnoses(diagnoses, failures)
+
+
+def _analyser(options: ReadOptions, thresholds: Thresholds) -> Callable[[Tables], list["Diagnosis"]]:
+    """DuckDB is imported here, so that this too overlaps with the reading."""
+    from pipeline.analysis.diagnosis import diagnose_runs, prepared_connection
+
+    return partial(diagnose_runs, prepared_connection(thresholds), device=options.device, thresholds=thresholds)

@@ -3,16 +3,17 @@
 import logging
 import re
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.analysis.derive import analyze_runs, summary_bound
+from pipeline.analysis.derive import analyze_runs, prepare, summary_bound
 from pipeline.analysis.settings import Thresholds
-from pipeline.hardware.devices import Device
-from pipeline.lake.steps import Steps
+from pipeline.hardware.devices import Device, bundled_devices
+from pipeline.lake.steps import Steps, new_connection
 from pipeline.lake.tables.runs import RUNS
 from pipeline.readers.traces.msprof.lost_subcores import untraced_note
 from pipeline.readers.traces.sites import Outcome
@@ -20,6 +21,7 @@ from pipeline.readers.traces.sites import Outcome
 Row = dict[str, Any]
 
 DIAGNOSIS_TABLES = ("diagnoses", "run_metrics", "periodicity", "bubbles", "source_lines", "vendor_summaries")
+_EVENTS_FOR_ALL_CORES = 2_000_000  # With fewer, DuckDB's own threads cost more than they save.
 _UTILIZATION = re.compile(r"pipe_utilization\.pipeline_util_summary\.([^.]*).*\.mean")
 
 log = logging.getLogger("npupipe")
@@ -46,6 +48,15 @@ class Diagnoses(NamedTuple):
         return findings.append_column("kernel", pa.array(names, pa.string()))
 
 
+def prepared_connection(thresholds: Thresholds) -> duckdb.DuckDBPyConnection:
+    """For `diagnose_runs`, with all done that needs no events."""
+    import_module("numpy.ma")  # Arrow would, at its first NumPy array.
+    bundled_devices()
+    connection = new_connection(1)
+    prepare(connection, thresholds)
+    return connection
+
+
 def diagnose_runs(
     connection: duckdb.DuckDBPyConnection, tables: dict[str, pa.Table], device: Device | None, thresholds: Thresholds
 ) -> list[Diagnosis]:
@@ -53,7 +64,9 @@ def diagnose_runs(
     for row in tables["ingest_accounting"].to_pylist():
         if row["outcome"] == Outcome.NO_TRACE:
             log.warning("%s.", untraced_note(row["file"]))
-    tables |= analyze_runs(connection, tables, thresholds, [device] if device else [])
+    if len(tables.get("events", ())) > _EVENTS_FOR_ALL_CORES:
+        connection.execute("RESET threads")
+    tables |= analyze_runs(connection, tables, thresholds, [device] if device else [], two_threads=True)
     return [gather_diagnosis(connection, tables, run, thresholds) for run in tables["runs"].to_pylist()]
 
 

@@ -40,8 +40,7 @@ def findings(steps: Steps) -> pa.Table:
         for code, rule in enumerate(catalogue)
     ]
     steps.provide({"rules": pa.Table.from_pylist(order)})
-    steps.constants |= {name: steps.fill(", ".join(items)) for name, items in _expressions(catalogue).items()}
-    found = steps.rows("diagnosis/findings")
+    found = steps.rows(findings_step(steps))
     quoted = {name for rule in catalogue for _, name, _, _ in Formatter().parse(rule["evidence"]) if name}
     facts = {
         row["run"]: {name: _Unknown() if value is None else value for name, value in row.items()}
@@ -60,12 +59,14 @@ def findings(steps: Steps) -> pa.Table:
     return pa.table(numbers | {name: pa.array(values, pa.string()) for name, values in texts.items()})
 
 
-def _expressions(catalogue: list[dict[str, Any]]) -> dict[str, list[str]]:
-    """Lists with an item for each rule. DuckDB plans them twice as fast as one list of structs."""
+def findings_step(steps: Steps) -> str:
+    """Gives that step its lists, with an item for each rule. DuckDB would plan one list of structs more slowly."""
+    catalogue = rules()
     options = [", ".join(f"({when}) IS NOT false" for when in rule["options"].values()) for rule in catalogue]
-    return {name.upper(): [rule[name] for rule in catalogue] for name in ("when", "gain", "fits")} | {
-        "OPTIONS": [f"[{conditions}]" if conditions else "NULL" for conditions in options]
-    }
+    lists = {name.upper(): [rule[name] for rule in catalogue] for name in ("when", "gain", "fits")}
+    lists["OPTIONS"] = [f"[{conditions}]" if conditions else "NULL" for conditions in options]
+    steps.constants |= {name: steps.fill(", ".join(items)) for name, items in lists.items()}
+    return "diagnosis/findings"
 
 
 def _advice(rule: dict[str, Any], fits: bool | None, possible: list[bool] | None) -> str:

@@ -30,7 +30,6 @@ def diagnose(
 ) -> "Diagnoses":
     """What limits a kernel: the table `findings`, and the `failures` of launches that could not be read."""
     from pipeline.analysis.diagnose import diagnose_path
-    from pipeline.analysis.diagnosis import Diagnoses
     from pipeline.analysis.settings import load_thresholds
     from pipeline.hardware.devices import load_device
     from pipeline.readers.traces.core_list import parse_cores
@@ -49,5 +48,6 @@ def diagnose(
             f"{kernel}: no such file or folder, and --thresholds, --clock-mhz, --op and --cores apply to a PATH"
         )
     from pipeline.analysis.diagnose_stored import diagnose_stored
+    from pipeline.analysis.diagnosis import Diagnoses
 
     return Diagnoses([diagnose_stored(lake, kernel, name, device)], [])

@@ -17,7 +17,7 @@ import pipeline
 from pipeline.api.command import running
 from pipeline.cli.options import EXIT_BAD_INPUT, command_of, log
 from pipeline.cli.plain_values import PlainCommand, PlainGroup
-from pipeline.cli.process import own_process
+from pipeline.cli.process import load_numpy, own_process
 from pipeline.errors import InputError
 
 COMMANDS = {
@@ -63,6 +63,7 @@ def make_app(words: Collection[str]) -> typer.Typer:
 def _guarding(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**values: Any) -> None:
+        load_numpy()
         with running(values):
             command(**values)
 

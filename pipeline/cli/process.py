@@ -6,12 +6,17 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
+
+from pipeline.jobs.worker_environment import environment_kept
+from pipeline.readers.traces.forks import may_fork
 
 
 @contextmanager
 def own_process() -> Iterator[None]:
     """If the block exits with a status, the process ends without freeing its objects and libraries one by one."""
     gc.set_threshold(200_000)  # Imports make most of the objects, and these never become garbage.
+    may_fork.set(True)
     statuses: list[int] = []
     atexit.register(_end, statuses)  # Before the command's own exit handlers, so that it runs after them.
     try:
@@ -19,6 +24,13 @@ def own_process() -> Iterator[None]:
     except SystemExit as stop:
         statuses += [stop.code] if isinstance(stop.code, int) else []
         raise
+
+
+def load_numpy() -> None:
+    """With one BLAS thread. No command gains from more, and they keep the other cores busy for their first 0.1 s."""
+    with environment_kept():
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        import_module("numpy")
 
 
 def _end(statuses: list[int]) -> None:

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Mapping
 from multiprocessing.util import get_temp_dir
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from string import Template
 
 import duckdb
@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from pipeline.hardware.dtypes import DTYPES, rated_as
 from pipeline.resources import read_sql
+
+Step = str | tuple[str, ...]
 
 # Parsing is slow, and a worker runs the same texts for every batch.
 _statements: dict[str, list[duckdb.Statement]] = {}
@@ -38,6 +40,8 @@ class Steps:
     A $name in the SQL is one of `constants`, which are pasted in and so must be our own text, or else one of `values`.
     """
 
+    TABLE = "TEMP TABLE"
+
     def __init__(
         self, connection: duckdb.DuckDBPyConnection, constants: Mapping[str, object] | None = None, /, **values: object
     ) -> None:
@@ -48,23 +52,24 @@ class Steps:
         for name, table in tables.items():
             self.connection.register(name, table)
 
-    def build(self, *steps: str | tuple[str, ...]) -> None:
+    def build(self, *steps: Step) -> None:
         """Makes a table of each step. Steps in a tuple run as one statement, and only the last one is kept."""
         for step in steps:
-            chain = (step,) if isinstance(step, str) else step
-            self.execute(f"CREATE OR REPLACE TEMP TABLE {PurePosixPath(chain[-1]).name} AS {self._chained(*chain)}")
+            self.execute(self._creation(step))
+
+    def parse(self, *steps: Step) -> None:
+        """Ahead of `build`, when there is time to spare."""
+        for step in steps:
+            self._parsed(self._creation(step))
 
     def execute(self, script: str) -> None:
         for statement in self._parsed(script):
             self.connection.execute(statement, self._bound(statement))
 
-    def rows(self, step: str) -> pa.Table:
+    def rows(self, step: Step) -> pa.Table:
+        """Quicker than `select` for a long query, which DuckDB would parse and bind twice."""
         self.build(step)
-        return self.connection.table(PurePosixPath(step).name).to_arrow_table()
-
-    def only_rows(self, *chain: str) -> pa.Table:
-        """Those of steps that run as one statement, with no table made."""
-        return self.select(self._chained(*chain))
+        return self.select(f"FROM {table_of(step)}")
 
     def select(self, query: str) -> pa.Table:
         (statement,) = self._parsed(query)
@@ -76,10 +81,12 @@ class Steps:
     def fill(self, sql: str) -> str:
         return Template(sql).safe_substitute(self.constants)
 
-    def _chained(self, *steps: str) -> str:
-        """The query of the last step, with the others as its CTEs."""
-        earlier = [f"{PurePosixPath(step).name} AS ({self.sql(step)})" for step in steps[:-1]]
-        return f"WITH {', '.join(earlier)} FROM ({self.sql(steps[-1])})" if earlier else self.sql(steps[-1])
+    def _creation(self, step: Step) -> str:
+        *earlier, last = (step,) if isinstance(step, str) else step
+        query = self.sql(last)
+        if earlier:
+            query = f"WITH {', '.join(f'{table_of(path)} AS ({self.sql(path)})' for path in earlier)} FROM ({query})"
+        return f"CREATE OR REPLACE {self.TABLE} {table_of(last)} AS {query}"
 
     def _parsed(self, sql: str) -> list[duckdb.Statement]:
         if sql not in _statements:
@@ -88,3 +95,7 @@ class Steps:
 
     def _bound(self, statement: duckdb.Statement) -> dict[str, object] | None:
         return {name: self.values[name] for name in statement.named_parameters} or None
+
+
+def table_of(step: Step) -> str:
+    return (step if isinstance(step, str) else step[-1]).rpartition("/")[2]

@@ -1,15 +1,15 @@
 -- A step of a loop is a tick and a mnemonic.
-CREATE TEMP MACRO step_of(tick, op) AS tick * (1 << 20) + op;
-CREATE TEMP MACRO step_tick(step) AS step >> 20;
-CREATE TEMP MACRO step_op(step) AS step & ((1 << 20) - 1);
+CREATE OR REPLACE MACRO step_of(tick, op) AS tick * (1 << 20) + op;
+CREATE OR REPLACE MACRO step_tick(step) AS step >> 20;
+CREATE OR REPLACE MACRO step_op(step) AS step & ((1 << 20) - 1);
 
 -- From points (track, tick, ordinal) in order, one row for each interval between neighbours. It is regular if it holds
 -- as many main-pipe instructions as the track's median interval, and lasts about as long. A run of irregular intervals
 -- is a break, where an outer loop may turn.
-CREATE TEMP MACRO is_like(shape, typical) AS
+CREATE OR REPLACE MACRO is_like(shape, typical) AS
     owner_of(shape) = owner_of(typical) AND abs(shape - typical) <= $period_tolerance * tick_of(typical);
 
-CREATE TEMP MACRO intervals_between(points) AS TABLE
+CREATE OR REPLACE MACRO intervals_between(points) AS TABLE
     WITH shapes AS (
         SELECT
             track, tick, ordinal,

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from pipeline.analysis import cores
-from pipeline.analysis.steps import AuditError
+from pipeline.errors import AuditError
 from tests.analysis.kernels import analyse, fields, gap, on, wait, work
 
 CHAIN = [work("MTE2", 900, 1500), work("MTE1", 1500, 1600)]

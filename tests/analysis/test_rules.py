@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.analysis import derive as analysis
 from pipeline.analysis.findings import findings, rules
-from pipeline.analysis.settings import subtype_names
+from pipeline.analysis.settings import load_thresholds, subtype_names
 from pipeline.analysis.steps import analysis_steps
 from pipeline.events import PIPES
 from pipeline.lake.connection import new_connection
@@ -203,3 +203,10 @@ def test_with_events_the_larger_gain_comes_before_the_shape_of_vector_functions(
 def test_too_little_work_ends_the_procedure_but_spares_a_busy_copy_kernel(found):
     assert names(found["stopped"]) == ["too_little_work"]
     assert "too_little_work" not in names(found["copy only"])
+
+
+def test_a_connection_takes_the_thresholds_of_each_analysis():
+    with new_connection(1) as connection:
+        for limit, is_poor in ((0.9, True), (0.1, False)):
+            with analysis_steps(connection, load_thresholds() | {"partial_overlap": limit}) as steps:
+                assert steps.select("SELECT overlap_is_poor(0.5, 0) AS poor")["poor"].to_pylist() == [is_poor]

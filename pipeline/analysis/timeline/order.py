@@ -10,17 +10,20 @@ from pipeline.analysis.timeline.forms import with_forms
 from pipeline.analysis.timeline.gaps import find_gaps
 from pipeline.analysis.timeline.intervals import sweep
 from pipeline.analysis.timeline.segments import find_segments, main_gaps
+from pipeline.analysis.two_threads import Aside
 from pipeline.lake.steps import Steps
 
 # Steps in one tuple run as one statement.
+_IDLE_SPANS = ("bubbles/flagged_gaps", "bubbles/released_gaps", "intervals/idle_spans")
 _BUBBLE_STEPS = (
+    Aside("metrics/quiet_spans"),
+    Aside("metrics/vector_calls"),
     ("bubbles/bubble_roots", "bubbles/sibling_roots", "bubbles/labelled_bubbles"),
+    Aside("periodicity/stalls"),
+    Aside("periodicity/instruction_loops"),
+    Aside("periodicity/loop_levels"),
     "bubbles/bubbles",
     "bubbles/bubble_totals",
-    "metrics/quiet_spans",
-    "metrics/vector_calls",
-    "periodicity/stalls",
-    "periodicity/instruction_loops",
 )
 # Where a run skips ahead, these come next, and replace tables of its stored time with those of the whole run.
 _WEIGHT_STEPS = (
@@ -31,19 +34,20 @@ _SUM_STEPS = (
     "metrics/busy_patterns",
     "metrics/pipe_metrics",
     ("metrics/cube_vector_overlap", "metrics/core_metrics"),
-    ("periodicity/loop_levels", "periodicity/periodicity"),
+    Aside("periodicity/periodicity"),
 )
+LONG_STEPS = (_IDLE_SPANS, *_BUBBLE_STEPS, *_SUM_STEPS)  # Worth parsing ahead.
 # Each has the columns `run` and `core`.
 _RESULTS = (
     *("instruction_counts", "vector_calls", "quiet_spans", "bubble_totals"),
-    *("core_metrics", "pipe_metrics", "periodicity", "bubbles"),
+    *("core_metrics", "pipe_metrics", "bubbles", "periodicity"),
 )
 
 
 def analyze_cores(steps: Steps, events: CodedEvents, run_ids: pa.Array) -> dict[str, pa.Table]:
     """The tables of _RESULTS, and run_windows. None of them is left in the session."""
     steps.provide(events.small_tables())
-    steps.build("intervals/run_windows", "metrics/op_roles")
+    steps.build("intervals/run_windows", "metrics/op_roles", "audits/windows_fit")
     audit(steps, "windows_fit", run_ids)
     pieces = [_analyze_slice(steps, *inputs) for inputs in events.cores.slices()]
     if len(events.stretches):
@@ -58,10 +62,10 @@ def _analyze_slice(steps: Steps, events: pa.RecordBatch, slots: pa.Table) -> dic
     events, forms = with_forms(events)
     steps.provide({"events": pa.table(events), "forms": pa.table(forms), "slots": slots})
     steps.build("metrics/instruction_counts", "intervals/tracks")
-    lane_forms, marks = steps.only_rows("bubbles/lane_forms"), steps.only_rows("bubbles/lane_marks")
+    lane_forms, marks = steps.rows("bubbles/lane_forms"), steps.rows("bubbles/lane_marks")
     gaps = find_gaps(events, lane_forms, marks, cast(int, steps.constants["tick_slack"]))
     steps.provide({"gaps": gaps})
-    segments = find_segments(steps.only_rows("bubbles/flagged_gaps", "bubbles/released_gaps", "intervals/idle_spans"))
+    segments = find_segments(steps.rows(_IDLE_SPANS))
     steps.provide({"segments": segments})
     steps.build("intervals/state_ticks")
     steps.provide({"main_gaps": main_gaps(gaps, segments, steps.rows("bubbles/state_roots"))})
@@ -71,7 +75,7 @@ def _analyze_slice(steps: Steps, events: pa.RecordBatch, slots: pa.Table) -> dic
         steps.execute(steps.sql("weights/macros"))
         steps.build(*_WEIGHT_STEPS)
     steps.build("metrics/vector_pairs")
-    steps.provide({"swept_pairs": sweep(steps.only_rows("metrics/paired_bubbles"))})
+    steps.provide({"swept_pairs": sweep(steps.rows("metrics/paired_bubbles"))})
     steps.build(*_SUM_STEPS)
     if is_weighted:
         steps.build("weights/periodicity")

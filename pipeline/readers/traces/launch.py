@@ -2,7 +2,8 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from pipeline.readers.discovery import Launch
 from pipeline.readers.traces import source_lines
 from pipeline.readers.traces.chrome.read import read_trace
 from pipeline.readers.traces.clock import NPUSIM_MHZ
+from pipeline.readers.traces.forks import in_forks
 from pipeline.readers.traces.limits import MAX_FILE_BYTES
 from pipeline.readers.traces.msprof.instruction_tables import read_instruction_tables
 from pipeline.readers.traces.msprof.lost_subcores import lost_subcores
@@ -46,15 +48,20 @@ class NothingToReadError(InputError):
 
 
 def read_launch(
-    launch: Launch, device: Device | None = None, cores: frozenset[int] | None = None, **options: Any
+    launch: Launch,
+    device: Device | None = None,
+    cores: frozenset[int] | None = None,
+    meanwhile: Sequence[Callable[[], object]] = (),
+    **options: Any,
 ) -> Tables:
     """runs, events, vendor_summaries, source_lines and ingest_accounting. `options` are those of ReadOptions.
 
     There is one run, except for a merged trace of several launches. Raises InputError if a file cannot be read.
     """
     settings = ReadOptions(device, cores, **options)
-    parts = read_parts(launch, launch.traces, settings)
-    return assemble(launch, parts, settings, launch_id(launch, settings))
+    run_id = cache(partial(launch_id, launch, settings))
+    parts = read_parts(launch, launch.traces, settings, [*meanwhile, run_id])
+    return assemble(launch, parts, settings, run_id())
 
 
 def launch_id(launch: Launch, options: ReadOptions, *more: object, reader_version: int = READER_VERSION) -> str:
@@ -78,16 +85,18 @@ def _checksum(path: Path) -> tuple[int, int] | None:
     return crc, length
 
 
-def read_parts(launch: Launch, traces: Sequence[Trace], options: ReadOptions) -> list[Part]:
-    """The events of the launch's database, or of these of its traces."""
+def read_parts(
+    launch: Launch, traces: Sequence[Trace], options: ReadOptions, meanwhile: Sequence[Callable[[], object]] = ()
+) -> list[Part]:
+    """The events of the launch's database, or of these of its traces. `meanwhile` is as for in_forks."""
     if launch.record:
         return [read_record(launch.record, options)]
     tables = read_instruction_tables(launch.instruction_tables)
+    tasks = [partial(read_trace, trace, options, tables) for trace in traces if options.selects(trace.core)]
     parts: list[Part] = []
-    for trace in traces:
-        if options.selects(trace.core):
-            parts += read_trace(trace, options, tables)
-            require_few_enough(sum(part.events.num_rows for part in parts if part.events), launch.origin)
+    for its_parts in in_forks(tasks, meanwhile):
+        parts += its_parts
+        require_few_enough(sum(part.events.num_rows for part in parts if part.events), launch.origin)
     return parts
 
 
