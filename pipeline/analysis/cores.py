@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from pipeline.columns import blank
 from pipeline.events import KINDS
 
 SLICE_EVENTS = 3 << 20  # Bounds the memory of the timeline steps. A slice holds whole cores.
 _SLICE_CORES = 1 << 14  # Keeps a slice's lanes within a packed key.
+_SMALL_CHUNK = 2048  # DuckDB is so slow on shorter chunks that a copy pays.
 _NO_TICK = np.iinfo(np.int64).max
 
 
@@ -53,7 +53,7 @@ class Cores:
                     originals[slot] = first
         return originals
 
-    def slices(self) -> Iterator[tuple[pa.RecordBatch, pa.Table]]:
+    def slices(self) -> Iterator[tuple[pa.Table, pa.Table]]:
         """Events without twins, and their slots; at least one slice, even with no events."""
         lengths = np.diff(self._offsets)
         wanted = np.unique(self._originals)
@@ -68,15 +68,14 @@ class Cores:
                 pa.table({"slot": np.arange(len(slots), dtype=np.int32)} | names),
             )
 
-    def _events_of(self, is_chosen: np.ndarray) -> pa.RecordBatch:
+    def _events_of(self, is_chosen: np.ndarray) -> pa.Table:
         """Those of some stretches."""
         edges = self._offsets[np.flatnonzero(np.diff(is_chosen, prepend=False, append=False))]
         if len(edges) > 2 * _SLICE_CORES:  # The cores' events are interleaved.
-            events = self._events.filter(np.repeat(is_chosen, np.diff(self._offsets)))
-        else:
-            pieces = [self._events.slice(start, end - start) for start, end in edges.reshape(-1, 2).tolist()]
-            events = pa.concat_tables(pieces or [self._events])
-        return pa.record_batch(list(map(_in_one_piece, events.columns)), events.schema)
+            return self._events.filter(np.repeat(is_chosen, np.diff(self._offsets)))
+        pieces = [self._events.slice(start, end - start) for start, end in edges.reshape(-1, 2).tolist()]
+        events = pa.concat_tables(pieces or [self._events])
+        return events.combine_chunks() if len(events) < _SMALL_CHUNK * events.column(0).num_chunks else events
 
     def with_twins(self, rows: pa.Table) -> pa.Table:
         """From the rows of the originals, those of every core, by run and core. A core's rows keep their order."""
@@ -89,11 +88,6 @@ class Cores:
         rows = rows.take(order[np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())])
         cores = pa.array(np.repeat(self._keys.astype(np.int16), counts))
         return rows.set_column(rows.column_names.index("core"), "core", cores)
-
-
-def _in_one_piece(column: pa.ChunkedArray) -> pa.Array:
-    is_empty = column.null_count == len(column)
-    return blank(len(column), column.type, is_null=True) if is_empty else column.combine_chunks()
 
 
 def _stretches(events: pa.RecordBatch) -> np.ndarray:

@@ -43,6 +43,6 @@ def test_events_share_a_form_only_if_they_agree_in_all_its_columns(values):
     codes = generator.integers(-1, values, (300, len(FORM)))[generator.integers(0, 300, 1000)]
     types = dict.fromkeys(FORM, pa.int8()) | {"op": pa.int32(), "weight": pa.int64()}
     columns = {name: pa.array(own, types[name], mask=own < 0) for name, own in zip(FORM, codes.T, strict=True)}
-    events, forms = with_forms(pa.record_batch(columns).slice(3))
+    events, forms = with_forms(pa.table(columns).slice(3))
     assert len(forms) == len(np.unique(codes[3:], axis=0))
     assert forms.take(events["form"]).equals(events)

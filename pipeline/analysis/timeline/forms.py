@@ -10,12 +10,11 @@ FORM = (
 )
 
 
-def with_forms(events: pa.RecordBatch) -> tuple[pa.RecordBatch, pa.RecordBatch]:
+def with_forms(events: pa.Table) -> tuple[pa.Table, pa.Table]:
     """The events with the column `form`, and a row for each form."""
     packed, values = np.zeros(len(events), np.uint8), 1
-    for column in events.select(FORM).columns:
-        if column.null_count == len(column):
-            continue
+    known = {name: events[name].combine_chunks() for name in FORM if events[name].null_count < len(events)}
+    for column in known.values():
         digits = _from_one(column.dictionary_encode().indices if column.type == pa.int64() else column)
         base = int(digits.max()) + 1
         if values * base > 2**63:
@@ -25,10 +24,10 @@ def with_forms(events: pa.RecordBatch) -> tuple[pa.RecordBatch, pa.RecordBatch]:
         packed *= base
         packed += digits
     numbers, count = _numbered(packed)
-    examples = np.empty(count, np.int64)
-    examples[numbers] = np.arange(len(numbers))
-    forms = events.select(FORM).take(examples).append_column("form", pa.array(np.arange(count, dtype=np.int32)))
-    return events.append_column("form", pa.array(numbers)), forms
+    examples = np.empty(count, np.int32)
+    examples[numbers] = np.arange(len(numbers), dtype=np.int32)
+    forms = {name: known[name].take(examples) if name in known else pa.nulls(count, events[name].type) for name in FORM}
+    return events.append_column("form", pa.array(numbers)), pa.table(forms | {"form": np.arange(count, dtype=np.int32)})
 
 
 def _from_one(codes: pa.Array) -> np.ndarray:

@@ -8,9 +8,10 @@ from pipeline.columns import nullable
 
 # A place is a key and then a turn. At one key, waits come in the order of their turns, and all else takes the last.
 _TURN_BITS, _LAST_TURN = 3, 7
+_BATCH_ROWS = 1 << 15  # Their working arrays stay in the cache.
 
 
-def find_gaps(events: pa.RecordBatch, lane_forms: pa.Table, marks: pa.Table, tick_slack: int) -> pa.Table:
+def find_gaps(events: pa.Table, lane_forms: pa.Table, marks: pa.Table, tick_slack: int) -> pa.Table:
     """One row is a gap, in order. `lane_forms` and `marks` are the rows of those files of sql/bubbles."""
     rows, places, ends = _entries(events, lane_forms, marks, tick_slack)
     order = np.argsort(places, kind="stable")
@@ -26,7 +27,7 @@ def find_gaps(events: pa.RecordBatch, lane_forms: pa.Table, marks: pa.Table, tic
     order[queued] = order[np.maximum.accumulate((queued - 1) * (np.diff(queued, prepend=-1) > 1))]
     last = order[np.maximum(positions[ordinals] - 1, 0)]
 
-    def of_events(name: str, entries: np.ndarray) -> pa.Array:
+    def of_events(name: str, entries: np.ndarray) -> pa.ChunkedArray:
         return events[name].take(nullable(rows[entries]))
 
     end_keys = places[after] >> _TURN_BITS
@@ -48,25 +49,26 @@ def find_gaps(events: pa.RecordBatch, lane_forms: pa.Table, marks: pa.Table, tic
 
 
 def _entries(
-    events: pa.RecordBatch, lane_forms: pa.Table, marks: pa.Table, tick_slack: int
+    events: pa.Table, lane_forms: pa.Table, marks: pa.Table, tick_slack: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row in `events`, the place and the end of all that lies on a lane. A mark has the row -1.
 
     A wait is placed at its end, just ahead of the work that it delayed.
     """
-    forms, starts, ends = (events[name].to_numpy() for name in ("form", "start_tick", "end_tick"))
     lane_keys, turns, shortest = (lane_forms[name].to_numpy() for name in ("lane_key", "turn", "shortest_ticks"))
-    forms = forms.astype(np.intp)
-    rows = np.flatnonzero(ends - starts >= shortest[forms])
-    keys, turns = lane_keys[forms], turns[forms]
-    places, ends = keys + starts, keys + ends
-    waits = np.flatnonzero(turns < _LAST_TURN)
-    wait_ends = ends[waits]
-    places[waits] = np.maximum(wait_ends - tick_slack, owner_start(wait_ends))
-    places <<= _TURN_BITS
-    places |= turns
-    return (
-        np.append(rows, np.full(len(marks), -1)),
-        np.append(places[rows], marks["start_key"].to_numpy() << _TURN_BITS | _LAST_TURN),
-        np.append(ends[rows], marks["end_key"]),
-    )
+    pieces = [
+        (np.full(len(marks), -1, np.int32), marks["start_key"].to_numpy() << _TURN_BITS | _LAST_TURN, marks["end_key"])
+    ]
+    first = 0
+    for batch in events.select(["form", "start_tick", "end_tick"]).to_batches(_BATCH_ROWS):
+        forms, starts, ends = (column.to_numpy() for column in batch.columns)
+        forms = forms.astype(np.intp)
+        rows = np.flatnonzero(ends - starts >= shortest[forms])
+        keys, its_turns = lane_keys[forms], turns[forms]
+        places, ends = keys + starts, keys + ends
+        waits = np.flatnonzero(its_turns < _LAST_TURN)
+        places[waits] = np.maximum(ends[waits] - tick_slack, owner_start(ends[waits]))
+        pieces.insert(-1, (rows.astype(np.int32) + first, (places << _TURN_BITS | its_turns)[rows], ends[rows]))
+        first += len(batch)
+    rows, places, ends = map(np.concatenate, zip(*pieces, strict=True))
+    return rows, places, ends

@@ -58,9 +58,9 @@ def analyze_cores(steps: Steps, events: CodedEvents, run_ids: pa.Array) -> dict[
     return results
 
 
-def _analyze_slice(steps: Steps, events: pa.RecordBatch, slots: pa.Table) -> dict[str, pa.Table]:
+def _analyze_slice(steps: Steps, events: pa.Table, slots: pa.Table) -> dict[str, pa.Table]:
     events, forms = with_forms(events)
-    steps.provide({"events": pa.table(events), "forms": pa.table(forms), "slots": slots})
+    steps.provide({"events": events, "forms": forms, "slots": slots})
     steps.build("metrics/instruction_counts", "intervals/tracks")
     lane_forms, marks = steps.rows("bubbles/lane_forms"), steps.rows("bubbles/lane_marks")
     gaps = find_gaps(events, lane_forms, marks, cast(int, steps.constants["tick_slack"]))
@@ -79,4 +79,6 @@ def _analyze_slice(steps: Steps, events: pa.RecordBatch, slots: pa.Table) -> dic
     steps.build(*_SUM_STEPS)
     if is_weighted:
         steps.build("weights/periodicity")
+    for name in ("events", "gaps", "segments", "main_gaps"):
+        steps.connection.unregister(name)  # Frees them before the next are made.
     return {name: steps.select(f"FROM {name}") for name in _RESULTS}

@@ -15,8 +15,8 @@ from pipeline.sim.skipping.timing import SAMPLE_SIZES
 
 # Costs are in stored events: the work of simulating, analysing and writing one.
 TIMED_EVENT_COST = 0.1
-CASE_COST = 3_000
-MIN_BATCH_COST = 1_500_000  # Below this, planning the analysis queries outweighs running them.
+CASE_COST = 7_000
+MIN_BATCH_COST = 3_000_000  # Below this, planning the analysis queries outweighs running them.
 MAX_BATCH_COST = 24_000_000  # About what a killed worker loses; a query's time grows with the number of files.
 _ESTIMATE_CASES = 10_000  # At a time, which bounds the driver's memory.
 

@@ -47,7 +47,8 @@ class Results:
     """A run for each plan to time. Rows are those of `candidates`."""
 
     def __init__(self, job: Job, candidates: Candidates) -> None:
-        self.table, (self.cases, self.plans) = candidates.as_table(), candidates.programs()
+        self.table = candidates.as_table()
+        self.cases, self.plans = map(np.asarray, candidates.programs())  # A recarray is slow to slice.
         self.rows_by_case = [range(start, stop) for start, stop in pairwise(candidates.starts.tolist())]
         group, machine = candidates.group, candidates.group.machine
         self.machine, self.is_user_plan, self.timed = machine, candidates.is_user_plan, candidates.timed

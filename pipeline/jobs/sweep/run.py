@@ -29,7 +29,7 @@ from pipeline.lake.tables.registry import TABLES
 from pipeline.sim.simulate import warm_up
 
 FAILED_PREFIX = "failed-"  # Of a batch that a rerun deletes and tries again.
-BYTES_PER_EVENT = 2.5
+BYTES_PER_EVENT = 2
 BYTES_PER_CASE = 4_000
 _SPLIT = 8  # A batch that fails is cut into this many, until the case at fault is alone.
 _DONE = """
