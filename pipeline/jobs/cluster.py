@@ -85,8 +85,9 @@ class Cluster(NamedTuple):
         ended: SimpleQueue[Any] = SimpleQueue()
         try:
             while waiting or running:
-                # One spare task hides the round trip; more would queue behind a long one at the end.
-                room = limit or sum(self.client.nthreads().values()) + 1
+                # One spare task hides the round trip. Near the end it would queue behind a long one instead.
+                threads = sum(self.client.nthreads().values())
+                room = limit or max(1, threads + (len(waiting) > 2 * threads))
                 while waiting and len(running) < room:
                     item = waiting.pop()
                     task = partial(attempt, function, item, self.version)
