@@ -9,7 +9,7 @@ from pipeline.analysis import settings
 from pipeline.analysis.findings import findings, findings_step
 from pipeline.analysis.inputs import CodedEvents, run_context
 from pipeline.analysis.steps import analysis_steps, audit, expect_few_rows
-from pipeline.analysis.timeline.order import LONG_STEPS, analyze_cores
+from pipeline.analysis.timeline.order import USUAL_STEPS, analyze_cores
 from pipeline.analysis.two_threads import Aside
 from pipeline.events import MEMORIES, PIPES, SUBCORES
 from pipeline.hardware.devices import Device
@@ -20,17 +20,16 @@ from pipeline.lake.tables.runs import RUNS
 _SUMS = (CORE_METRICS, PIPE_METRICS, PATH_METRICS, RUN_METRICS, BUBBLE_SUMMARY, PERIODICITY, DIAGNOSES)
 _BOUND = pa.schema(RUN_METRICS.arrow.field(name) for name in ("bound", "bound_util", "dominant_pipe", "dominant_util"))
 
+_CONTEXT_STEPS = (Aside("diagnosis/summary_metrics"), Aside("diagnosis/estimates"), Aside("diagnosis/backgrounds"))
 _RUN_STEPS = (
     Aside("metrics/vector_counts"),
     "metrics/leading_sides",
-    Aside("bubbles/bubble_summary"),
-    Aside("diagnosis/summary_metrics"),
-    Aside("diagnosis/estimates"),
-    Aside("diagnosis/backgrounds"),
+    Aside("metrics/run_counts"),
     Aside("metrics/path_metrics"),
+    "bubbles/bubble_summary",
     Aside("audits/time_adds_up"),
-    "metrics/run_counts",
-    "metrics/run_metrics",
+    "metrics/run_shares",
+    Aside("metrics/run_metrics"),
     "diagnosis/stall_shares",
     "diagnosis/ceilings",
     "diagnosis/facts",
@@ -68,7 +67,8 @@ def analyze_in_parts(
     runs = RUNS.conform(tables["runs"])
     run_ids = runs["run_id"].combine_chunks()
     with analysis_steps(connection, thresholds, two_threads) as steps:
-        steps.provide({"subtypes": _subtype_table()})
+        steps.provide({"subtypes": _subtype_table()} | run_context({**tables, "runs": runs}, run_ids, devices))
+        steps.build(*_CONTEXT_STEPS)
         pieces = []
         for part in parts:
             events = CodedEvents(part, run_ids)
@@ -77,7 +77,7 @@ def analyze_in_parts(
             del part, events  # Before the next events are made.
             yield {BUBBLES.name: _with_names(pieces[-1].pop(BUBBLES.name), BUBBLES.arrow, vocabularies)}
         results = {name: pa.concat_tables(piece[name] for piece in pieces) for name in pieces[0]}
-        steps.provide(results | run_context({**tables, "runs": runs}, run_ids, devices))
+        steps.provide(results)
         expect_few_rows(steps)
         steps.build(*_RUN_STEPS)
         audit(steps, "time_adds_up", run_ids)
@@ -89,7 +89,7 @@ def analyze_in_parts(
 def prepare(connection: duckdb.DuckDBPyConnection, thresholds: settings.Thresholds | None) -> None:
     """Does ahead what the first analysis with `two_threads` on this connection would have to."""
     with analysis_steps(connection, thresholds, two_threads=True) as steps:
-        steps.parse(*LONG_STEPS, *_RUN_STEPS, findings_step(steps))
+        steps.parse(*_CONTEXT_STEPS, *USUAL_STEPS, *_RUN_STEPS, findings_step(steps))
 
 
 def summary_bound(

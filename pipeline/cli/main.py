@@ -5,7 +5,7 @@ Where the package has a function of that name too, that one computes and the one
 
 import logging
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import wraps
 from importlib import import_module
@@ -43,13 +43,16 @@ def _root(
     """Model, simulate, diagnose and calibrate batched matmul on Ascend NPUs."""
 
 
-def make_app(words: Collection[str]) -> typer.Typer:
-    """Only the commands among `words` get their options, which keeps the start quick."""
+def make_app(words: Sequence[str]) -> typer.Typer:
+    """For a quick start, only commands among `words` get their options. The others are there only to be listed."""
     app = typer.Typer(
         cls=PlainGroup, callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
     )
+    is_one_command = any(name in words[:1] for names in COMMANDS.values() for name in names)
     for panel, names in COMMANDS.items():
         for name in names:
+            if name not in words and is_one_command:
+                continue
             function = getattr(import_module(f"pipeline.cli.{name}"), name)
             register = app.command(name, cls=PlainCommand, help=function.__doc__, rich_help_panel=panel)
             if name not in words:
@@ -75,7 +78,7 @@ def main(arguments: list[str] | None = None) -> None:
     log.setLevel(logging.INFO)
     with own_process() if arguments is None else nullcontext():
         try:
-            make_app(sys.argv if arguments is None else arguments)(arguments, prog_name="npupipe")
+            make_app(sys.argv[1:] if arguments is None else arguments)(arguments, prog_name="npupipe")
         except (InputError, OSError) as error:
             log.error("error: %s", " ".join(str(error).splitlines()))
             sys.exit(EXIT_BAD_INPUT)

@@ -4,7 +4,7 @@
 -- stalls too small to be findings, which move with any change. Other tiles can move the large stalls too.
 WITH critical AS (
     SELECT run, least(bubbles * $restart_ticks / window_ticks, busy_ticks / window_ticks) AS restarts
-    FROM (SELECT run, critical_core AS core, critical_subcore AS subcore FROM run_metrics)
+    FROM (SELECT run, critical_core AS core, critical_subcore AS subcore FROM run_shares)
     JOIN core_metrics USING (run, core, subcore)
 ),
 sides AS (
@@ -20,7 +20,8 @@ SELECT
     restarts + first_load_stall + last_store_stall AS edges,
     edges + list_sum([if(stall < $min_gain, stall, 0) FOR stall IN loop_stalls]) AS knock_on,
     edges + list_sum(loop_stalls) AS retiling_knock_on
-FROM run_metrics
+FROM (SELECT run, total_ticks, main_util, mte1_util, mte2_util FROM run_shares)
+JOIN (SELECT run, loads FROM run_counts) USING (run)
 JOIN critical USING (run)
 JOIN sides USING (run)
 JOIN stall_shares USING (run)

@@ -16,7 +16,7 @@ saturated AS (
                 > $saturated_util * (window_ticks - lead_in_ticks - tail_ticks)
         END THEN bound END AS pipe,
         CASE pipe WHEN $MTE2 THEN load_awaited_ticks WHEN $SCALAR THEN issue_awaited_ticks END > 0 AS is_awaited
-    FROM (SELECT run, critical_core AS core, critical_subcore AS subcore, bound FROM run_metrics)
+    FROM (SELECT run, critical_core AS core, critical_subcore AS subcore, bound FROM run_shares)
     JOIN core_metrics USING (run, core, subcore)
     LEFT JOIN prologues USING (run, core, subcore)
 ),

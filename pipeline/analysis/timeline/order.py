@@ -14,6 +14,9 @@ from pipeline.analysis.two_threads import Aside
 from pipeline.lake.steps import Steps
 
 # Steps in one tuple run as one statement.
+_FIRST_STEPS = ("intervals/run_windows", "metrics/op_roles", "audits/windows_fit")
+_LANE_STEPS = ("metrics/instruction_counts", "intervals/tracks", Aside("bubbles/lane_marks"), "bubbles/lane_forms")
+_STATE_STEPS = ("intervals/state_ticks", "bubbles/state_roots")
 _IDLE_SPANS = ("bubbles/flagged_gaps", "bubbles/released_gaps", "intervals/idle_spans")
 _BUBBLE_STEPS = (
     Aside("metrics/quiet_spans"),
@@ -36,7 +39,7 @@ _SUM_STEPS = (
     ("metrics/cube_vector_overlap", "metrics/core_metrics"),
     Aside("periodicity/periodicity"),
 )
-LONG_STEPS = (_IDLE_SPANS, *_BUBBLE_STEPS, *_SUM_STEPS)  # Worth parsing ahead.
+USUAL_STEPS = (*_FIRST_STEPS, *_LANE_STEPS, _IDLE_SPANS, *_STATE_STEPS, *_BUBBLE_STEPS, *_SUM_STEPS)
 # Each has the columns `run` and `core`.
 _RESULTS = (
     *("instruction_counts", "vector_calls", "quiet_spans", "bubble_totals"),
@@ -47,7 +50,7 @@ _RESULTS = (
 def analyze_cores(steps: Steps, events: CodedEvents, run_ids: pa.Array) -> dict[str, pa.Table]:
     """The tables of _RESULTS, and run_windows. None of them is left in the session."""
     steps.provide(events.small_tables())
-    steps.build("intervals/run_windows", "metrics/op_roles", "audits/windows_fit")
+    steps.build(*_FIRST_STEPS)
     audit(steps, "windows_fit", run_ids)
     pieces = [_analyze_slice(steps, *inputs) for inputs in events.cores.slices()]
     if len(events.stretches):
@@ -61,14 +64,14 @@ def analyze_cores(steps: Steps, events: CodedEvents, run_ids: pa.Array) -> dict[
 def _analyze_slice(steps: Steps, events: pa.Table, slots: pa.Table) -> dict[str, pa.Table]:
     events, forms = with_forms(events)
     steps.provide({"events": events, "forms": forms, "slots": slots})
-    steps.build("metrics/instruction_counts", "intervals/tracks")
-    lane_forms, marks = steps.rows("bubbles/lane_forms"), steps.rows("bubbles/lane_marks")
+    steps.build(*_LANE_STEPS)
+    lane_forms, marks = steps.select("FROM lane_forms"), steps.select("FROM lane_marks")
     gaps = find_gaps(events, lane_forms, marks, cast(int, steps.constants["tick_slack"]))
     steps.provide({"gaps": gaps})
     segments = find_segments(steps.rows(_IDLE_SPANS))
     steps.provide({"segments": segments})
-    steps.build("intervals/state_ticks")
-    steps.provide({"main_gaps": main_gaps(gaps, segments, steps.rows("bubbles/state_roots"))})
+    steps.build(*_STATE_STEPS)
+    steps.provide({"main_gaps": main_gaps(gaps, segments, steps.select("FROM state_roots"))})
     steps.build(*_BUBBLE_STEPS)
     is_weighted = events["weight"].null_count < len(events)
     if is_weighted:
