@@ -5,8 +5,8 @@ WITH judged AS (
         *,
         kind = $WAIT AND (waits_for IS DISTINCT FROM $ALL OR waits_for_subcore <> subcore) IS TRUE AS blocks,
         CASE WHEN NOT blocks OR pipe <= $FIXP THEN pipe WHEN pipe = $PUSHQ THEN $VECTOR ELSE $SCALAR END AS lane
-    FROM instruction_counts
-    LEFT JOIN (SELECT track, zero_key FROM tracks) USING (track)
+    FROM forms
+    LEFT JOIN (SELECT track, zero_key FROM tracks) ON track = track_of(slot, subcore)
 )
 SELECT
     coalesce(zero_key + key_of(lane, 0), 0) AS lane_key,

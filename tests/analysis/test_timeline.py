@@ -8,6 +8,7 @@ import pytest
 
 from pipeline.analysis.timeline.forms import FORM, with_forms
 from pipeline.analysis.timeline.intervals import gaps_before, longest_labels, sweep
+from tests.analysis.kernels import analyse, gap, mark, work
 
 OWNER = 1 << 40
 
@@ -46,3 +47,8 @@ def test_events_share_a_form_only_if_they_agree_in_all_its_columns(values):
     events, forms = with_forms(pa.table(columns).slice(3))
     assert len(forms) == len(np.unique(codes[3:], axis=0))
     assert forms.take(events["form"]).equals(events)
+
+
+def test_a_run_of_marks_alone_changes_no_other():
+    kernel = gap(500, work("MTE2", 1000, 1500))
+    assert analyse({"marks": [mark("ICACHE_MISS", 0, 5)], "own": kernel})["own"] == analyse({"own": kernel})["own"]
