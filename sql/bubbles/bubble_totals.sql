@@ -2,7 +2,7 @@
 WITH totals AS (
     SELECT
         track, subtype, root_pipe, phase,
-        count(*) AS bubbles, sum(end_tick - start_tick)::BIGINT AS ticks, max(end_tick - start_tick) AS longest_ticks
+        fsum(repeats)::BIGINT AS bubbles, sum(end_tick - start_tick)::BIGINT AS ticks, max(length) AS longest_ticks
     FROM labelled_bubbles
     GROUP BY ALL
 )

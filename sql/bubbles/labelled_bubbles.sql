@@ -52,7 +52,7 @@ SELECT
     coalesce(first_pipe, root_pipe)::TINYINT AS blocked_by,
     CASE WHEN cause IS NOT NULL THEN coalesce(other_subcore, subcore) END::TINYINT AS root_subcore,
     evidence::TINYINT AS evidence,
-    pc, op, ordinal,
+    pc, op, ordinal, ticks AS length, 1::TINYINT AS repeats,  -- Where a run skips ahead, a row stands for several.
     CASE WHEN closes_lane THEN $AT_TAIL WHEN caused.start_tick = 0 THEN $AT_LEAD_IN ELSE $AT_BODY END::TINYINT AS phase
 FROM caused
 ORDER BY gap

@@ -26,14 +26,14 @@ _BUBBLE_STEPS = (
     Aside("periodicity/instruction_loops"),
     Aside("periodicity/loop_levels"),
     "bubbles/bubbles",
-    "bubbles/bubble_totals",
 )
 # Where a run skips ahead, these come next, and replace tables of its stored time with those of the whole run.
 _WEIGHT_STEPS = (
     *("weights/track_stretches", "weights/state_ticks", "weights/labelled_bubbles", "weights/bubbles"),
-    *("weights/bubble_totals", "weights/instruction_counts", "weights/tracks"),
+    *("weights/instruction_counts", "weights/tracks"),
 )
 _SUM_STEPS = (
+    "bubbles/bubble_totals",
     "metrics/busy_patterns",
     "metrics/pipe_metrics",
     ("metrics/cube_vector_overlap", "metrics/core_metrics"),
