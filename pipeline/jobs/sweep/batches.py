@@ -18,6 +18,7 @@ TIMED_EVENT_COST = 0.1
 CASE_COST = 7_000
 MIN_BATCH_COST = 3_000_000  # Below this, planning the analysis queries outweighs running them.
 MAX_BATCH_COST = 24_000_000  # About what a killed worker loses; a query's time grows with the number of files.
+MAX_BATCH_CASES = 800  # A worker holds the sums of all their cores until the batch ends.
 _ESTIMATE_CASES = 10_000  # At a time, which bounds the driver's memory.
 
 
@@ -89,6 +90,7 @@ def cut_batches(costs: list[np.ndarray], workers: int) -> list[tuple[int, np.nda
         while start < len(rows):
             size = min(max(remaining / (1.5 * workers), MIN_BATCH_COST), MAX_BATCH_COST)
             stop = max(start + 1, int(np.searchsorted(reached, reached[start] + size, "right")) - 1)
+            stop = min(stop, start + MAX_BATCH_CASES)
             batches.append((index, rows[start:stop]))
             remaining -= reached[stop] - reached[start]
             start = stop

@@ -7,7 +7,7 @@ from pipeline.bmm.cases import case_table
 from pipeline.bmm.sampling import random_cases
 from pipeline.bmm.tables.user_plans import plan_records
 from pipeline.hardware.machine import load_machine
-from pipeline.jobs.sweep.batches import MAX_BATCH_COST, cut_batches
+from pipeline.jobs.sweep.batches import MAX_BATCH_CASES, MAX_BATCH_COST, cut_batches
 from pipeline.jobs.sweep.candidates import case_keys, group_cases, list_candidates
 
 
@@ -50,3 +50,8 @@ def test_a_plan_has_one_run_id_whether_it_is_searched_or_read_from_a_result_file
     cases, plans = candidates.programs()
     assert (cases.k == 0).any()
     assert plan_records(candidates.as_table(), cases, group.machine).tolist() == plans.tolist()
+
+
+def test_cheap_cases_do_not_make_a_batch_of_any_length():
+    lengths = [len(rows) for _, rows in cut_batches([np.ones(2 * MAX_BATCH_CASES + 1)], 1)]
+    assert lengths == [MAX_BATCH_CASES, MAX_BATCH_CASES, 1]
