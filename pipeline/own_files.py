@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 
 from pipeline.atomic_file import replacing
@@ -16,8 +17,9 @@ def is_own(path: Path, folder: Path) -> bool:
     return path.is_file() and _digest(path) in _receipts(folder)
 
 
-def add_receipts(folder: Path, digests: Iterable[str]) -> None:
-    lines = "".join(f"{digest}\n" for digest in sorted({*_receipts(folder), *digests}))
+def add_receipts(folder: Path, files: Iterable[Path | bytes]) -> None:
+    """For files that are written, or the bytes of those that will be."""
+    lines = "".join(f"{digest}\n" for digest in sorted({*_receipts(folder), *map(_digest, files)}))
     with replacing(folder / RECEIPTS) as temporary:
         temporary.write_text(lines, encoding="ascii", errors="replace")
 
@@ -31,7 +33,7 @@ def keeping_edits(path: Path) -> Iterator[None]:
         path.rename(kept)
         logging.getLogger("npupipe").warning("%s may hold changes of yours, and is now %s.", path, kept.name)
     yield
-    add_receipts(path.parent, [_digest(path)])
+    add_receipts(path.parent, [path])
 
 
 def _receipts(folder: Path) -> list[str]:
@@ -39,6 +41,6 @@ def _receipts(folder: Path) -> list[str]:
     return path.read_text(encoding="ascii", errors="replace").split() if path.exists() else []
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
+def _digest(source: Path | bytes) -> str:
+    with BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

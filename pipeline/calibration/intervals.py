@@ -53,8 +53,7 @@ def _needed(problem: Problem, found: list[Estimate], joint: np.ndarray, trust: T
     assumed, _, _, spread = problem.limits
     doubtful, values = np.array([estimate.reason.startswith(_INSEPARABLE) for estimate in found]), joint
     moves = np.abs(joint - assumed)
-    # Small operands are warm in however small a share of L2.
-    is_cliff = np.array([unknown.name == "l2_warm_share" for unknown in problem.unknowns])
+    is_cliff = np.array([unknown.is_cliff for unknown in problem.unknowns])
     held = doubtful & (moves <= problem.resolutions * ~is_cliff)
 
     def turn(group: np.ndarray) -> tuple[bool, float]:

@@ -23,6 +23,7 @@ class Unknown(NamedTuple):
     spread: float
     resolution: float
     settle: str
+    is_cliff: bool = False  # Even a move below the resolution may matter.
 
     def is_near(self, value: float, distance: float) -> bool:
         return distance <= max(value / 2, MAX_RESOLUTIONS * self.resolution)
@@ -65,7 +66,7 @@ def unknown(machine: Machine, name: str, method: str = "") -> Unknown:
     unit = datasheet_parameters(machine.device)[name].value if fit.get("relative") else 1
     low, high, spread, resolution = (unit * x for x in (*fit["range"], fit["spread"], fit["resolution"]))
     settle = DECLARED[group_of(name)]["settle"].format(dtype=name.partition(".")[2])
-    return Unknown(name, method, machine[name], low, high, spread, resolution, settle)
+    return Unknown(name, method, machine[name], low, high, spread, resolution, settle, fit.get("cliff", False))
 
 
 def fittable(machine: Machine, by_kernels: bool = False) -> list[str]:

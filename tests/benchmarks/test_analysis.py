@@ -93,5 +93,5 @@ def test_diagnose_speed(events, tmp_path):
     (trace,) = tmp_path.rglob("*.json")
     usage = run_command("diagnose", tmp_path, "--format", "json")
     assert json.loads(usage.out)[0]["rule"] == "l1_single_buffer"
-    show(f"diagnose on {events:,} instructions", usage, target="1.5 s for 80,000")
+    show(f"diagnose on {events:,} instructions", usage)
     show("  json.load of that trace", run_python("-c", "import json, sys; json.load(open(sys.argv[1]))", trace))

@@ -28,14 +28,13 @@ def compiled():
 
 def test_search_speed():
     cases = case_records(random_cases(100_000, SEED, MACHINE.input_dtypes))
-    show("search, stock plan included", best_seconds(lambda: best_plans(cases, MACHINE)) * 10, "µs a case", "25")
+    show("search, stock plan included", best_seconds(lambda: best_plans(cases, MACHINE)) * 10, "µs a case")
 
 
 @pytest.mark.parametrize("count", [100, 10_000, 100_000])
 def test_recommend_and_evaluate(tmp_path, count):
     write_table(random_cases(count, SEED, MACHINE.input_dtypes), tmp_path / "cases.csv")
-    target = "6 s, 1 GB" if count == 100_000 else ""
-    show(f"recommend, {count} cases", run_command("recommend", "cases.csv", "-o", "r.csv", cwd=tmp_path), target=target)
+    show(f"recommend, {count} cases", run_command("recommend", "cases.csv", "-o", "r.csv", cwd=tmp_path))
     run_command("evaluate", "r.csv", "-o", "e.csv", cwd=tmp_path)  # Compiles, the first time.
     show(f"evaluate, {count} plans", run_command("evaluate", "r.csv", "-o", "e.csv", cwd=tmp_path))
     show(f"Python recommend, {count} cases", best_seconds(lambda: pipeline.recommend(tmp_path / "cases.csv"), 1), "s")
@@ -51,7 +50,7 @@ def test_start_up(tmp_path, monkeypatch):
     warm = run_command("sweep", "demo", "--lake", "warm", cwd=tmp_path)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "empty"))
     cold = run_command("sweep", "demo", "--lake", "cold", cwd=tmp_path)
-    show("first sweep after an install, beyond a later one", cold.wall_s - warm.wall_s, "s", "20")
+    show("first sweep after an install, beyond a later one", cold.wall_s - warm.wall_s, "s")
 
 
 def test_100_000_random_cases_are_sound():

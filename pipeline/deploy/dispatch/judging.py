@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pipeline.bmm.stock.routing import stock_choices
 from pipeline.bmm.tables.comparisons import range_values, rests_on_guess
 from pipeline.bmm.tables.plan_columns import clipped
 from pipeline.bmm.timing.total import time_plans
@@ -117,8 +116,7 @@ def _with_range(work: Workload, outcome: _Outcome) -> dict[str, np.ndarray]:
     """The model's range, around a speed-up that may be simulated or measured."""
     cases, machine, (plans, speedup) = work.shapes.cases, work.machine, outcome
     stock_ticks, ticks = (time_plans(cases, each, machine).total.clip(1) for each in (work.stock, plans))
-    stand_in, stock_us = stock_choices(cases, machine).stand_in, stock_ticks / machine.clock_mhz
-    guessed = rests_on_guess(work.shapes.table, stand_in, stock_us, stock_ticks / ticks)
+    guessed = rests_on_guess(work.shapes.table, work.stand_in, stock_ticks / machine.clock_mhz, stock_ticks / ticks)
     ends = range_values(cases, plans, work.stock, clipped(cases, plans) != clipped(cases, work.stock), guessed, machine)
     scale = speedup * ticks / stock_ticks
     return {"speedup": speedup} | {name: scale * np.asarray(ends[name]) for name in ("speedup_low", "speedup_high")}

@@ -157,7 +157,7 @@ def _workload(
             _add_timed(timed, shape_of[timed["case_row"].to_numpy()], machine, deployable, stock_us, known, best)
     shapes = shapes_of(table)
     shapes.readable[time_plans(cases, stock.plans, machine).violations > 0] = False  # Types that no plan takes.
-    return Workload(machine, deployable, shapes, stock.plans, best, calls, known)
+    return Workload(machine, deployable, shapes, stock.plans, stock.stand_in, best, calls, known)
 
 
 def _add_timed(

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.bmm.search.best import as_words, stock_plans
+from pipeline.bmm.search.best import as_words
 from pipeline.bmm.stock.limits import needs_of
+from pipeline.bmm.stock.routing import stock_choices
 from pipeline.bmm.timing.total import time_plans
 from pipeline.deploy.dispatch.shapes import Shapes, limits_of
 from pipeline.hardware.machine import Machine
@@ -32,6 +33,7 @@ class Workload:
     deployable: bool
     shapes: Shapes
     stock: Records
+    stand_in: np.ndarray  # Where `stock` is only a stand-in for the operator's plan.
     best: Records  # The fastest that a search for each shape finds, or a stored sweep's pick.
     calls: np.ndarray | None
     known: Known | None
@@ -52,11 +54,12 @@ class Workload:
     def with_nearby(self, rows: np.ndarray, copies: int) -> "Workload":
         """These cases, and then shapes near them. Each inherits all from its original, but its stock plan."""
         shapes, parents = self.shapes.nearby(rows, copies), np.tile(rows, copies + 1)
-        stock = np.concatenate([self.stock[rows], stock_plans(shapes.cases[len(rows) :], self.machine)])
-        stock = stock.view(np.recarray)
+        near = stock_choices(shapes.cases[len(rows) :], self.machine)
+        stock = np.concatenate([self.stock[rows], near.plans]).view(np.recarray)
+        stand_in = np.concatenate([self.stand_in[rows], near.stand_in])
         calls = None if self.calls is None else self.calls[parents]
         known = self.known and Known(*(part[parents] for part in self.known))
-        return Workload(self.machine, self.deployable, shapes, stock, stock, calls, known)
+        return Workload(self.machine, self.deployable, shapes, stock, stand_in, stock, calls, known)
 
     def plan_us(self, rows: np.ndarray, plans: Records) -> np.ndarray:
         """The model's time, corrected as that of the case's most similar known plan is. NaN if it is infeasible."""

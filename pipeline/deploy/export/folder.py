@@ -1,6 +1,5 @@
 """Writes an export's files. The folder may be one that CANN or the user writes to as well."""
 
-import hashlib
 from pathlib import Path
 
 from pipeline.atomic_file import replacing
@@ -18,7 +17,7 @@ def write_files(folder: Path, files: dict[str, bytes]) -> None:
         if path.exists() and not is_own(path, folder):
             raise InputError(f"{path} was not written by export, or has changed since; give -o another folder")
     # The receipts come first, so that an interrupted export can be run again.
-    add_receipts(folder, (hashlib.sha256(content).hexdigest() for content in files.values()))
+    add_receipts(folder, files.values())
     for name, content in files.items():
         with replacing(folder / name) as temporary:
             temporary.write_bytes(content)
