@@ -4,12 +4,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_THREADS = 8  # More would only wait for the lock.
+
+# The command line sets it: the process has no threads of others, and ends with the command.
+is_own_process = ContextVar("is_own_process", default=False)
 
 
 def core_count() -> int:

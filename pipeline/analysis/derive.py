@@ -32,7 +32,7 @@ _RUN_STEPS = (
     Aside("metrics/run_metrics"),
     "diagnosis/stall_shares",
     "diagnosis/ceilings",
-    "diagnosis/facts",
+    Aside("diagnosis/facts"),
 )
 
 
@@ -81,8 +81,10 @@ def analyze_in_parts(
         expect_few_rows(steps)
         steps.build(*_RUN_STEPS)
         audit(steps, "time_adds_up", run_ids)
+        results |= {
+            table.name: steps.select(f"FROM {table.name}") for table in (PATH_METRICS, BUBBLE_SUMMARY, RUN_METRICS)
+        }
         results[DIAGNOSES.name] = findings(steps)
-        results |= {schema.name: steps.select(f"FROM {schema.name}") for schema in _SUMS if schema.name not in results}
     yield {schema.name: _with_names(results[schema.name], schema.arrow, vocabularies) for schema in _SUMS}
 
 

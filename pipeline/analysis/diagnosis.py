@@ -17,12 +17,15 @@ from pipeline.lake.steps import Steps, new_connection
 from pipeline.lake.tables.runs import RUNS
 from pipeline.readers.traces.msprof.lost_subcores import untraced_note
 from pipeline.readers.traces.sites import Outcome
+from pipeline.threads import is_own_process
 
 Row = dict[str, Any]
 
 DIAGNOSIS_TABLES = ("diagnoses", "run_metrics", "periodicity", "bubbles", "source_lines", "vendor_summaries")
 _EVENTS_FOR_ALL_CORES = 2_000_000  # With fewer, DuckDB's own threads cost more than they save.
 _UTILIZATION = re.compile(r"pipe_utilization\.pipeline_util_summary\.([^.]*).*\.mean")
+
+_open_until_exit: list[duckdb.DuckDBPyConnection] = []
 
 log = logging.getLogger("npupipe")
 
@@ -53,6 +56,8 @@ def prepared_connection(thresholds: Thresholds) -> duckdb.DuckDBPyConnection:
     import_module("numpy.ma")  # Arrow would, at its first NumPy array.
     bundled_devices()
     connection = new_connection(1)
+    if is_own_process.get():
+        _open_until_exit.append(connection)  # Closing it takes longer than ending the process.
     prepare(connection, thresholds)
     return connection
 

@@ -14,12 +14,13 @@ def diagnose(result: Any, format: options.Format = "table", output: options.Outp
     npupipe diagnose kernel_details.csv --op GroupedMatmul
     npupipe diagnose 3f9a1c --format json
     """
-    from pipeline.report.output import emit
-    from pipeline.report.text.diagnosis import diagnosis_text
-
     if output or format != "table":
+        from pipeline.report.output import emit
+
         emit(result.findings, format, output)
     else:
+        from pipeline.report.text.diagnosis import diagnosis_text
+
         print("\n\n".join(map(diagnosis_text, result.kernels)))
     for failure in result.failures:
         options.log.warning("failed: %s", failure)

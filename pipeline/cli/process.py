@@ -9,14 +9,14 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 
 from pipeline.jobs.worker_environment import environment_kept
-from pipeline.readers.traces.forks import may_fork
+from pipeline.threads import is_own_process
 
 
 @contextmanager
 def own_process() -> Iterator[None]:
     """If the block exits with a status, the process ends without freeing its objects and libraries one by one."""
     gc.set_threshold(200_000)  # Imports make most of the objects, and these never become garbage.
-    may_fork.set(True)
+    is_own_process.set(True)
     statuses: list[int] = []
     atexit.register(_end, statuses)  # Before the command's own exit handlers, so that it runs after them.
     try:

@@ -17,7 +17,6 @@ from pipeline.readers.board.pipe_times import (
     queued_pipes,
 )
 from pipeline.readers.sheets.sheet import Sheet
-from pipeline.readers.sheets.table_file import read_sheet
 from pipeline.readers.traces.options import ReadOptions
 
 BACKEND = "msprof_op"
@@ -38,6 +37,8 @@ def op_tables(path: Path) -> list[Path]:
 
 
 def read_op_folder(paths: Sequence[Path], origin: Path, options: ReadOptions, run_id: str) -> dict[str, pa.Table]:
+    from pipeline.readers.sheets.table_file import read_sheet  # A trace needs none of the table readers.
+
     files = {_metric(path): path for path in paths}
     if len(files) < len(paths):
         raise InputError(f"{origin}: holds the tables of several launches; keep each launch in a folder of its own")

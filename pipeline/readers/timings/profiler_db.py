@@ -11,7 +11,6 @@ import pyarrow as pa
 from pipeline.errors import InputError
 from pipeline.readers.sheets.limits import require_within
 from pipeline.readers.sheets.sheet import Sheet
-from pipeline.readers.sheets.table_file import memory_sheet
 
 # Columns of COMPUTE_TASK_INFO, of which each release has only some. Those of _TEXTS hold ids of STRING_IDS.
 _TEXTS = {
@@ -78,6 +77,8 @@ def database_sheet(path: Path) -> Sheet:
         }
         if _columns(database, "TASK_PMU_INFO"):
             columns |= _metrics(database, texts, columns["Task ID"].to_numpy())
+    from pipeline.readers.sheets.table_file import memory_sheet  # A trace needs none of the table readers.
+
     return memory_sheet(str(path), pa.table(columns))
 
 

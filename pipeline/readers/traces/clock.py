@@ -1,5 +1,7 @@
 """Finds the clock of a trace, which no trace file states."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from pipeline.hardware.devices import bundled_devices
@@ -18,10 +20,15 @@ def are_ticks(times: np.ndarray, durations: np.ndarray) -> bool:
 def npusim_scale(times_us: np.ndarray) -> tuple[float, float]:
     """What npusim divided its ticks by, found as the factor that makes them whole again; and its clock."""
     sample = times_us[:: len(times_us) // 1000 + 1]
-    for divisor in (NPUSIM_MHZ, _UNSCALED_DIVISOR, *known_clocks()):
+    for divisor in _divisors():
         if np.allclose(sample * divisor, np.rint(sample * divisor), rtol=1e-12, atol=1e-6):
             return divisor, NPUSIM_MHZ if divisor == _UNSCALED_DIVISOR else divisor
     return NPUSIM_MHZ, NPUSIM_MHZ
+
+
+def _divisors() -> Iterator[int]:
+    yield from (NPUSIM_MHZ, _UNSCALED_DIVISOR)
+    yield from known_clocks()  # Seldom reached, and it reads every device.
 
 
 def known_clocks() -> list[int]:

@@ -9,14 +9,10 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from contextvars import ContextVar
 from operator import call
 from typing import Any, BinaryIO, NoReturn
 
-from pipeline.threads import Result, core_count
-
-# Only the command line sets it. A Python caller's other threads could hold a lock that the copy needs.
-may_fork = ContextVar("may_fork", default=False)
+from pipeline.threads import Result, core_count, is_own_process
 
 
 def in_forks(tasks: Sequence[Callable[[], Result]], meanwhile: Sequence[Callable[[], object]]) -> Iterator[Result]:
@@ -24,7 +20,8 @@ def in_forks(tasks: Sequence[Callable[[], Result]], meanwhile: Sequence[Callable
 
     This process spends its wait on `meanwhile`, which is left out where it must do the tasks itself.
     """
-    if not may_fork.get() or sys.platform != "linux" or core_count() == 1 or not tasks:
+    # A Python caller's other threads could hold a lock that a copy needs.
+    if not is_own_process.get() or sys.platform != "linux" or core_count() == 1 or not tasks:
         yield from map(call, tasks)
         return
     count = min(core_count(), len(tasks))

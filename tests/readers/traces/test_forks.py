@@ -32,7 +32,7 @@ def test_results_come_in_order_from_other_processes_and_only_where_allowed():
     done = run("""
 tasks = [partial(lambda number: (number, os.getpid(), bytes(3 << 20)), number) for number in range(5)]
 for allowed in False, True:
-    forks.may_fork.set(allowed)
+    forks.is_own_process.set(allowed)
     numbers, processes, _ = zip(*forks.in_forks(tasks, [partial(print, "meanwhile")]))
     print(numbers, len(set(processes) - {os.getpid()}))
 """)
@@ -42,7 +42,7 @@ for allowed in False, True:
 @pytest.mark.parametrize(("task", "error"), [("1 / 0", "ZeroDivisionError"), ("os._exit(9)", "was killed")])
 def test_a_failure_is_raised_and_stops_the_other_copy(task, error):
     # The sleeper would hold the output open past the timeout.
-    done = run(f"forks.may_fork.set(True); list(forks.in_forks([lambda: {task}, lambda: time.sleep(99)], []))")
+    done = run(f"forks.is_own_process.set(True); list(forks.in_forks([lambda: {task}, lambda: time.sleep(99)], []))")
     assert done.returncode == 1 and error in done.stderr
 
 

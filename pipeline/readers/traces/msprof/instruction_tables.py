@@ -12,7 +12,6 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.hardware.devices import Device
-from pipeline.readers.sheets.table_file import read_sheet
 from pipeline.readers.traces.clock import known_clocks
 
 _COLUMNS = ("instr", "pipe", "call_count", "cycles", "running_time(us)")
@@ -84,6 +83,8 @@ def read_instruction_tables(paths: Iterable[Path]) -> InstructionTables:
     """A table that cannot be read only leaves the clock unknown, which is reported where it matters."""
     tables = InstructionTables()
     for path in paths:
+        from pipeline.readers.sheets.table_file import read_sheet  # A trace needs none of the table readers.
+
         with suppress(InputError):
             sheet = read_sheet(path, _COLUMNS)
             instr, pipe, *figures = (sheet.find(name) or "" for name in _COLUMNS)
