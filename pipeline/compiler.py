@@ -15,8 +15,7 @@ from pipeline.machine_code import ENTRY, MachineCode, target_machine
 # A division by zero cannot happen in checked plans, and testing for one slows every formula.
 # Compiled code allocates nothing, so it needs no reference counting either, which costs the engine most of its speed.
 _OPTIONS: Any = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
-_INLINED_COST, _USUAL_INLINED_COST = 3000, 225  # Ours gains a tenth. More only takes longer to compile.
-_LEVEL = 1  # The same holds for a higher one: this is branchy scalar code.
+_INLINED_COST, _USUAL_INLINED_COST = 12000, 225  # Ours gains a tenth. More only takes longer to compile.
 
 
 @overload(quotient, jit_options=_OPTIONS)
@@ -49,8 +48,9 @@ def machine_code(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Ma
 
 
 def _optimise(module: Any, machine: Any) -> None:
-    tuning = llvm.create_pipeline_tuning_options(speed_level=_LEVEL)
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization = tuning.loop_unrolling = False
+    tuning.slp_vectorization = True  # Like steps for A and B then share one division.
     llvm.set_option("", f"-inline-threshold={_INLINED_COST}")  # It holds for the whole process.
     try:
         builder = llvm.create_pass_builder(machine, tuning)

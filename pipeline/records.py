@@ -30,5 +30,10 @@ def quick_to_read(value: Any) -> Any:
     return np.asarray(value).view((_QuickRecord, value.dtype)) if isinstance(value, np.recarray) else value
 
 
+def copied(records: Records) -> Records:
+    """`take` and `compress` move whole records, where `copy` and indexing go field by field, several times slower."""
+    return records.take(np.arange(len(records)))
+
+
 def zeros(shape: int | tuple[int, ...], dtype: np.dtype) -> Records:
     return np.zeros(shape, dtype).view(np.recarray)

@@ -156,15 +156,20 @@ def case_records(table: pa.Table) -> Records:
         axes = cases[f"axes_{side}"]
         axes[:, :-1] = 1
         axes[:, -1] = cases[f"batch_{side}"]
-        for row, text in enumerate(table[f"batch_shape_{side}"].to_pylist()):
-            if text:
-                axes[row] = ([1] * BATCH_AXES + [int(length) for length in text.split("x")])[-BATCH_AXES:]
+        texts = table[f"batch_shape_{side}"]
+        shaped = np.flatnonzero(pc.not_equal(texts.fill_null(""), "").to_numpy())
+        if len(shaped):
+            axes[shaped] = [_axes_of(text) for text in texts.take(shaped).to_pylist()]
     cases["batch"] = math.prod(np.maximum(cases["axes_a"], cases["axes_b"]).T)
     in_runs = np.flatnonzero(cases["runs"])
     cases["rows"] = cases["batch"] * cases["m"]
     cases["rows"][in_runs] = (cases["run_rows"][in_runs].astype(np.int64) * cases["run_groups"][in_runs]).sum(axis=1)
     set_formats(cases)
     return cases
+
+
+def _axes_of(shape: str) -> list[int]:
+    return [*[1] * BATCH_AXES, *map(int, shape.split("x"))][-BATCH_AXES:]
 
 
 def set_formats(cases: Records) -> None:

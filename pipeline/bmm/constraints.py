@@ -1,5 +1,7 @@
 """The one check of a plan. The search proposes nothing that it refuses."""
 
+from functools import cache
+
 from pipeline.bmm.cases import GROUPED, Case
 from pipeline.bmm.footprints import footprint, load_extents
 from pipeline.bmm.formats import sums_integers, tail_slice_k
@@ -70,8 +72,10 @@ MESSAGES = (
 INFERRED = EVENT_IDS | UNIT_FLAG
 
 
-def messages(mask: int, figures: dict[str, object]) -> str:
-    return "; ".join(message.format(**figures) for bit, message in enumerate(MESSAGES) if mask >> bit & 1)
+@cache
+def template(mask: int) -> str:
+    """The messages of a mask, with their names in braces."""
+    return "; ".join(message for bit, message in enumerate(MESSAGES) if mask >> bit & 1)
 
 
 @jitable

@@ -72,7 +72,13 @@ def conversion_ticks(chip: Chip, size: float) -> float:
 @jitable
 def load_ticks(chip: Chip, commands: float, rows: float, size: float, rate: float, split: float) -> float:
     """MTE2 commands whose share of L2 or GM delivers `rate` bytes a tick. Their split rows add `split` ticks."""
-    return commands * chip.t_cmd + max(rows * chip.row_cost + split, size / min(rate, chip.core_read_rate))
+    return shared_load_ticks(chip, commands, rows, size, size / rate, split)
+
+
+@jitable
+def shared_load_ticks(chip: Chip, commands: float, rows: float, size: float, shared: float, split: float) -> float:
+    """The same where that share takes `shared` ticks for all the bytes."""
+    return commands * chip.t_cmd + max(rows * chip.row_cost + split, shared, size / chip.core_read_rate)
 
 
 @jitable

@@ -9,6 +9,10 @@ from pipeline.hardware.devices import Device
 from pipeline.hardware.parameters import DECLARED, METHOD_PARAMETERS, Parameters, is_rate, shipped_accuracy
 
 TRIED_TOGETHER = 4
+# These only put off a kernel's start, so trying them takes no new timing.
+START_PARAMETERS = (
+    "launch_us", "quantised_launch_us", "stage_launch_us", "grouped_launch_us", "core_start_ns", "ramp_up_ns",
+)  # fmt: skip
 # Of a normal error, four in five lie within this share of what nine in ten lie within.
 _FOUR_IN_FIVE = 1.282 / 1.645
 _UNMEASURED_ERROR = 0.5  # Twice the measured chips' error, for a chip that has met no timing.
@@ -28,7 +32,10 @@ class Doubt(NamedTuple):
 
 
 def doubts_of(parameters: Parameters, given: Container[str]) -> list[Doubt]:
-    """A fitted value's interval, or else the declared plausible range. What the user has `given` is taken as true."""
+    """A fitted value's interval, or else the declared plausible range. What the user has `given` is taken as true.
+
+    Those of START_PARAMETERS come first.
+    """
     doubts = []
     for name, (value, _, _, low, high) in parameters.items():
         group = name.partition(".")[0]
@@ -41,13 +48,18 @@ def doubts_of(parameters: Parameters, given: Container[str]) -> list[Doubt]:
         low, high = min(low, value), max(high, value)
         if low < high:
             doubts.append(Doubt(name, value, *((max(low, value / 10), high) if is_rate(group) else (high, low))))
-    return doubts
+    return sorted(doubts, key=lambda doubt: doubt.parameter not in START_PARAMETERS)
+
+
+def start_doubts(doubts: list[Doubt]) -> int:
+    return sum(doubt.parameter in START_PARAMETERS for doubt in doubts)
 
 
 def trial_values(doubts: list[Doubt]) -> list[dict[str, float]]:
-    """No change; each doubt at its two ends; then each group of TRIED_TOGETHER, all at their first ends."""
+    """No change; each doubt at its two ends; then all but the start's in groups, at their first ends."""
     alone = [{doubt.parameter: end} for doubt in doubts for end in doubt.ends]
-    groups = (doubts[start : start + TRIED_TOGETHER] for start in range(0, len(doubts), TRIED_TOGETHER))
+    firsts = range(start_doubts(doubts), len(doubts), TRIED_TOGETHER)
+    groups = (doubts[first : first + TRIED_TOGETHER] for first in firsts)
     return [{}, *alone, *({doubt.parameter: doubt.ends[0] for doubt in group} for group in groups)]
 
 

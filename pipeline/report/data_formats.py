@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.readers.sheets.formula_guard import guarded
+from pipeline.readers.sheets.formula_guard import FORMULA_MARKS, guarded
 from pipeline.threads import in_threads
+
+_QUOTED = '",;\t\r\n'  # A spreadsheet that splits at semicolons or tabs could otherwise find a formula.
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -53,16 +56,25 @@ def _csv_lines(columns: Sequence[pa.Array]) -> memoryview:
     if len(cells) == 1:  # Readers skip an empty line.
         cells = [pc.if_else(pc.equal(cells[0], ""), '""', cells[0]).fill_null('""')]
     cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "", null_handling="replace")
-    lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
-    return memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py()]
+    return _characters(pc.binary_join_element_wise(*cells, ",", null_handling="replace"))
+
+
+def _characters(texts: pa.Array) -> memoryview:
+    """The bytes of all cells, one after another."""
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    return memoryview(data or b"")[ends[0] : ends[-1]]
 
 
 def _csv_cells(column: pa.Array) -> pa.Array:
     if is_number(column.type) or pa.types.is_boolean(column.type):
         return as_text(column)
-    encoded = as_text(column).dictionary_encode()  # Most text columns hold a few values.
+    texts = as_text(column)
+    characters = _characters(texts).tobytes()
+    if not any(mark in characters for mark in (_QUOTED + FORMULA_MARKS).encode()):
+        return texts
+    encoded = texts.dictionary_encode()  # Most text columns hold a few values.
     cells = guarded(encoded.dictionary)
-    # Semicolons and tabs are quoted too: a spreadsheet that splits there could otherwise find a formula.
-    special = pc.match_substring_regex(cells, '[",;\t\r\n]')
+    special = pc.match_substring_regex(cells, f"[{_QUOTED}]")
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
     return pc.if_else(special, quoted, cells).take(encoded.indices)

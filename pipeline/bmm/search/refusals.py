@@ -2,7 +2,7 @@
 
 from pipeline.bmm import plans
 from pipeline.bmm.cases import GROUPED, Case
-from pipeline.bmm.constraints import can_slice_k, messages, type_violations
+from pipeline.bmm.constraints import can_slice_k, template, type_violations
 from pipeline.bmm.formats import stacked_columns, stacked_rows
 from pipeline.bmm.stages import NO_STAGE, stage_of
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded
@@ -12,7 +12,8 @@ from pipeline.hardware.machine import Chip
 
 def why_no_plan(chip: Chip, case: Case, branch: int) -> str:
     if (mask := type_violations(chip, case)) and branch != plans.SPECIAL:
-        return messages(mask, {f"dtype_{side}": DTYPES[getattr(case, f"dtype_{side}")] for side in "abc"})
+        dtypes = {"dtype_a": DTYPES[case.dtype_a], "dtype_b": DTYPES[case.dtype_b], "dtype_c": DTYPES[case.dtype_c]}
+        return template(mask).format_map(dtypes)
     name = plans.BRANCHES[branch]
     if branch == plans.SPECIAL:
         return f"Special takes only K = 0 or 1, and K is {case.k}"

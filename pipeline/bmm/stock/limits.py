@@ -3,6 +3,8 @@
 On the 950 those are the kernels of MatMulV3 and BatchMatMulV3 for that chip; on the others, their 910B kernels.
 """
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 
@@ -181,8 +183,12 @@ def needs_of(cases: Records, plans: Records, machine: Machine) -> np.ndarray:
 def listed(masks: np.ndarray, texts: tuple[str, ...], prefix: str = "") -> pa.Array:
     """The texts whose bits each mask has."""
     distinct, inverse = np.unique(masks, return_inverse=True)
-    lists = [", ".join(text for bit, text in enumerate(texts) if mask >> bit & 1) for mask in distinct.tolist()]
-    return named(inverse, [text and prefix + text for text in lists])
+    return named(inverse, [prefix + _with_bits(texts, mask) if mask else "" for mask in distinct.tolist()])
+
+
+@cache
+def _with_bits(texts: tuple[str, ...], mask: int) -> str:
+    return ", ".join(text for bit, text in enumerate(texts) if mask >> bit & 1)
 
 
 def beyond_stock(cases: Records, plans: Records, is_vendor: np.ndarray, machine: Machine) -> pa.Array:

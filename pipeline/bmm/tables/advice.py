@@ -22,11 +22,11 @@ _LEAST_SHARE = 0.02  # A smaller gain is within the model's error.
 
 
 def advise(cases: Records, plans: Records, timings: Records, machine: Machine, stock_ticks: np.ndarray) -> pa.Array:
-    changes, savings = _changes(cases, plans, timings, machine)
     total = np.maximum(timings.total, 1e-9)
     slowest = np.maximum(timings.steady, np.where(timings.bottleneck == REDUCE, timings.reduce, 0))
     short = timings.launch > slowest
-    savings[:-1, short] = 0  # No faster stage makes much of a kernel that is mostly its launch.
+    # No faster stage makes much of a kernel that is mostly its launch.
+    changes, savings = _changes(cases, plans, timings, machine, ~short & (timings.violations == 0))
     # The first change that is worth making, since they come in order of how little they ask of the user.
     worthwhile = savings >= _LEAST_SHARE * total
     worthwhile[-1] |= ~worthwhile.any(axis=0)
@@ -52,8 +52,10 @@ def _quantising_ticks(cases: Records, machine: Machine) -> np.ndarray:
     return machine["launch_us"] * machine.clock_mhz + elements * (2 / chip.gm_rate + 1 / chip.l2_rate)
 
 
-def _changes(cases: Records, plans: Records, timings: Records, machine: Machine) -> tuple[list[str], np.ndarray]:
-    """Each change's name, and the ticks that it saves in every row with the same tiles."""
+def _changes(
+    cases: Records, plans: Records, timings: Records, machine: Machine, wanted: np.ndarray
+) -> tuple[list[str], np.ndarray]:
+    """Each change's name, and the ticks that it saves with the same tiles: in `wanted` rows, until one pays."""
     narrow = FP8 if "fp8" in machine.input_dtypes else INT8
     size_a, size_c = DTYPE_BYTES[cases.dtype_a], DTYPE_BYTES[cases.dtype_c]
     trials: dict[str, tuple[np.ndarray, dict[str, int]]]
@@ -70,12 +72,12 @@ def _changes(cases: Records, plans: Records, timings: Records, machine: Machine)
     one_cube_type = (cases.dtype_a == cases.dtype_b) & (plans.branch != SPECIAL)
     savings = np.zeros((len(trials) + 1, len(cases)))
     for saved, (applies, fields) in zip(savings, trials.values(), strict=False):
-        rows = np.flatnonzero(applies & (timings.violations == 0) & (one_cube_type | ("dtype_c" in fields)))
-        changed = cases[rows]
+        rows = np.flatnonzero(applies & wanted & (one_cube_type | ("dtype_c" in fields)))
+        changed = cases.take(rows)
         for name, value in fields.items():
             changed[name] = value
         set_formats(changed)
-        rescaled = plans[rows]
+        rescaled = plans.take(rows)
         if "dtype_a" in fields:  # Loads and steps keep their bytes.
             for name in ("k_l1", "base_k"):
                 rescaled[name] *= (size_a[rows] / DTYPE_BYTES[changed.dtype_a]).astype(np.int64)
@@ -83,5 +85,6 @@ def _changes(cases: Records, plans: Records, timings: Records, machine: Machine)
         saved[rows] = np.where(after.violations == 0, timings.total[rows] - after.total, 0)
         if fields.get("dtype_a") == narrow:
             saved[rows] -= _quantising_ticks(changed, machine)
+        wanted = wanted & (saved < _LEAST_SHARE * timings.total)
     savings[-1] = timings.launch + timings.drain
     return [*trials, "fusing it with the next kernel, to hide launch and drain,"], savings

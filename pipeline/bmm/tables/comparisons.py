@@ -26,7 +26,7 @@ def range_values(
     cases: Records, plans: Records, stock_plans: Records, differs: np.ndarray, guessed: np.ndarray, machine: Machine
 ) -> dict[str, object]:
     """`differs` marks the feasible plans that are not the stock one, which is exactly as fast as itself."""
-    ranges = speedup_ranges(cases[differs], plans[differs], stock_plans[differs], machine)
+    ranges = speedup_ranges(cases.compress(differs), plans.compress(differs), stock_plans.compress(differs), machine)
     low, high = np.ones((2, len(plans)))
     low[differs], high[differs] = ranges.low, ranges.high
     doubted = guessed & (low > 1)

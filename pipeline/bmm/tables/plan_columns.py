@@ -16,7 +16,7 @@ from pipeline.columns import Column
 from pipeline.errors import InputError, did_you_mean
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPE_BYTES
 from pipeline.hardware.machine import Machine
-from pipeline.records import Records
+from pipeline.records import Records, copied
 
 _TEXT, _COUNT, _FLAG = pa.string(), pa.int64(), pa.bool_()
 
@@ -105,7 +105,7 @@ def named(codes: np.ndarray, names: tuple[str, ...] | list[str]) -> pa.Array:
 
 def clipped(cases: Records, plans: Records) -> Records:
     """The same plans, with no work item larger than the case."""
-    plans = plans.copy()
+    plans = copied(plans)
     rows = np.where(plans.fold_batch, cases.batch, 1) * cases.m
     for side, length in zip("mnk", (rows, cases.n, cases.k), strict=True):
         plans[f"single_core_{side}"] = np.minimum(plans[f"single_core_{side}"], length)

@@ -1,6 +1,8 @@
 """Recommendation tables: the best plans for cases, and scores for given plans."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterable
+from string import Formatter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ import pyarrow.compute as pc
 
 from pipeline.bmm.cases import CASES, case_records, named_devices, require_supported
 from pipeline.bmm.compiling import precompile_for
-from pipeline.bmm.constraints import INFERRED, messages
+from pipeline.bmm.constraints import INFERRED, template
 from pipeline.bmm.plans import BRANCHES, SPECIAL
 from pipeline.bmm.search.best import ANY_BRANCH, Ranking, best_plans, search
 from pipeline.bmm.search.refusals import why_no_plan
@@ -105,10 +107,12 @@ def choose(ranking: Ranking, stock_plans: Records, with_stock: bool) -> Choices:
     ranked, counts = ranking
     wanted = np.arange(ranked.shape[1] + 1) < counts[:, None]
     # The last column is the stock plan, which also replaces the plan that a branch does not have.
-    wanted[:, -1] = (counts == 0) | (with_stock & ~(ranked == stock_plans[:, None]).any(axis=1))
+    wanted[:, -1] = counts == 0
+    if with_stock:
+        wanted[:, -1] |= ~(ranked == stock_plans[:, None]).any(axis=1)
     rows, columns = np.divmod(np.flatnonzero(wanted), wanted.shape[1])
     ranks = (columns + 1) % wanted.shape[1]
-    plans = ranked[rows, ranks - 1]
+    plans = ranked.take(rows * ranked.shape[1] + np.maximum(ranks - 1, 0))
     plans[ranks == 0] = stock_plans[rows[ranks == 0]]
     return Choices(rows, plans, ranks)
 
@@ -202,7 +206,7 @@ def describe(
     """One result row for each plan. This is the only place where plans become columns."""
     rows, plans, ranks = choices
     stock_ticks = time_plans(all_cases, stock.plans, machine).total[rows]
-    source, cases, stock_plans = table.take(rows), all_cases[rows], stock.plans[rows]
+    source, cases, stock_plans = table.take(rows), all_cases.take(rows), stock.plans.take(rows)
     timings = time_plans(cases, plans, machine)
     is_vendor = clipped(cases, plans) == clipped(cases, stock_plans)
     on_cube = stock_plans.branch != SPECIAL
@@ -236,7 +240,7 @@ def describe(
         "speedup_vs_vendor": speedups,
         **range_values(cases, plans, stock_plans, differs, guessed, machine),
         "expected_us": pa.array(expected_us(source, cases, stock_plans, stock_ticks, machine), mask=stock_ticks == 0),
-        **alternative_values(None if alternatives is None else alternatives[rows], plans, timings.total, machine),
+        **alternative_values(None if alternatives is None else alternatives.take(rows), plans, timings.total, machine),
     }
     columns = {
         column.name: value if isinstance(value, pa.Array | pa.ChunkedArray) else pa.array(value, column.type)
@@ -251,14 +255,12 @@ def describe(
 def _with_violations(result: pa.Table, masks: np.ndarray, machine: Machine) -> pa.Table:
     chip, broken = machine.chips[0], np.flatnonzero(masks)
     limits = {name: chip[name] for name in chip.dtype.names}
-    figures = result.select([column.name for column in (*CASES.columns, *PLAN_COLUMNS, *FOOTPRINT_COLUMNS)]).take(
-        broken
-    )
-    texts = [""] * len(masks)
-    for row, values in zip(broken.tolist(), figures.to_pylist(), strict=True):
-        texts[row] = messages(masks[row], limits | values)
-    untimed = pa.array(masks & ~INFERRED > 0)
-    return _replaced(_blanked(result, _ONLY_IF_FEASIBLE, untimed), {"violations": pa.array(texts)})
+    templates = [template(mask) for mask in masks[broken].tolist()]
+    named_columns = {name for text in set(templates) for _, name, _, _ in Formatter().parse(text)}
+    figures = result.select(["case_id", *(named_columns & set(result.column_names) - limits.keys())]).take(broken)
+    texts = [text.format_map(ChainMap(row, limits)) for text, row in zip(templates, figures.to_pylist(), strict=True)]
+    result = _blanked(result, _ONLY_IF_FEASIBLE, pa.array(masks & ~INFERRED > 0))
+    return _replaced(result, {"violations": placed(pa.array(texts), masks > 0).fill_null("")})
 
 
 def _without_plans(result: pa.Table, reasons: pa.Array, branch: str | None) -> pa.Table:
@@ -273,7 +275,12 @@ def _without_plans(result: pa.Table, reasons: pa.Array, branch: str | None) -> p
 
 
 def _blanked(result: pa.Table, names: tuple[str, ...], where: pa.Array) -> pa.Table:
-    return _replaced(result, {name: pc.if_else(where, None, result[name]) for name in names})
+    """Only the marks of null change, which is many times quicker than `if_else`."""
+    shown, columns = pc.invert(where), {name: pa.concat_arrays(result[name].chunks) for name in names}
+    for name, column in columns.items():
+        valid = pc.and_(shown, column.is_valid()) if column.null_count else shown
+        columns[name] = pa.Array.from_buffers(column.type, len(column), [valid.buffers()[1], *column.buffers()[1:]])
+    return _replaced(result, columns)
 
 
 def _replaced(table: pa.Table, columns: dict[str, Any]) -> pa.Table:

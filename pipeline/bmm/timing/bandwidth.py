@@ -56,8 +56,8 @@ def loads_ticks(chip: Chip, loads: Loads, active: float, demand: Demand, in_step
     from_gm = costs.fetch_ticks(chip, demand.missed * (1 + demand.rivals) * access.fetched / active, demand.rivals)
     if from_gm > 0:  # The loads that hit come between those that wait, and take their own time.
         from_gm += (1 - _share_that_waits(loads, active, demand)) * max(from_l2, loads.size / chip.core_read_rate)
-    rate = loads.size / max(from_l2, from_gm, gm_ticks(chip, loads, demand) if in_step else 0.0)
-    return costs.load_ticks(chip, loads.commands, loads.rows, loads.size, rate, loads.size * access.split_ticks)
+    shared = max(from_l2, from_gm, gm_ticks(chip, loads, demand) if in_step else 0.0)
+    return costs.shared_load_ticks(chip, loads.commands, loads.rows, loads.size, shared, loads.size * access.split_ticks)
 
 
 @jitable

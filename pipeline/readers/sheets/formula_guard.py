@@ -3,7 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_FORMULA = r"'*\s*[=+\-@]"  # Apostrophes count, so a cell that already looks guarded is guarded again.
+FORMULA_MARKS = "-=+@"
+_FORMULA = rf"'*\s*[{FORMULA_MARKS}]"  # Apostrophes count, so a cell that already looks guarded is guarded again.
 _NUMBER = r"^[+-]\d+(\.\d+)?([eE][+-]?\d+)?$"
 
 
