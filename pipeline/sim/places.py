@@ -7,6 +7,7 @@ import numpy as np
 # What the engine does with an instruction. The first four are transfers through L2.
 READ, READ_SLICES, WRITE_TILE, WRITE_UB, TO_L0A, TO_L0B, TO_BIAS_TABLE, CUBE, VECTOR, VECTOR_SUM, NO_WORK = range(11)
 TO_UB, TO_L1, SCALE, WIDEN = range(NO_WORK + 1, NO_WORK + 5)  # Those of a quantised case's vector stage.
+ACTIONS = WIDEN + 1
 A, B, BIAS = range(3)
 
 

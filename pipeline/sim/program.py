@@ -12,6 +12,8 @@ from pipeline.records import record_dtype
 SUBCORES_PER_CORE = len(SUBCORES)
 # Makes an int of a packed field. numba's own int() keeps the width, and compiles a function again for each width.
 widened = cast(Callable[[int], int], np.int64)
+# An index of this type saves compiled code the test for a negative one.
+unsigned = cast(Callable[[int], int], np.uint64)
 
 
 def row_dtype(layout: type) -> np.dtype:

@@ -12,8 +12,9 @@ from pipeline.records import zeros
 from pipeline.sim.engine.clock import execute
 from pipeline.sim.engine.event_table import event_table
 from pipeline.sim.engine.state import count_events, tick
+from pipeline.sim.engine.stream import Stream
 from pipeline.sim.lower.lowering import lower
-from pipeline.sim.program import Program
+from pipeline.sim.program import WHOLE, Program
 from pipeline.source_digest import source_digest
 
 
@@ -54,7 +55,9 @@ def warm_up() -> None:
     for name in PLAN.names or ():
         plan[name] = 1
     plan.branch, plan.spread_tail = ASW, False
-    simulate(case_records(case_table([{"m": 1, "n": 1, "k": 1}])), plan, load_machine(params="datasheet"), events=True)
+    kernel = case_records(case_table([{"m": 1, "n": 1, "k": 1}])), plan, load_machine(params="datasheet")
+    simulate(*kernel, events=True)
+    Stream(*kernel, WHOLE.turns, ring=1)
 
 
 def version() -> str:

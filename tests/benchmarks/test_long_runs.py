@@ -10,7 +10,7 @@ from pipeline.jobs.sweep.setup import DEFAULT_MAX_EVENTS
 from pipeline.lake.connection import connect
 from pipeline.sim.simulate import simulate
 from pipeline.sim.skipping.stored import store_long_run
-from pipeline.sim.skipping.timing import time_long_run
+from pipeline.sim.skipping.timing import BUDGET, time_long_run, time_whole_run
 from tests.benchmarks.harness import show
 from tests.benchmarks.test_sweep import folder, run_sweep  # noqa: F401
 from tests.sim.long_runs import DEVICES, analysed, long_runs
@@ -21,23 +21,25 @@ FIVE_SHAPES = [(1, 20480, 14336, 16384), (1, 65536, 32768, 16384), (32, 8192, 81
 FIVE_SHAPES += [(1, 50000, 28672, 8192), (512, 4096, 4096, 1024)]
 
 
-def test_totals():
-    errors, shares, missed = [], [], Counter()
-    for kind, *one in long_runs(RUNS, 2029, 2 * DEFAULT_MAX_EVENTS, 40_000_000):
+@pytest.mark.parametrize(
+    ("runs", "fewest", "most"), [(RUNS, 2 * DEFAULT_MAX_EVENTS, 40_000_000), (RUNS // 12, 1.5 * BUDGET, 5 * BUDGET)]
+)
+def test_totals(runs, fewest, most):
+    rows = []
+    for _, *one in long_runs(runs, 2033, fewest, most):
         timed = time_long_run(*one, DEFAULT_MAX_EVENTS)
-        errors.append(100 * abs(timed.total_ticks / simulate(*one, False).total_ticks - 1))
-        shares.append(timed.timed_share)
-        missed[kind] += errors[-1] > 0.5
-    errors, is_sampled = np.array(errors), np.array(shares) < 1
-    for label, chosen in (("long runs", errors), ("of them not timed whole", errors[is_sampled])):
-        show(f"{len(chosen)} {label}: totals within 0.5%", 100 * np.mean(chosen <= 0.5), "%", "100")
-        show("  median error", np.median(chosen), "%")
-    show(f"worst error; above 0.5% are {dict(+missed)}", errors.max(), "%")
+        whole = timed if timed.timed_share == 1 else time_whole_run(*one)
+        rows.append((100 * abs(timed.total_ticks / whole.total_ticks - 1), 100 * timed.doubt, timed.timed_share))
+    errors, doubts, shares = np.array(rows).T
+    name = f"{runs} runs of {fewest:,.0f} to {most:,.0f} instructions, of which {np.sum(shares < 1)} skip rounds"
+    show(f"{name}: totals within 0.5%", 100 * np.mean(errors <= 0.5), "%", "100")
+    show("  worst error", errors.max(), "%")
+    show("  most by which an error exceeds its timed_doubt", (errors - doubts).max(), "points")
 
 
 def test_findings():
     same, gaps, differing = [], [], Counter()
-    for _, *one in long_runs(RUNS, 2028, SMALL_LIMIT, 4 * SMALL_LIMIT):
+    for _, *one in long_runs(RUNS, 2033, SMALL_LIMIT, 4 * SMALL_LIMIT):
         stored = store_long_run(*one, time_long_run(*one, SMALL_LIMIT), SMALL_LIMIT)
         both = analysed(*one, {"events": simulate(*one, True).events}), analysed(*one, stored._asdict())
         rules = tuple(tables["diagnoses"]["rule"][0].as_py() for tables in both)

@@ -1,5 +1,7 @@
 """Cases, plans and a chip with round numbers, for the simulator's tests."""
 
+from functools import partial
+
 from pipeline.bmm.cases import case_records, case_table
 from pipeline.bmm.plans import ASW, PLAN
 from pipeline.bmm.timing.total import time_plans
@@ -55,8 +57,9 @@ def spans(simulation, pipe, kind="work", core=0, subcore="AIC"):
 def run_uncompiled(monkeypatch):
     for module in ("lowering", "program_size"):
         monkeypatch.setattr(f"pipeline.sim.lower.{module}.compiled_if", lambda _, function: function)
-    for module in ("state", "clock", "event_table"):
+    for module in ("state", "event_table"):
         monkeypatch.setattr(f"pipeline.sim.engine.{module}.compiled", lambda function: function)
+    monkeypatch.setattr("pipeline.sim.engine.clock.bound", partial)
 
 
 def event_bound(cases, plans):

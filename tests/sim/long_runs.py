@@ -1,15 +1,20 @@
 """Seeded long runs of every kind: prefill and training shapes, under the model's plans and the stock one."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 
 from pipeline.analysis.derive import analyze_runs
 from pipeline.bmm.cases import case_records, case_table
+from pipeline.bmm.sampling import random_cases
 from pipeline.bmm.search.best import best_plans, stock_plans
 from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import load_machine
 from pipeline.lake.connection import new_connection
 from pipeline.sim.lower.program_size import program_sizes
+from tests.bmm.random_operators import operator_cases
+from tests.bmm.random_plans import random_plans
 
 KINDS = ("prefill", "ragged", "batched", "tiny", "deep", "grouped", "quantised", "vector")
 DEVICES = ("Ascend950PR_9589", "Ascend910B2")
@@ -57,6 +62,20 @@ def long_runs(count, seed, fewest, most, kinds=KINDS):
             if len(rows := feasible[(fewest <= sizes) & (sizes <= most)][:1]):
                 yield kind, cases[rows], plans[rows], machine
                 break
+
+
+def random_kernels(operator, machine, seed, fewest, most):
+    """(case, plan, machine) under random plans. The operator is "plain" or one of OPERATORS."""
+    draw = (
+        partial(random_cases, 200, seed)
+        if operator == "plain"
+        else partial(operator_cases, operator, 200, seed, machine)
+    )
+    cases = case_records(draw(max_size=8192))
+    plans = random_plans(cases, machine, 1, seed)[:, 0].copy()
+    sizes = program_sizes(cases, plans)[:, 0]
+    for row in np.flatnonzero((fewest < sizes) & (sizes < most)):
+        yield cases[row : row + 1], plans[row : row + 1], machine
 
 
 def analysed(case, plan, machine, tables):

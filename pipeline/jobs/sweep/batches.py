@@ -11,7 +11,7 @@ from pipeline.jobs.sweep.candidates import Candidates
 from pipeline.short_hash import short_hash
 from pipeline.sim.lower.program_size import program_sizes
 from pipeline.sim.skipping.stored import FEWEST_EVENTS, MANY_EVENTS
-from pipeline.sim.skipping.timing import SAMPLE_SIZES
+from pipeline.sim.skipping.timing import BUDGET
 
 # Costs are in stored events: the work of simulating, analysing and writing one.
 TIMED_EVENT_COST = 0.1
@@ -72,7 +72,7 @@ def estimate(candidates: Candidates, max_events: int, is_external: bool = False)
         stored[firsts] = True
         events = sizes[:, 1] * runnable
         # An instruction has up to two events.
-        timed = np.where(is_long, np.minimum(events, 2 * sum(SAMPLE_SIZES)), events)
+        timed = np.where(is_long, np.minimum(events, 2 * BUDGET), events)
         kept = np.where(is_long, np.minimum(events, min(max_events, MANY_EVENTS)), events)
         by_plan = np.array([np.ones_like(events), ~runnable, timed, kept * stored])
         parts.append(np.add.reduceat(by_plan, firsts, axis=1))

@@ -6,11 +6,12 @@ written out here because compiled code that allocates nothing cannot use heapq's
 """
 
 import math
+from typing import Annotated
 
 import numpy as np
 
 from pipeline.jit import jitable
-from pipeline.sim.program import row_dtype
+from pipeline.sim.program import packed_dtype, row_dtype, unsigned, widened
 
 # CLOCK is a pool of rate 1 with one user for ever, so its progress is the time. Transfers wait in it to begin.
 L2_READS, L2_WRITES, GM, CLOCK, POOLS = range(5)
@@ -28,12 +29,12 @@ class Pool:
 
 
 class Entry:
-    until: float
-    lane: int  # ~lane for one that takes no share, and only waits for the pool to get this far.
+    until: Annotated[float, np.float64]
+    lane: Annotated[int, np.int32]  # ~lane for one that takes no share, and only waits for the pool to get this far.
 
 
 POOL = row_dtype(Pool)
-ENTRY = row_dtype(Entry)
+ENTRY = packed_dtype(Entry)
 
 
 @jitable
@@ -59,10 +60,10 @@ def make_up(pool: Pool, heap: np.ndarray, ticks: float) -> None:
 def join(pool: Pool, heap: np.ndarray, until: float, lane: int) -> None:
     """Adds an entry that leaves when the pool's progress reaches `until`. A new user needs `catch_up` first."""
     at = pool.entries
-    while at > 0 and until < heap[(at - 1) >> 1].until:
-        heap[at] = heap[(at - 1) >> 1]
+    while at > 0 and until < heap[unsigned((at - 1) >> 1)].until:
+        _move(heap, at, (at - 1) >> 1)
         at = (at - 1) >> 1
-    heap[at].until, heap[at].lane = until, lane
+    heap[unsigned(at)].until, heap[unsigned(at)].lane = until, lane
     pool.entries += 1
     pool.users += lane >= 0
     _set_due(pool, heap[0].until)
@@ -71,23 +72,31 @@ def join(pool: Pool, heap: np.ndarray, until: float, lane: int) -> None:
 @jitable
 def leave(pool: Pool, heap: np.ndarray) -> int:
     """Moves on to the pool's due time, and gives the lane whose entry leaves then."""
-    lane, last = heap[0].lane, pool.entries - 1
+    lane, last = widened(heap[0].lane), pool.entries - 1
     pool.ahead = max(pool.ahead - max(heap[0].until - pool.progress, 0.0) * pool.users, 0.0)
     pool.progress, pool.updated = max(pool.progress, heap[0].until), pool.due
     pool.entries = last
     pool.users -= lane >= 0
     if last == 0:
         pool.idle = 0.0
-    at, child = 0, 1
+    at, child, until = 0, 1, heap[unsigned(last)].until
     while child < last:
-        child += heap[child + 1].until < heap[child].until
-        if heap[child].until >= heap[last].until:
+        left, right = heap[unsigned(child)].until, heap[unsigned(child + 1)].until
+        if min(left, right) >= until:
             break
-        heap[at] = heap[child]
+        child += right < left
+        _move(heap, at, child)
         at, child = child, 2 * child + 1
-    heap[at] = heap[last]
+    _move(heap, at, last)
     _set_due(pool, heap[0].until)
     return lane if lane >= 0 else ~lane
+
+
+@jitable
+def _move(heap: np.ndarray, target: int, source: int) -> None:
+    """Field by field, as entries are written. A wider read would wait for those writes."""
+    entry, moved = heap[unsigned(target)], heap[unsigned(source)]
+    entry.until, entry.lane = moved.until, moved.lane
 
 
 @jitable

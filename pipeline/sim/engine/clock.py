@@ -1,12 +1,13 @@
 """Times a program. The clock moves from one change in the set of transfers under way to the next."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from pipeline.bmm.layouts import start_ticks
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import compiled, jitable
+from pipeline.jit import bound, jitable
 from pipeline.sim import places
 from pipeline.sim.engine import l2
 from pipeline.sim.engine.bandwidth import CLOCK, GM, L2_READS, POOLS, leave
@@ -14,8 +15,9 @@ from pipeline.sim.engine.pipes import dispatch_time, run_ahead
 from pipeline.sim.engine.state import FLAG_DEPTH, NOTHING, Lane, State, Totals, new_state, record, tick
 from pipeline.sim.engine.transfers import begin_transfer, end_l2_read, end_transfer, pass_on, signal_slice
 from pipeline.sim.places import LANES, SCALAR_LANE, STORE_LANE
-from pipeline.sim.program import SUBCORES_PER_CORE, Program, subcore_name
+from pipeline.sim.program import SUBCORES_PER_CORE, Program, subcore_name, unsigned
 
+ENDED, PAUSED, STUCK = range(3)
 _WAITS_NAMED = 6
 
 
@@ -26,11 +28,16 @@ class DeadlockError(RuntimeError):
 def execute(program: Program, machine: Machine, logged: bool, l2_share: float = 1.0) -> State:
     """`l2_share` shrinks L2, for a sample that has less data than the run that it stands for."""
     state = new_state(program, machine, logged, l2_share)
-    if compiled(_run)(*program[:-1], *state):
+    if runner(program, state)() == ENDED:
         return state
     if state.flags["overflowed"].any():
         raise ValueError(f"the program sets a flag more than {FLAG_DEPTH} times before it waits for it")
     raise DeadlockError(_describe_deadlock(program, state))
+
+
+def runner(program: Program, state: State) -> Callable[[], int]:
+    """Each call runs on, until the program has ENDED, is PAUSED or is STUCK."""
+    return bound(_run, program.cases, program.plans, program.instructions, program.boxes, *state)
 
 
 def _describe_deadlock(program: Program, state: State) -> str:
@@ -48,64 +55,73 @@ def _describe_deadlock(program: Program, state: State) -> str:
 
 
 def _run(
-    cases: np.ndarray, plans: np.ndarray, code: np.ndarray, boxes: np.ndarray, starts: np.ndarray, chips: np.ndarray,
-    operands: np.ndarray, following: np.ndarray, lanes: np.ndarray, flags: np.ndarray, all_totals: np.ndarray,
-    pools: np.ndarray, heaps: np.ndarray, caches: np.ndarray, blocks: np.ndarray, log: np.ndarray,
-) -> bool:  # fmt: skip
-    """Whether the program ran to its end. The arrays come one by one, since a tuple of them is slow to pass on."""
+    cases: np.ndarray, plans: np.ndarray, code: np.ndarray, boxes: np.ndarray, chips: np.ndarray, operands: np.ndarray,
+    steps: np.ndarray, lanes: np.ndarray, flags: np.ndarray, all_totals: np.ndarray, pools: np.ndarray,
+    heaps: np.ndarray, caches: np.ndarray, blocks: np.ndarray, log: np.ndarray, item_ends: np.ndarray,
+) -> int:  # fmt: skip
+    """The arrays come one by one, since a tuple of them is slow to pass on."""
     chip, case, plan, cache, totals = chips[0], cases[0], plans[0], caches[0], all_totals[0]
-    totals.launched = cache.gm_busy_until = start_ticks(chip, case, plan.used_core_num)
-    l2.open_cache(cache, blocks, operands, chip)
-    for pool in range(POOLS):
-        pools[pool].rate, pools[pool].due = chip.gm_rate if pool == GM else chip.l2_rate, math.inf
-    pools[CLOCK].rate = pools[CLOCK].users = 1
+    if pools[CLOCK].users == 0:
+        totals.launched = cache.gm_busy_until = start_ticks(chip, case, plan.used_core_num)
+        l2.open_cache(cache, blocks, operands, chip)
+        for pool in range(POOLS):
+            pools[pool].rate, pools[pool].due = chip.gm_rate if pool == GM else chip.l2_rate, math.inf
+        pools[CLOCK].rate = pools[CLOCK].users = 1
 
     subcore, last_woken = 0, len(flags) - 1
     while True:
         while subcore <= last_woken:
             run_ahead(
-                chip, case, plan, code, boxes, following, lanes, subcore, starts[subcore], flags[subcore],
-                pools[CLOCK], heaps[CLOCK], totals, log,
+                chip, case, plan, code, boxes, steps, lanes, subcore, flags[unsigned(subcore)], pools[CLOCK],
+                heaps[CLOCK], totals, log, item_ends,
             )  # fmt: skip
             if pass_on(chip, flags, subcore):
                 subcore -= subcore % SUBCORES_PER_CORE
                 last_woken = max(last_woken, subcore + SUBCORES_PER_CORE - 1)
             else:
                 subcore += 1
-        due = CLOCK
+        due, now = CLOCK, pools[CLOCK].due
         for pool in range(CLOCK):
-            due = pool if pools[pool].due < pools[due].due else due
-        now = pools[due].due
+            due, now = pool if pools[pool].due < now else due, min(now, pools[pool].due)
         if now == math.inf:
             break
-        number = leave(pools[due], heaps[due])
-        lane = lanes[number]
-        instruction = code[lane.next]
-        box = boxes[instruction.box]
         if due == CLOCK:
+            number = leave(pools[CLOCK], heaps[CLOCK])
+            lane = lanes[unsigned(number)]
+            instruction = code[unsigned(lane.next)]
+            box = boxes[unsigned(instruction.box)]
             begin_transfer(
                 chip, case, plan, operands, instruction, box, lane, number, cache, blocks, pools, heaps, totals
             )
             continue
+        number = leave(pools[unsigned(due)], heaps[unsigned(due)])
+        lane = lanes[unsigned(number)]
+        instruction = code[unsigned(lane.next)]
+        box = boxes[unsigned(instruction.box)]
         if due == L2_READS:
             end_l2_read(chip, lane, blocks, now)
         lane.pending -= 1
         if lane.pending == 0:
             subcore = last_woken = number // LANES
-            end_transfer(chip, instruction, box, lane, flags[subcore], now, blocks, following, log)
+            pauses = lane.position >= lane.pause_at
+            end_transfer(chip, instruction, box, lane, flags[subcore], now, blocks, steps[unsigned(lane.next)], log)
             if instruction.sets >> places.SLICE_WRITTEN & 1:
                 signal_slice(chip, flags, subcore, lane.ended, totals)
                 subcore, last_woken = 0, len(flags) - 1
+            if pauses:
+                return PAUSED
 
-    for number in range(len(lanes)):
-        subcore, lane = number // LANES, lanes[number]
-        if lane.next != NOTHING or flags[subcore].overflowed:
-            return False
-        count = starts[subcore + 1] - starts[subcore]
-        if number % LANES == SCALAR_LANE and count > 0:
-            _close_scalar(chip, totals, lane, lanes[subcore * LANES + STORE_LANE], subcore, count, log)
-        totals.ended = max(totals.ended, lane.ended)
-    return True
+    for subcore in range(len(flags)):
+        count = 0
+        for number in range(subcore * LANES, (subcore + 1) * LANES):
+            if lanes[number].next != NOTHING or flags[subcore].overflowed:
+                return STUCK
+            count, totals.ended = count + lanes[number].done, max(totals.ended, lanes[number].ended)
+        if count > 0:
+            scalar = lanes[subcore * LANES + SCALAR_LANE]
+            _close_scalar(chip, totals, scalar, lanes[subcore * LANES + STORE_LANE], subcore, count, log)
+            totals.ended = max(totals.ended, scalar.ended)
+    return ENDED
 
 
 @jitable

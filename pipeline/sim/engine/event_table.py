@@ -11,8 +11,9 @@ from pipeline.events import CODED, EVENTS, VOCABULARIES
 from pipeline.hardware.dtypes import ACCUMULATOR_BYTES, DTYPES
 from pipeline.jit import compiled
 from pipeline.sim import places
-from pipeline.sim.engine.pipes import dispatch_time, vector_elements, working_dtype
+from pipeline.sim.engine.pipes import dispatch_time
 from pipeline.sim.engine.state import NOTHING, State, tick
+from pipeline.sim.engine.steps import vector_elements, working_dtype
 from pipeline.sim.operands import cube_shape, load_size, result_bytes
 from pipeline.sim.places import ACTION_AT, LANES, OPERAND_AT, PLACES
 from pipeline.sim.program import SUBCORES_PER_CORE, Program, widened

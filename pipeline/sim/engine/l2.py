@@ -12,7 +12,7 @@ from pipeline.hardware.machine import Chip
 from pipeline.jit import jitable
 from pipeline.sim.operands import MOST_BLOCKS, Operand, load_window, matrix_of
 from pipeline.sim.places import A, B
-from pipeline.sim.program import Box, Instruction, row_dtype
+from pipeline.sim.program import Box, Instruction, row_dtype, unsigned
 
 # The list is a ring through the first block. The next two hold what a timing method left in L2 before the launch.
 _ENDS, _LEFT_DIRTY, _LEFT_WARM, RESERVED_BLOCKS = range(4)
@@ -31,13 +31,15 @@ class Block:
 
 class Cache:
     free: float
+    taken: float  # All bytes that have entered it.
     warm_share: float  # Of every operand block, at the launch.
     shared_miss_share: float
     clean: float  # Dirty bytes that were written back ahead of need, and so cost nothing to evict.
     gm_busy_until: float
     first_block: Annotated[np.ndarray, int, 3]  # Of each operand.
-    first_written: int  # The blocks from here on are dirty. Each store takes a new one.
-    next_written: int
+    first_written: int  # The blocks from here on are dirty. Each store takes one.
+    next_written: int  # The first that was never used.
+    spare: int  # The first of those that were evicted, which are a list through `newer`; _ENDS if there is none.
     # These describe the transfer that is starting.
     progress: float  # The GM pool's.
     l2_progress: float
@@ -114,7 +116,7 @@ def read(cache: Cache, blocks: np.ndarray, operand: Operand, box: Box, instructi
                 depth, in_depth = _overlap(deep, operand.block_depth, operand.depth, k0, k)
                 size, wanted = group_size * extent * depth * element, in_group * in_extent * in_depth * element
                 index = cache.last_block = cache.first_block[operand.role] + (row + deep) % MOST_BLOCKS
-                _count_reader(cache, blocks[index], wanted)
+                _count_reader(cache, blocks[unsigned(index)], wanted)
                 _read_block(cache, blocks, index, size, wanted, operand.gm_efficiency)
                 deep += 1
             across += 1
@@ -122,8 +124,18 @@ def read(cache: Cache, blocks: np.ndarray, operand: Operand, box: Box, instructi
 
 @jitable
 def write(cache: Cache, blocks: np.ndarray, size: float) -> None:
-    _append(blocks, cache.next_written, _make_room(cache, blocks, size))
-    cache.next_written += 1
+    held = _make_room(cache, blocks, size)
+    if held <= 0:
+        return
+    index = cache.spare
+    if index != _ENDS:
+        cache.spare = blocks[unsigned(index)].newer
+    elif cache.next_written < len(blocks):
+        index, cache.next_written = cache.next_written, cache.next_written + 1
+    else:  # L2 holds millions of tiny stores, and this one joins another.
+        blocks[-1].held += held
+        return
+    _append(blocks, index, held)
 
 
 @jitable
@@ -142,7 +154,7 @@ def _count_reader(cache: Cache, block: Block, wanted: float) -> None:
 
 @jitable
 def _read_block(cache: Cache, blocks: np.ndarray, index: int, size: float, wanted: float, efficiency: float) -> None:
-    block = blocks[index]
+    block = blocks[unsigned(index)]
     held = block.held
     if held > 0:
         cache.awaited = max(cache.awaited, block.filled_at)
@@ -174,29 +186,31 @@ def _make_room(cache: Cache, blocks: np.ndarray, size: float) -> float:
     """Evicts until `size` bytes are free, and takes them, or as many as L2 has."""
     while cache.free < size and blocks[_ENDS].newer != _ENDS:
         oldest = blocks[_ENDS].newer
-        evicted = min(blocks[oldest].held, size - cache.free)
+        evicted = min(blocks[unsigned(oldest)].held, size - cache.free)
         cache.free += evicted
         if oldest == _LEFT_DIRTY or oldest >= cache.first_written:
             cache.gm_demand += max(evicted - cache.clean, 0.0)
             cache.clean = max(cache.clean - evicted, 0.0)
         _shrink(blocks, oldest, evicted)
+        if oldest >= cache.first_written and blocks[unsigned(oldest)].held <= 0:
+            blocks[unsigned(oldest)].newer, cache.spare = cache.spare, oldest
     taken = min(size, cache.free)
-    cache.free -= taken
+    cache.free, cache.taken = cache.free - taken, cache.taken + taken
     return taken
 
 
 @jitable
 def _shrink(blocks: np.ndarray, index: int, size: float) -> None:
-    block = blocks[index]
+    block = blocks[unsigned(index)]
     block.held -= size
     if block.held <= 0:
-        blocks[block.older].newer = block.newer
-        blocks[block.newer].older = block.older
+        blocks[unsigned(block.older)].newer = block.newer
+        blocks[unsigned(block.newer)].older = block.older
 
 
 @jitable
 def _append(blocks: np.ndarray, index: int, held: float) -> None:
     if held > 0:
-        block, newest = blocks[index], blocks[_ENDS].older
+        block, newest = blocks[unsigned(index)], blocks[_ENDS].older
         block.held, block.older, block.newer = held, newest, _ENDS
-        blocks[newest].newer = blocks[_ENDS].older = index
+        blocks[unsigned(newest)].newer = blocks[_ENDS].older = index

@@ -13,10 +13,10 @@ from pipeline.sim import places
 from pipeline.sim.engine import l2
 from pipeline.sim.engine.bandwidth import GM, L2_READS, L2_WRITES, catch_up, join, make_up
 from pipeline.sim.engine.pipes import retire, set_flags
-from pipeline.sim.engine.state import FLAG_DEPTH, Flags, Lane, Totals
+from pipeline.sim.engine.state import FLAG_DEPTH, Flags, Lane, Step, Totals
 from pipeline.sim.operands import load_commands, load_size, result_bytes
 from pipeline.sim.places import ACTION_AT, OPERAND_AT
-from pipeline.sim.program import SUBCORES_PER_CORE, Box, Instruction, widened
+from pipeline.sim.program import SUBCORES_PER_CORE, Box, Instruction, unsigned, widened
 
 
 @jitable
@@ -75,16 +75,16 @@ def begin_transfer(
 @jitable
 def end_l2_read(chip: Chip, lane: Lane, blocks: np.ndarray, now: float) -> None:
     """Only now is it known how many others read the same block meanwhile."""
-    lane.l2_ticks = (now - lane.began) * (1 + chip.shared_read_share * blocks[lane.last_block].rivals)
+    lane.l2_ticks = (now - lane.began) * (1 + chip.shared_read_share * blocks[unsigned(lane.last_block)].rivals)
 
 
 @jitable
 def end_transfer(
     chip: Chip, instruction: Instruction, box: Box, lane: Lane, flags: Flags, now: float, blocks: np.ndarray,
-    following: np.ndarray, log: np.ndarray,
+    step: Step, log: np.ndarray,
 ) -> None:  # fmt: skip
     """Prices a transfer at the rate that its slowest leg got, which has just ended."""
-    fetching = costs.fetch_ticks(chip, lane.drawn, float(blocks[lane.cold_block].waiters))
+    fetching = costs.fetch_ticks(chip, lane.drawn, float(blocks[unsigned(lane.cold_block)].waiters))
     action, rate = (
         ACTION_AT[instruction.place],
         max(lane.byte_count, 1e-9) / max(now - lane.began, lane.l2_ticks, fetching, 1e-9),
@@ -96,8 +96,8 @@ def end_transfer(
     else:
         duration = costs.load_ticks(chip, lane.commands, lane.rows, lane.byte_count, rate, lane.split)
     lane.beside_gm += max(duration - (now - lane.began) * (lane.drawn > 0), 0.0)
-    lane.ended = max(max(lane.began, lane.arrives) + duration, lane.not_before, now)
-    retire(flags, lane, instruction, following, log)
+    ended = max(max(lane.began, lane.arrives) + duration, lane.not_before, now)
+    retire(flags, lane, instruction, step, lane.began, ended, log)
 
 
 @jitable
@@ -125,9 +125,9 @@ def signal_slice(chip: Chip, flags: np.ndarray, cube_core: int, stored: float, t
     visible = stored + chip.write_latency
     for vector_core in range(cube_core + 1, cube_core + SUBCORES_PER_CORE):
         set_flags(flags[vector_core], 1 << places.SLICE_WRITTEN, visible, visible)
-    totals.slices_missing -= 1
+    totals.slices_written += 1
     totals.slices_written_at = max(totals.slices_written_at, visible)
-    if totals.slices_missing == 0:
+    if totals.slices_written == totals.slices:
         opened = totals.slices_written_at + chip.barrier
         for subcore in range(len(flags)):
             set_flags(flags[subcore], 1 << places.BARRIER, opened, opened)

@@ -22,6 +22,8 @@ class Grid:
     slice_k: int
     items: int
     full_items: int  # Those of the full rounds.
+    tail_round: int  # The last full round, from which on `list_tail` has the items.
+    tail_items: int
 
 
 GRID = row_dtype(Grid)
@@ -41,6 +43,7 @@ def measure_grid(grid: Grid, case: Case, plan: Plan) -> None:
         grid.items = tile_rows(case, False, plan.single_core_m) * grid.region_columns
     in_rounds = grid.batch // plan.b_l1 * per_group if plan.spread_tail else grid.items
     grid.full_items = in_rounds - in_rounds % plan.used_core_num
+    grid.tail_round = max(grid.full_items // plan.used_core_num - 1, 0)
 
 
 @jitable
@@ -82,17 +85,22 @@ def tail_cut(box: Box, case: Case, plan: Plan) -> tuple[int, int, int]:
     return rows, columns, tail_slice_k(case, plan.tail_k_cnt)
 
 
-@jitable
-def list_items(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan, rounds: np.ndarray) -> int:
-    """Fills `boxes` so that core c has items c, c + cores, and so on, and returns how many there are.
+def tail_room(cases: np.ndarray, plans: np.ndarray) -> int:
+    """Enough boxes for `list_tail`, with one for scratch work."""
+    cores, rows, columns, piece_m, piece_n = (
+        int(plans[name][0]) for name in ("used_core_num", "base_m", "single_core_n", "tail_m_main", "tail_n_main")
+    )
+    pieces = ceil_div(rows, piece_m or rows) * ceil_div(min(columns, int(cases["n"][0])), piece_n or columns)
+    return cores * (1 + pieces) + 1
 
-    `rounds` is that of a Cut.
-    """
+
+@jitable
+def list_tail(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan) -> int:
+    """Fills `boxes` so that core c has items c, c + cores, and so on, and returns how many there are."""
     cores = plan.used_core_num
-    full = len(rounds) * cores if len(rounds) else grid.full_items
+    full = min(cores, grid.full_items)
     for index in range(full):
-        number = rounds[index // cores] * cores + index % cores if len(rounds) else index
-        place_item(boxes[index], grid, case, plan, number)
+        place_item(boxes[index], grid, case, plan, grid.tail_round * cores + index)
     if plan.spread_tail:
         count = _spread_batches(boxes, grid, case, plan, full)
     else:
@@ -107,8 +115,6 @@ def list_items(boxes: np.ndarray, grid: Grid, case: Case, plan: Plan, rounds: np
                 early.batches = 0
             place_item(boxes[index], grid, case, plan, grid.full_items - cores + index - full)
         count = full + cores
-    for index in range(count):
-        boxes[index].item_number = index
     return count
 
 

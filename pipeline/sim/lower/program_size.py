@@ -3,23 +3,34 @@
 import numpy as np
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.formats import scales_output, tail_slice_k
+from pipeline.bmm.formats import scales_output
 from pipeline.bmm.plans import PER_ITEM, SPECIAL, STREAMED, Plan
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.jit import compiled_if, jitable
 from pipeline.sim.lower.items import GRID, Grid, measure_grid, place_item, spread_share, tail_cut
-from pipeline.sim.program import BOX, SUBCORES_PER_CORE, Box, Cut
+from pipeline.sim.program import BOX, SUBCORES_PER_CORE, WHOLE, Box, Cut
 
 SCALAR_EVENTS = 3  # On each sub-core: the launch, the issue time and the closing wait.
 _CORE_INSTRUCTIONS = 2  # The loads of operands held per core.
+_AROUND_CHUNK = 9  # Those, an item's three loads, a tile's bias and store, and the chunk's two loads.
 
 
-def program_sizes(cases: np.ndarray, plans: np.ndarray, in_bulk: bool = True) -> np.ndarray:
-    """For each plan, the most instructions and the most events that it can have."""
+def program_sizes(cases: np.ndarray, plans: np.ndarray, in_bulk: bool = True, cut: Cut = WHOLE) -> np.ndarray:
+    """For each plan, the most instructions and the most events that it can have, or that a Cut keeps of it."""
     sizes = np.empty((len(plans), 2), np.int64)
-    measure = compiled_if(in_bulk, _measure_programs)
-    measure(np.asarray(cases), np.asarray(plans), np.empty(1, GRID), np.empty(1, BOX), sizes)
+    measure, scratch = compiled_if(in_bulk, _measure_programs), (np.empty(1, GRID), np.empty(1, BOX))
+    stretches = 1 + int(np.count_nonzero(np.diff(cut.rounds) > 1))
+    measure(np.asarray(cases), np.asarray(plans), len(cut.rounds), stretches, int(cut.turns), *scratch, sizes)
     return sizes
+
+
+def longest_piece(cases: np.ndarray, plans: np.ndarray) -> int:
+    """The most instructions that a writer adds past its limit: a K chunk with all around it, or a reduction's pass."""
+    k_l1, base_k, batches, slice_k, tail_slices = (
+        max(int(plans[name][0]), 1) for name in ("k_l1", "base_k", "b_l0", "single_core_k", "tail_k_cnt")
+    )
+    k = int(cases["k"][0])
+    return _AROUND_CHUNK + max(3 * batches * ceil_div(min(k_l1, k), base_k), ceil_div(k, slice_k), tail_slices)
 
 
 def grid_of(case: Case, plan: Plan) -> Grid:
@@ -28,82 +39,68 @@ def grid_of(case: Case, plan: Plan) -> Grid:
     return grid
 
 
-def cut_size(case: Case, plan: Plan, cut: Cut) -> tuple[int, int]:
-    """The same for what a Cut keeps, with every item taken to be as large as any."""
-    grid, cores = grid_of(case, plan), plan.used_core_num
-    rows, columns = min(plan.single_core_m, grid.m), min(plan.single_core_n, case.n)
-
-    def size(m: int, n: int, k: int, slices: int) -> np.ndarray:
-        m, n, k = min(m, cut.turns * plan.base_m), min(n, cut.turns * plan.base_n), min(k, cut.turns * plan.k_l1)
-        work, waits = _item_size(case, plan, plan.b_l1, m, n, k, slices)
-        return np.array([work + 2 * rows * (slices > 1 and m < rows), work + waits])
-
-    total = (len(cut.rounds) * cores or grid.full_items) * size(rows, columns, grid.slice_k, grid.slices)
-    piece_m, piece_n, depth = plan.tail_m_main or rows, plan.tail_n_main or columns, tail_slice_k(case, plan.tail_k_cnt)
-    deep = max(1, ceil_div(grid.slice_k, depth))
-    last_round = (
-        min(cores, grid.batch - grid.full_items * plan.b_l1) if plan.spread_tail else grid.items - grid.full_items
-    )
-    pieces = last_round * ceil_div(rows, piece_m) * ceil_div(columns, piece_n) * deep
-    total += pieces * size(piece_m, piece_n, min(depth, grid.slice_k), grid.slices * deep)
-    if grid.slices > 1 and len(cut.rounds):
-        # A tile's first slices may do all of its reduction, and each unbroken run of rounds may end just after them.
-        passes = 2 * rows * (1 + np.count_nonzero(np.diff(cut.rounds) > 1))
-        total += passes * (grid.slices + np.array([1, 4]))
-    work, events = (total + _CORE_INSTRUCTIONS * cores).tolist()
-    return work, events + SCALAR_EVENTS * SUBCORES_PER_CORE * int(cores)
-
-
 def _measure_programs(
-    cases: np.ndarray, plans: np.ndarray, grids: np.ndarray, boxes: np.ndarray, sizes: np.ndarray
-) -> None:
+    cases: np.ndarray, plans: np.ndarray, rounds: int, stretches: int, turns: int, grids: np.ndarray,
+    boxes: np.ndarray, sizes: np.ndarray,
+) -> None:  # fmt: skip
     for index in range(len(plans)):
-        sizes[index, 0], sizes[index, 1] = _program_size(cases[index], plans[index], grids[0], boxes[0])
+        size = _program_size(cases[index], plans[index], rounds, stretches, turns, grids[0], boxes[0])
+        sizes[index, 0], sizes[index, 1] = size
 
 
 @jitable
-def _program_size(case: Case, plan: Plan, grid: Grid, box: Box) -> tuple[int, int]:
+def _program_size(
+    case: Case, plan: Plan, rounds: int, stretches: int, turns: int, grid: Grid, box: Box
+) -> tuple[int, int]:
+    """A Cut keeps `rounds` in this many unbroken stretches."""
     measure_grid(grid, case, plan)
     box.batches = grid.full_items * plan.b_l1 if plan.spread_tail else grid.batch
     box.rows, box.columns, box.k, box.slices = grid.m, case.n, case.k, grid.slices
     work = waits = 0
-    for run in range(max(case.runs, 1)):
+    if rounds > 0:  # Every item is taken to be as large as any.
+        items = rounds * plan.used_core_num + (0 if plan.spread_tail else grid.items - grid.full_items)
+        rows, columns = min(plan.single_core_m, grid.m), min(plan.single_core_n, case.n)
+        batches = min(plan.b_l1, grid.batch)
+        work, waits = _item_size(case, plan, batches, rows, columns, grid.slice_k, grid.slices, turns)
+        # A tile's first slices may do all of its reduction, and each stretch may end just after them.
+        passes = 2 * rows * stretches * (grid.slices > 1)
+        work, waits = items * work + passes * (grid.slices + 1), items * waits + 3 * passes
+    for run in range(0 if rounds > 0 else max(case.runs, 1)):
         if case.runs:
             box.batches, box.rows = case.run_groups[run], case.run_rows[run]
-        more_work, more_waits = _pieces_size(
-            case, plan, box, plan.b_l1, (plan.single_core_m, plan.single_core_n, grid.slice_k)
-        )
+        cut = plan.single_core_m, plan.single_core_n, grid.slice_k
+        more_work, more_waits = _pieces_size(case, plan, box, cut, turns)
         work, waits = work + more_work, waits + more_waits
     if plan.spread_tail:
         for core in range(plan.used_core_num):
             box.batches = spread_share(grid, plan, core)[1]
-            more_work, more_waits = _pieces_size(case, plan, box, plan.b_l1, (grid.m, case.n, grid.slice_k))
+            more_work, more_waits = _pieces_size(case, plan, box, (grid.m, case.n, grid.slice_k), turns)
             work, waits = work + more_work, waits + more_waits
     elif plan.tail_m_main > 0 or plan.tail_n_main > 0 or plan.tail_k_cnt > 1:
         for item in range(grid.full_items, grid.items):
             place_item(box, grid, case, plan, item)
-            whole_work, whole_waits = _item_size(case, plan, box.batches, box.rows, box.columns, box.k, box.slices)
+            uncut = _item_size(case, plan, box.batches, box.rows, box.columns, box.k, box.slices, turns)
             box.slices *= max(1, plan.tail_k_cnt)
-            more_work, more_waits = _pieces_size(case, plan, box, plan.b_l1, tail_cut(box, case, plan))
-            work, waits = work + more_work - whole_work, waits + more_waits - whole_waits
+            more_work, more_waits = _pieces_size(case, plan, box, tail_cut(box, case, plan), turns)
+            work, waits = work + more_work - uncut[0], waits + more_waits - uncut[1]
     work += _CORE_INSTRUCTIONS * plan.used_core_num
     subcores = SUBCORES_PER_CORE if case.narrow_weights or scales_output(case) else 1
     return work, work + waits + SCALAR_EVENTS * subcores * plan.used_core_num
 
 
 @jitable
-def _pieces_size(case: Case, plan: Plan, box: Box, batches: int, cut: tuple[int, int, int]) -> tuple[int, int]:
+def _pieces_size(case: Case, plan: Plan, box: Box, cut: tuple[int, int, int], turns: int) -> tuple[int, int]:
     """Sums over the items that cutting a box gives. Along each of the four axes, an item is whole or partial."""
     lengths = (box.batches, box.rows, box.columns, max(1, box.k))
     work = waits = 0
     for partial in range(16):
-        groups, group = _pieces(lengths[0], batches, partial & 1)
+        groups, group = _pieces(lengths[0], plan.b_l1, partial & 1)
         down, rows = _pieces(lengths[1], cut[0], partial & 2)
         across, columns = _pieces(lengths[2], cut[1], partial & 4)
         deep, depth = _pieces(lengths[3], cut[2], partial & 8)
         items = groups * down * across * deep
         if items > 0:
-            item_work, item_waits = _item_size(case, plan, group, rows, columns, depth, box.slices)
+            item_work, item_waits = _item_size(case, plan, group, rows, columns, depth, box.slices, turns)
             work, waits = work + items * item_work, waits + items * item_waits
     return work, waits
 
@@ -115,13 +112,16 @@ def _pieces(length: int, piece: int, partial: int) -> tuple[int, int]:
 
 
 @jitable
-def _item_size(case: Case, plan: Plan, batches: int, m: int, n: int, k: int, slices: int) -> tuple[int, int]:
+def _item_size(
+    case: Case, plan: Plan, batches: int, m: int, n: int, k: int, slices: int, turns: int
+) -> tuple[int, int]:
     """An item's instructions, and how many of them wait."""
     bias = 1 if case.has_bias else 0
     if plan.branch == SPECIAL:
         return 2 * case.k + bias + 2, 3
-    regions = ceil_div(m, plan.base_m) * ceil_div(n, plan.base_n)
+    regions = min(ceil_div(m, plan.base_m), turns) * min(ceil_div(n, plan.base_n), turns)
     tiles = ceil_div(batches, plan.b_l0) * regions
+    k -= max(ceil_div(k, plan.k_l1) - turns, 0) * plan.k_l1
     chunks = tiles * ceil_div(k, plan.k_l1)
     steps = k // plan.k_l1 * ceil_div(plan.k_l1, plan.base_k) + ceil_div(k % plan.k_l1, plan.base_k)
     loads_a = chunks if plan.hold_a == STREAMED else 1 if plan.hold_a == PER_ITEM else 0

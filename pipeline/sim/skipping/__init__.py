@@ -1,1 +1,1 @@
-"""Runs too long to simulate or to store whole: a sample of the kernel is simulated, and stands for the rest."""
+"""Runs too long to simulate or to store whole: rounds that repeat are skipped, and a sample is stored."""

@@ -1,4 +1,4 @@
-"""Chooses the rounds of a long kernel, and the turns of its inner loops, that stand for all the others."""
+"""Chooses the rounds of a long kernel, and the turns of its inner loops, whose events stand for all the others."""
 
 import math
 from bisect import bisect_right
@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.bmm.cases import Case
-from pipeline.bmm.plans import SPECIAL, Plan
+from pipeline.bmm.plans import Plan
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.hardware.dtypes import DTYPE_BYTES
 from pipeline.hardware.machine import Machine
 from pipeline.sim.lower.items import Grid
-from pipeline.sim.lower.program_size import cut_size, grid_of
+from pipeline.sim.lower.program_size import grid_of, program_sizes
 from pipeline.sim.program import WHOLE, Cut
+from pipeline.sim.skipping.patterns import matrices_of
 
 FEWEST_TURNS = 4
 _FEWEST_ROUNDS = 8  # Inner loops are shortened rather than keep fewer,
@@ -41,7 +42,6 @@ class Window(NamedTuple):
     first: int
     end: int
     skipped: float  # The rounds that they also stand for.
-    alike: int  # Cores this far apart have the same work in the long run.
 
 
 class Sample(NamedTuple):
@@ -50,42 +50,21 @@ class Sample(NamedTuple):
     l2_share: float = 1.0  # L2 shrinks with the data that passes through it, so that it still fills and forgets.
 
 
-class Matrices(NamedTuple):
-    """Consecutive matrices of one height, or groups of b_l1 of them, in items."""
-
-    first: int
-    copies: int
-    rows: int
-    items: int  # Of each.
-    band: int
-    last_band: int  # It also has the rows that are left over.
-
-
-def matrices_of(case: Case, plan: Plan, grid: Grid) -> Iterator[Matrices]:
-    runs = zip(case.run_groups[: case.runs].tolist(), case.run_rows[: case.runs].tolist(), strict=True)
-    first, across = 0, int(grid.region_columns * grid.slices)
-    for count, rows in runs if case.runs else [(int(ceil_div(grid.batch, plan.b_l1)), int(grid.m))]:
-        down = int(ceil_div(rows, plan.single_core_m))
-        width = 1 if plan.branch == SPECIAL else max(1, min(int(plan.swizzle_w), down))
-        yield Matrices(first, count, rows, down * across, width * across, (width + down % width) * across)
-        first += count * down * across
-
-
 def largest(low: int, high: int, size: Callable[[int], int], most: int) -> int:
     """The largest value from `low` to `high` whose size is at most `most`, or else `low`."""
     return low + max(0, bisect_right(range(low, high + 1), most, key=size) - 1)
 
 
-def choose_sample(case: Case, plan: Plan, machine: Machine, instructions: int, tile_cost: int = 0) -> Sample:
-    """One of about this many instructions, where each tile counts as `tile_cost` more."""
+def choose_sample(cases: np.ndarray, plans: np.ndarray, machine: Machine, instructions: int) -> Sample:
+    """One of about this many instructions. `cases` and `plans` are arrays of one record."""
+    case, plan = cases[0], plans[0]
     grid, cores = grid_of(case, plan), int(plan.used_core_num)
     rounds = int(grid.full_items) // cores
     down = ceil_div(min(plan.single_core_m, grid.m), plan.base_m)
     across = ceil_div(min(plan.single_core_n, case.n), plan.base_n)
 
     def size(kept: int, turns: int) -> int:
-        tiles = kept * cores * int(ceil_div(plan.b_l1, plan.b_l0) * min(down, turns) * min(across, turns))
-        return cut_size(case, plan, Cut(np.arange(kept), turns))[0] + tile_cost * tiles
+        return int(program_sizes(cases, plans, cut=Cut(np.arange(kept), turns))[0, 0])
 
     fewest = min(rounds, max(_FEWEST_ROUNDS, instructions // _LONG_ROUND))
     turns = largest(FEWEST_TURNS, WHOLE.turns, lambda turns: size(fewest, turns), instructions)
@@ -97,8 +76,6 @@ def choose_sample(case: Case, plan: Plan, machine: Machine, instructions: int, t
     if wanted == rounds:
         return with_turns(case, plan, Sample(WHOLE, [], l2_share), turns)
     windows = [_window(phase, cores, rounds, share, l2_share == 1) for phase in _phases(case, plan, grid, share)]
-    if case.runs:  # No group lasts long enough for its work to favour some cores.
-        windows = [window._replace(alike=1) for window in windows]
     kept = np.unique(np.concatenate([[0, rounds - 1], *(np.arange(one.warm_up, one.end) for one in windows)]))
     # Phases do not begin with rounds, so what each skips is only nearly right until it is scaled.
     scale = (rounds - len(kept)) / sum(window.skipped for window in windows)
@@ -107,10 +84,14 @@ def choose_sample(case: Case, plan: Plan, machine: Machine, instructions: int, t
     return with_turns(case, plan, Sample(Cut(kept, turns), windows, l2_share), turns)
 
 
+def l2_share_for_k(case: Case, plan: Plan, turns: int) -> float:
+    """A shorter K loop has less data, and lets cores part by less."""
+    return float(np.clip(turns * plan.k_l1 / max(1, min(plan.single_core_k, case.k)), _LEAST_L2, 1))
+
+
 def with_turns(case: Case, plan: Plan, sample: Sample, turns: int) -> Sample:
-    k_share = turns * plan.k_l1 / max(1, min(plan.single_core_k, case.k))
-    l2_share = min(sample.l2_share, max(k_share, _LEAST_L2))
-    return Sample(Cut(sample.cut.rounds, turns), sample.windows, float(l2_share))
+    l2_share = min(sample.l2_share, l2_share_for_k(case, plan, turns))
+    return Sample(Cut(sample.cut.rounds, turns), sample.windows, l2_share)
 
 
 def _l2_share_for_output(case: Case, plan: Plan, machine: Machine, share: float) -> float:
@@ -142,11 +123,11 @@ def _window(phase: Phase, cores: int, rounds: int, share: float, warms_up: bool)
     all_rounds = phase.length * phase.copies / cores
     length = max(2 if start == 0 else 1, min(room, math.ceil(all_rounds * share)))
     measured = length - int(length * _LATER_WARM_UP if start else length * _FIRST_WARM_UP if warms_up else 1)
-    alike = math.gcd(2 * phase.period, cores)  # Odd bands run backwards.
-    full_cycle = 2 * phase.period // alike  # After these rounds, every core is again where it was in the pattern.
+    # After these rounds, every core is again where it was in the pattern. Odd bands run backwards.
+    full_cycle = 2 * phase.period // math.gcd(2 * phase.period, cores)
     for period in (full_cycle, 2 * phase.period / cores, phase.period / cores):
         if period <= measured:
             measured = max(1, round(measured // period * period))
             break
     skipped = max(all_rounds - length, 1e-9)
-    return Window(start, start + length - measured, start + length, skipped, cores if full_cycle <= measured else alike)
+    return Window(start, start + length - measured, start + length, skipped)

@@ -15,11 +15,11 @@ from pipeline.sim.engine.clock import execute
 from pipeline.sim.engine.event_table import event_table
 from pipeline.sim.engine.state import NOTHING, State, tick
 from pipeline.sim.lower.lowering import lower
-from pipeline.sim.lower.program_size import cut_size, program_sizes
+from pipeline.sim.lower.program_size import program_sizes
 from pipeline.sim.places import LANES, SCALAR_LANE, STORE_LANE
 from pipeline.sim.program import SUBCORES_PER_CORE, Cut, Program
 from pipeline.sim.skipping.sampling import FEWEST_TURNS, Sample, choose_sample, largest, with_turns
-from pipeline.sim.skipping.timing import Timing, extrapolate, progress_of
+from pipeline.sim.skipping.timing import Timing
 from pipeline.sim.skipping.weights import item_weights, with_every_shape
 
 FEWEST_EVENTS = 20_000  # A smaller sample says too little.
@@ -32,17 +32,47 @@ class Stored(NamedTuple):
     stretches: pa.Table  # and those of STRETCHES.
 
 
+class Progress(NamedTuple):
+    """The boxes that a program computed, by core and time."""
+
+    cores: np.ndarray  # Vector cores in Special.
+    items: np.ndarray
+    repeats: np.ndarray
+    ends: np.ndarray
+
+    @property
+    def firsts(self) -> np.ndarray:
+        return np.flatnonzero(np.diff(self.cores, prepend=-1))
+
+    @property
+    def lasts(self) -> np.ndarray:
+        return np.flatnonzero(np.diff(self.cores, append=-1))
+
+    def added(self, weights: np.ndarray) -> np.ndarray:
+        """How much later each box would end if each took `weights` times as long. A core's first has the weight 1."""
+        sums = np.cumsum(np.diff(self.ends, prepend=0) * (weights - 1))
+        return sums - np.repeat(sums[self.firsts], self.lasts - self.firsts + 1)
+
+
+def _progress_of(program: Program) -> Progress:
+    rows = np.flatnonzero(program.boxes["ended"])
+    items = program.boxes["item_number"][rows]
+    cores, ends = (items % program.plans["used_core_num"][0]).astype(np.int16), program.boxes["ended"][rows]
+    order = np.lexsort((ends, cores))
+    return Progress(cores[order], items[order], program.boxes["repeats"][rows[order]], ends[order])
+
+
 def stored_sample(case: np.ndarray, plan: np.ndarray, machine: Machine, events: int, max_events: int) -> Sample | None:
     """One of about `events`, or None if the smallest may have more than `max_events`."""
 
     def size(rounds: np.ndarray, turns: int) -> int:
-        return cut_size(case[0], plan[0], Cut(rounds, turns))[1]
+        return int(program_sizes(case, plan, cut=Cut(rounds, turns))[0, 1])
 
     instructions, all_events = program_sizes(case, plan)[0].tolist()
     most = min(max_events, MANY_EVENTS)
     for share in (0.9, 0.5, 0.1):  # Rounds are added for rare shapes, so it may have to aim lower.
         wanted = int(share * min(events, most) * instructions / all_events)
-        sample = with_every_shape(case[0], plan[0], choose_sample(case[0], plan[0], machine, wanted))
+        sample = with_every_shape(case[0], plan[0], choose_sample(case, plan, machine, wanted))
         turns = largest(FEWEST_TURNS, sample.cut.turns, partial(size, sample.cut.rounds), most)
         if size(sample.cut.rounds, turns) <= max_events:
             return with_turns(case[0], plan[0], sample, turns)
@@ -54,24 +84,26 @@ def store_long_run(case: np.ndarray, plan: np.ndarray, machine: Machine, timing:
     for events in (FEW_EVENTS, MANY_EVENTS):
         if sample := stored_sample(case, plan, machine, events, max_events):
             program = lower(case, plan, machine, cut=sample.cut)
-            state, chosen = execute(program, machine, True, sample.l2_share), sample
-            error = extrapolate(program, state, sample).total_ticks / timing.total_ticks - 1
+            state, by_item = execute(program, machine, True, sample.l2_share), item_weights(program, sample)
+            progress = _progress_of(program)
+            weights = by_item[progress.items] * progress.repeats
+            error = (progress.ends + progress.added(weights))[progress.lasts].mean() / timing.finishes.mean() - 1
             if abs(error) <= _SAME_PACE or max_events <= events:
                 break
-    by_item = item_weights(program, chosen)
-    maps = _time_maps(program, state, by_item, timing)
+    maps = _time_maps(program, state, progress, weights, timing)
     weights = _weigh_log(program, state, by_item[program.boxes["item_number"]] * program.boxes["repeats"], maps)
     table = event_table(program, state)
     return Stored(table.set_column(table.column_names.index("weight"), "weight", pa.array(weights)), _stretches(maps))
 
 
-def _time_maps(program: Program, state: State, by_item: np.ndarray, timing: Timing) -> dict[int, np.ndarray]:
+def _time_maps(
+    program: Program, state: State, progress: Progress, weights: np.ndarray, timing: Timing
+) -> dict[int, np.ndarray]:
     """For each sub-core with events, rows of a tick of the sample and the whole run's tick there.
 
     Time is stretched by the weights of what is computed in it, and then so that each core finishes as in `timing`.
     """
-    progress, window = progress_of(program), tick(state.totals["ended"][0])
-    weights = by_item[progress.items] * progress.repeats
+    window = tick(state.totals["ended"][0])
     added, is_special = progress.added(weights), program.plans["branch"][0] == SPECIAL
     stored = state.lanes["ended"][STORE_LANE::LANES]
     cores = progress.cores[progress.firsts].astype(np.int64)

@@ -11,7 +11,8 @@ from pipeline.bmm.plans import Plan
 from pipeline.sim.lower.items import Grid, place_item
 from pipeline.sim.lower.program_size import grid_of
 from pipeline.sim.program import BOX, Program
-from pipeline.sim.skipping.sampling import Sample, matrices_of
+from pipeline.sim.skipping.patterns import matrices_of
+from pipeline.sim.skipping.sampling import Sample
 
 Shape = tuple[int, ...]  # Batches, rows, columns, depth, and whether K starts in it.
 _UNMEASURED = 1e-9  # Such an item stands for others only if no measured one has its shape.

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from pipeline import connect
+from pipeline.jobs.sweep import task
+from pipeline.sim.skipping.timing import time_long_run
 from tests.jobs.in_process import sweep_in_process
 
 CASES = "case_id,batch,m,n,k\nlong,1,4000,4096,4096\nshort,4,256,256,512\n"
@@ -64,6 +66,17 @@ def test_a_run_that_skips_ahead_has_the_figures_of_the_whole_run(sweep, npupipe,
         event["args"].get("weight", 0) > 1 for event in json.loads((tmp_path / "t.json").read_text())["traceEvents"]
     )
     assert npupipe("compare", "whole", "sample").code == 0
+
+
+def test_the_summary_counts_the_runs_whose_total_is_in_doubt(sweep, monkeypatch):
+    def summary(name, doubt):
+        monkeypatch.setattr(task, "time_long_run", lambda *given: time_long_run(*given)._replace(doubt=doubt))
+        return sweep(name, "--max-events", 40_000, cases="m,n,k\n4000,4096,4096\n").err
+
+    assert "timed_doubt" not in summary("steady", 0.04)
+    doubtful = summary("doubtful", 0.06)
+    [(runs,)] = rows("SELECT count(*) FROM runs WHERE sweep = 'doubtful'")
+    assert f"; {runs} did not repeat, and may be off by 5% or more (timed_doubt)" in " ".join(doubtful.split())
 
 
 def test_a_run_past_the_longest_time_is_skipped_with_the_reason(sweep):

@@ -1,0 +1,80 @@
+"""When a long run skips rounds, and what it says of its total."""
+
+import pytest
+
+from pipeline.sim.lower.program_size import grid_of, program_sizes
+from pipeline.sim.simulate import simulate
+from pipeline.sim.skipping import timing
+from pipeline.sim.skipping.patterns import Pattern, patterns_of
+from pipeline.sim.skipping.timing import time_long_run
+from tests.sim.kernels import kernel, round_machine
+from tests.sim.long_runs import long_runs
+
+LIMIT = 30_000
+
+
+def with_l2(machine, size):
+    machine.chips["l2"] = size
+    return machine
+
+
+def test_patterns_hold_every_item_once():
+    def items(patterns):
+        assert all(not pattern.parts or items(pattern.parts) == pattern.items for pattern in patterns)
+        return sum(pattern.copies * pattern.items for pattern in patterns)
+
+    for _, case, plan, _ in long_runs(8, 23, 1e5, 1e9):
+        grid = grid_of(case[0], plan[0])
+        assert items(patterns_of(case[0], plan[0], grid)) == grid.items
+
+
+def test_whole_periods_are_whole_cycles_where_one_fits():
+    """After 3 rounds, 8 cores have had two periods of 12 items."""
+    assert [Pattern(99, 12, 12).whole_periods(rounds, 8) for rounds in (1, 2, 3, 8)] == [0, 2, 3, 6]
+
+
+def test_rounds_that_repeat_are_skipped_and_change_nothing():
+    one = *kernel({"m": 2**15, "n": 2048, "k": 1024}, (128, 128, 64), 4), with_l2(round_machine(), 2**23)
+    timed, whole = time_long_run(*one, LIMIT), simulate(*one, False)
+    assert timed.timed_share < 0.5
+    assert timed.total_ticks == pytest.approx(whole.total_ticks, rel=1e-3)
+    assert timed.event_count == pytest.approx(whole.event_count, rel=0.01)
+    assert timed.doubt < 1e-3
+
+
+def late_filling():
+    """The output is 128 MiB. Its first half stays in L2, and GM takes the second at a byte a tick."""
+    case, plan = kernel({"m": 2**19, "n": 128, "k": 16}, (32, 32, 16), 4)
+    return case, plan, with_l2(round_machine(gm=1), 2**26)
+
+
+def test_rounds_do_not_repeat_while_l2_is_filling():
+    timed = time_long_run(*late_filling(), LIMIT)
+    assert timed.total_ticks == pytest.approx(simulate(*late_filling(), False).total_ticks, rel=1e-3)
+    assert timed.total_ticks > 2**26
+
+
+def test_a_budget_that_ends_before_l2_is_full_leaves_a_doubt_that_covers_the_error(monkeypatch):
+    monkeypatch.setattr(timing, "BUDGET", 100_000)
+    timed, whole = time_long_run(*late_filling(), LIMIT), simulate(*late_filling(), False).total_ticks
+    assert 1.5 * timed.total_ticks < whole < timed.total_ticks * (1 + timed.doubt)
+
+
+def test_a_run_within_its_budget_is_exact_or_has_repeated():
+    for _, *one in long_runs(8, 24, 250_000, 500_000):
+        timed, whole = time_long_run(*one, LIMIT), simulate(*one, False)
+        assert timed.total_ticks == pytest.approx(whole.total_ticks, rel=0 if timed.timed_share == 1 else 0.005)
+
+
+def test_a_run_past_its_budget_keeps_to_it_and_is_no_further_off_than_it_says(monkeypatch):
+    monkeypatch.setattr(timing, "BUDGET", 500_000)
+    for _, *one in long_runs(8, 25, 1_200_000, 2_000_000):
+        timed = time_long_run(*one, LIMIT)
+        assert timed.timed_share < 1
+        assert abs(simulate(*one, False).total_ticks / timed.total_ticks - 1) <= timed.doubt + 0.005
+
+
+def test_groups_of_many_heights_are_bounded_too(monkeypatch):
+    monkeypatch.setattr(timing, "BUDGET", 1_000_000)
+    for _, *one in long_runs(2, 26, 2e8, 1e10, ("grouped",)):
+        assert time_long_run(*one, LIMIT).timed_share * program_sizes(*one[:2])[0, 0] < 10_000_000
