@@ -15,7 +15,7 @@ from pipeline.machine_code import ENTRY, MachineCode, target_machine
 # A division by zero cannot happen in checked plans, and testing for one slows every formula.
 # Compiled code allocates nothing, so it needs no reference counting either, which costs the engine most of its speed.
 _OPTIONS: Any = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
-_INLINED_COST, _USUAL_INLINED_COST = 12000, 225  # Ours gains a tenth. More only takes longer to compile.
+_INLINED_COST, _USUAL_INLINED_COST = 12000, 225  # Ours makes the timing formula one function.
 
 
 @overload(quotient, jit_options=_OPTIONS)

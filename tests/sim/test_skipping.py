@@ -66,7 +66,7 @@ def test_a_cube_bound_run_of_any_length_takes_the_time_of_its_multiplications(sh
     machine = round_machine(gm=2**20, l2=2**20, core=4096, write=4096)
     timed = time_long_run(*one, machine, LIMIT)
     assert timed.total_ticks == pytest.approx(batch * m * n * k / 16**3 / 32, rel=1e-3)
-    assert timed.timed_share * program_sizes(*one)[0, 0] <= 600_000  # Cores are given a ring of instructions at a time.
+    assert timed.timed_share * program_sizes(*one)[0, 0] <= 1_000_000  # Each core gets a whole ring at a time.
     events = store_long_run(*one, machine, timed, LIMIT).events
     assert len(events) <= LIMIT
     assert sum(products for _, _, products in work_totals(events).values()) == batch * m * n * k

@@ -57,7 +57,8 @@ def loads_ticks(chip: Chip, loads: Loads, active: float, demand: Demand, in_step
     if from_gm > 0:  # The loads that hit come between those that wait, and take their own time.
         from_gm += (1 - _share_that_waits(loads, active, demand)) * max(from_l2, loads.size / chip.core_read_rate)
     shared = max(from_l2, from_gm, gm_ticks(chip, loads, demand) if in_step else 0.0)
-    return costs.shared_load_ticks(chip, loads.commands, loads.rows, loads.size, shared, loads.size * access.split_ticks)
+    split = loads.size * access.split_ticks
+    return costs.shared_load_ticks(chip, loads.commands, loads.rows, loads.size, shared, split)
 
 
 @jitable

@@ -15,18 +15,18 @@ Columns = dict[str, pa.Array]
 
 def add_group_fields(given: Given) -> None:
     """Fills in group_sizes for a GroupedMatmul, and the batches and the rows that follow from it."""
-    named = operators_of(given.get("op_type", pa.string())) == GROUPED
-    if not named.any() and "group_sizes" not in given.values:
+    is_grouped = operators_of(given.get("op_type", pa.string())) == GROUPED
+    is_grouped |= np.asarray(pc.not_equal(given.get("group_sizes", pa.string()).fill_null(""), ""))
+    if not is_grouped.any():
         return
     names = ("group_sizes", "batch", "batch_a", "batch_b", "m")
     kinds = (pa.string(), *[pa.int64()] * 4)
     rows = list(zip(*(given.get(name, kind).to_pylist() for name, kind in zip(names, kinds, strict=True)), strict=True))
-    for row, cells in enumerate(rows):
-        if cells[0] or named[row]:
-            try:
-                rows[row] = _grouped(*cells)
-            except InputError as problem:
-                raise given.sheet.error(row, given.label("group_sizes"), problem) from None
+    for row in np.flatnonzero(is_grouped).tolist():
+        try:
+            rows[row] = _grouped(*rows[row])
+        except InputError as problem:
+            raise given.sheet.error(row, given.label("group_sizes"), problem) from None
     for name, kind, values in zip(names, kinds, zip(*rows, strict=True), strict=True):
         given.values[name] = pa.array(values, kind)
 

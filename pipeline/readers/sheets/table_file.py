@@ -213,17 +213,21 @@ def _irregular_rows(path: Path, data: bytes, header: Header) -> Iterator[tuple[i
         raise InputError(f"{path}, row {next_line}: a quote is misplaced or a cell is too long ({error})") from None
 
 
+def _trimmed(chunked: pa.ChunkedArray) -> pa.Array:
+    column = chunked.combine_chunks()
+    if column.type != pa.string():
+        return column
+    column = pc.utf8_trim_whitespace(column)
+    is_empty = pc.equal(column, "")
+    return unguarded(pc.if_else(is_empty, None, column) if pc.any(is_empty).as_py() else column)
+
+
 def _tidied(origin: str, names: list[str], columns: list[pa.ChunkedArray], lines: np.ndarray, separator: str) -> Sheet:
     """Trims the cells, and drops what holds no data: empty rows, comments and unnamed empty columns."""
     place = Sheet(origin, pa.table({}), lines)
     kept: dict[str, pa.Array] = {}
-    for index, (name, chunked) in enumerate(
-        zip(unguarded(pa.array(names, pa.string())).to_pylist(), columns, strict=True)
-    ):
-        column = chunked.combine_chunks()
-        if column.type == pa.string():
-            column = pc.utf8_trim_whitespace(column)
-            column = unguarded(pc.if_else(pc.equal(column, ""), None, column))
+    plain_names = unguarded(pa.array(names, pa.string())).to_pylist()
+    for index, (name, column) in enumerate(zip(plain_names, map(_trimmed, columns), strict=True)):
         if not name and column.null_count == len(column):
             continue
         if not any(names[index:]):
