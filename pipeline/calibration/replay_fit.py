@@ -5,7 +5,7 @@ shows none of that, and a fit that guesses it is biased. The plan gives all of i
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +16,12 @@ from pipeline.calibration import intervals, optima, solver
 from pipeline.calibration.kernels import Kernels
 from pipeline.calibration.unknowns import Estimate, unknown
 from pipeline.hardware.machine import Machine
-from pipeline.jit import compiled
+from pipeline.jit import bound
 from pipeline.lake.steps import Steps
 from pipeline.sim import places
-from pipeline.sim.engine.clock import execute
+from pipeline.sim.engine.clock import execute, runner
 from pipeline.sim.engine.event_table import event_table
-from pipeline.sim.engine.state import NOTHING
+from pipeline.sim.engine.state import NOTHING, new_state, resetter
 from pipeline.sim.lower.lowering import lower
 from pipeline.sim.program import SUBCORES_PER_CORE, Program
 
@@ -128,13 +128,10 @@ def fit_replays(replays: list[Replay], machine: Machine, names: list[str]) -> li
     seen, lengths = np.concatenate([replay.seen for replay in replays]), [len(replay.seen) for replay in replays]
     errors = np.hypot(_ERROR_TICKS, _ERROR_SHARE * seen)
     counts = np.concatenate([replay.counts for replay in replays])
-    sum_costs, ends = compiled(_sum_costs), np.cumsum(lengths).tolist()
+    costs_on = _simulated_costs(replays, machine)
 
     def residuals(values: np.ndarray) -> np.ndarray:
-        trial, costs = machine.with_values(dict(zip(names, values.tolist(), strict=True))), np.zeros(len(seen))
-        for replay, length, end in zip(replays, lengths, ends, strict=True):
-            state = execute(replay.program, trial, True)
-            sum_costs(state.lanes, state.log, state.totals, replay.groups, replay.is_whole, costs[end - length : end])
+        costs = costs_on(machine.with_values(dict(zip(names, values.tolist(), strict=True))))
         return (costs / counts - seen) / errors
 
     problem = solver.Problem(
@@ -152,10 +149,32 @@ def fit_replays(replays: list[Replay], machine: Machine, names: list[str]) -> li
     return intervals.estimates(problem, optima.search(problem, [problem.limits[0]]))
 
 
+def _simulated_costs(replays: list[Replay], machine: Machine) -> Callable[[Machine], np.ndarray]:
+    """Gives every group's total cost on a trial machine. Setting up is slower than an opening, so it is done once."""
+    states = [new_state(replay.program, machine, True) for replay in replays]
+    chips, blocks = np.array(machine.chips), max((state.blocks for state in states), key=len)
+    costs = [np.zeros(len(replay.seen)) for replay in replays]
+    calls: list[Callable[[], object]] = []
+    for (program, groups, is_whole, *_), own, its_costs in zip(replays, states, costs, strict=True):
+        state = own._replace(chips=chips, blocks=blocks[: len(own.blocks)])  # The blocks of a long run are large.
+        sum_costs = bound(_sum_costs, state.lanes, state.log, state.totals, groups, is_whole, its_costs)
+        calls += resetter(program, state), runner(program, state), sum_costs
+
+    def costs_on(trial: Machine) -> np.ndarray:
+        chips[:] = trial.chips
+        for call in calls:
+            call()
+        return np.concatenate(costs)
+
+    return costs_on
+
+
 def _sum_costs(
     lanes: np.ndarray, log: np.ndarray, totals: np.ndarray, groups: np.ndarray, is_whole: bool, costs: np.ndarray
 ) -> None:
     """A cost runs from the later of the instruction's issue and the end of the one before it."""
+    for group in range(len(costs)):
+        costs[group] = 0.0
     for number in range(len(lanes)):
         free = 0.0
         for at in range(lanes[number].log_start, lanes[number].log_end):

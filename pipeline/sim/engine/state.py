@@ -1,5 +1,6 @@
 """What the engine keeps while it runs a program. Times are fractional ticks; only events are rounded."""
 
+from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from pipeline.bmm.cases import Case
 from pipeline.bmm.plans import Plan
 from pipeline.hardware.costs import needs_barrier
 from pipeline.hardware.machine import Chip, Machine
-from pipeline.jit import compiled, jitable
+from pipeline.jit import bound, compiled, jitable
 from pipeline.sim.engine.bandwidth import ENTRY, POOL, POOLS
 from pipeline.sim.engine.l2 import BLOCK, CACHE, RESERVED_BLOCKS
 from pipeline.sim.engine.steps import duration_of, latency_of
@@ -154,6 +155,22 @@ def new_state(program: Program, machine: Machine, logged: bool, l2_share: float 
         np.empty(2 * count + SCALAR_EVENTS * subcores if logged else 0, LOG_ROW),
         np.empty(0),
     )
+
+
+def resetter(program: Program, state: State) -> Callable[[], None]:
+    """Each call makes the state as new, for the chip that it holds by then. That is quicker than a new state."""
+    prepare = bound(
+        _prepare, state.chips, *program, state.operands, state.steps, state.lanes, state.flags, state.totals
+    )
+    zeroed = state.lanes, state.flags, state.totals, state.pools, state.caches, state.blocks
+    as_bytes = [array.view(np.uint8) for array in zeroed]
+
+    def reset() -> None:
+        for array in as_bytes:
+            array.fill(0)
+        prepare()
+
+    return reset
 
 
 def _prepare(

@@ -1,4 +1,4 @@
-"""A program that is lowered in pieces has the times of the one that is lowered whole."""
+"""A program that is lowered in pieces, or run again, has the times of one that is lowered whole and run once."""
 
 from itertools import islice
 
@@ -8,7 +8,7 @@ import pytest
 from pipeline.bmm.plans import PER_ITEM, STREAM_K
 from pipeline.hardware.machine import load_machine
 from pipeline.sim.engine import state
-from pipeline.sim.engine.clock import execute
+from pipeline.sim.engine.clock import execute, runner
 from pipeline.sim.engine.stream import RingTooSmallError, Stream
 from pipeline.sim.lower.lowering import lower
 from pipeline.sim.program import WHOLE, Cut
@@ -77,3 +77,15 @@ def test_more_stores_than_l2_has_records_for_are_still_written_back(monkeypatch)
     machine.chips["l2"] = 2**21
     one = *kernel({"m": 2**17, "n": 16, "k": 16}, (16, 16, 16), bypass_a=True), machine
     assert finished(Stream(*one, WHOLE.turns, 256)).totals["ended"][0] == pytest.approx(2**21 + 2**22, rel=0.01)
+
+
+def test_a_state_that_is_reset_runs_as_a_new_one_on_another_chip():
+    machine = load_machine()
+    slower = machine.with_values({"t_cmd_ns": 90, "gm_bandwidth_gbps": 700})
+    for case, plan, _ in islice(random_kernels("plain", machine, 31, 100, 20_000), 20):
+        program = lower(case, plan, machine)
+        used = execute(program, machine, True)._replace(chips=np.asarray(slower.chips))
+        state.resetter(program, used)()
+        runner(program, used)()
+        new = execute(program, slower, True)
+        assert (used.totals["ended"], used.lanes.tobytes()) == (new.totals["ended"], new.lanes.tobytes())
