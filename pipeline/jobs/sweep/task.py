@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.analysis.derive import analyze_in_parts, analyze_runs
+from pipeline.bmm.timing.total import time_plans
 from pipeline.hardware.machine import Machine
 from pipeline.jobs.cluster import describe
 from pipeline.jobs.external.run import ExternalBackend
@@ -125,16 +126,23 @@ def _time_run(job: Job, run: Run, case: np.ndarray, plan: np.ndarray, machine: M
             run |= job.too_large(f"{timed.event_count:,} events" if timed else "even a sample has too many events")
             run["skips_ahead"] = None
             return None
+        if (predicted := time_plans(case, plan, machine).total[0]) > 2 * MOST_TICKS:  # Spares seconds of simulation.
+            run |= _too_long(predicted, machine)
+            return None
         timed = time_long_run(case, plan, machine, job.max_events)
         if timed.total_ticks >= MOST_TICKS:
-            minutes, most = (ticks / machine.clock_mhz / 6e7 for ticks in (timed.total_ticks, MOST_TICKS))
-            error = f"about {minutes:,.0f} minutes on the chip, above the limit of {most:.0f} (2^40 ticks)"
-            run |= {"status": "skipped", "error": error, "skips_ahead": None}
+            run |= _too_long(timed.total_ticks, machine)
             return None
         run |= {"skips_ahead": True, "timed_share": timed.timed_share, "timed_doubt": timed.doubt}
     run |= {"status": "ok", "total_ticks": timed.total_ticks, "event_count": timed.event_count}
     run["total_us"] = timed.total_ticks / machine.clock_mhz
     return timed
+
+
+def _too_long(ticks: float, machine: Machine) -> Run:
+    minutes, most = (value / machine.clock_mhz / 6e7 for value in (ticks, MOST_TICKS))
+    error = f"about {minutes:,.0f} minutes on the chip, above the limit of {most:.0f} (2^40 ticks)"
+    return {"status": "skipped", "error": error, "skips_ahead": None}
 
 
 def _run_external(job: Job, backend: ExternalBackend, batch: CaseBatch, results: Results) -> Tables | None:
