@@ -16,6 +16,7 @@ from tests.benchmarks.test_sweep import folder, run_sweep  # noqa: F401
 from tests.sim.long_runs import DEVICES, analysed, long_runs
 
 RUNS = int(os.environ.get("LONG_RUNS", 200))
+SEED = 5309  # The code was developed on other seeds.
 SMALL_LIMIT = 300_000  # The analysis of a whole run is slow, so findings are compared on shorter ones.
 FIVE_SHAPES = [(1, 20480, 14336, 16384), (1, 65536, 32768, 16384), (32, 8192, 8192, 8192)]
 FIVE_SHAPES += [(1, 50000, 28672, 8192), (512, 4096, 4096, 1024)]
@@ -26,7 +27,7 @@ FIVE_SHAPES += [(1, 50000, 28672, 8192), (512, 4096, 4096, 1024)]
 )
 def test_totals(runs, fewest, most):
     rows = []
-    for _, *one in long_runs(runs, 2033, fewest, most):
+    for _, *one in long_runs(runs, SEED, fewest, most):
         timed = time_long_run(*one, DEFAULT_MAX_EVENTS)
         whole = timed if timed.timed_share == 1 else time_whole_run(*one)
         rows.append((100 * abs(timed.total_ticks / whole.total_ticks - 1), 100 * timed.doubt, timed.timed_share))
@@ -39,7 +40,7 @@ def test_totals(runs, fewest, most):
 
 def test_findings():
     same, gaps, differing = [], [], Counter()
-    for _, *one in long_runs(RUNS, 2033, SMALL_LIMIT, 4 * SMALL_LIMIT):
+    for _, *one in long_runs(RUNS, SEED, SMALL_LIMIT, 4 * SMALL_LIMIT):
         stored = store_long_run(*one, time_long_run(*one, SMALL_LIMIT), SMALL_LIMIT)
         both = analysed(*one, {"events": simulate(*one, True).events}), analysed(*one, stored._asdict())
         rules = tuple(tables["diagnoses"]["rule"][0].as_py() for tables in both)

@@ -80,7 +80,7 @@ def write_random_cases(path, count, seed):
 
 
 def test_random_cases(folder):
-    write_random_cases(folder / "random.csv", 1500, seed=2718)
+    write_random_cases(folder / "random.csv", 1500, seed=6151)
     ours = run_sweep(folder, "random.csv", "--lake", "random", "--workers", 2)
     show("sweep of 1,500 random cases on 2 workers", ours)
     if OTHER_PYTHON:

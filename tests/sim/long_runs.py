@@ -16,7 +16,7 @@ from pipeline.sim.lower.program_size import program_sizes
 from tests.bmm.random_operators import operator_cases
 from tests.bmm.random_plans import random_plans
 
-KINDS = ("prefill", "ragged", "batched", "tiny", "deep", "grouped", "quantised", "vector")
+KINDS = ("prefill", "ragged", "batched", "tiny", "deep", "grouped", "quantised", "vector", "broadcast")
 DEVICES = ("Ascend950PR_9589", "Ascend910B2")
 _DRAWN = 16  # Cases at a time.
 _TYPES = [("int8", "int8", "fp32", "per_token"), ("int8", "int8", "fp16", ""), ("bf16", "int8", "bf16", "")]
@@ -28,7 +28,7 @@ def _case(kind, random):
 
     unit = 256 if kind == "prefill" else int(random.choice([1, 16, 16, 128]))
     batch, m, n, k = 1, size(2e3, 2e5, unit), size(1e3, 5e4, unit), size(512, 3e4, unit)
-    if kind == "batched":
+    if kind in ("batched", "broadcast"):
         batch, m, n, k = size(4, 2e4), *(size(64, 8192, unit) for _ in "mnk")
     elif kind == "tiny":
         batch, m, n, k = size(1e4, 3e7), *(size(1, 128) for _ in "mnk")
@@ -42,6 +42,11 @@ def _case(kind, random):
     row |= {"trans_b": bool(random.random() < 0.5), "trans_a": bool(kind == "deep" and random.random() < 0.5)}
     if kind == "grouped":
         row |= {"op_type": "GroupedMatmul", "batch_a": 1, "group_sizes": str(random.choice(["uniform", "zipf 1.2"]))}
+    if kind == "broadcast":
+        outer, (shared, other) = size(2, 64), random.permutation(["a", "b"])
+        inner = max(batch // outer, 2)
+        for side, axes in ((other, (outer, inner)), (shared, (outer, 1) if random.random() < 0.7 else (1, inner))):
+            row |= {f"batch_{side}": axes[0] * axes[1], f"batch_shape_{side}": f"{axes[0]}x{axes[1]}"}
     if kind == "quantised":
         row |= zip(("dtype_a", "dtype_b", "dtype_c", "scale_kind"), _TYPES[random.integers(len(_TYPES))], strict=True)
     return row

@@ -2,13 +2,16 @@
 
 import pytest
 
+from pipeline.bmm.cases import case_records, case_table
+from pipeline.bmm.search.best import stock_plans
+from pipeline.hardware.machine import load_machine
 from pipeline.sim.lower.program_size import grid_of, program_sizes
 from pipeline.sim.simulate import simulate
 from pipeline.sim.skipping import timing
 from pipeline.sim.skipping.patterns import Pattern, patterns_of
-from pipeline.sim.skipping.timing import time_long_run
+from pipeline.sim.skipping.timing import time_long_run, time_whole_run
 from tests.sim.kernels import kernel, round_machine
-from tests.sim.long_runs import long_runs
+from tests.sim.long_runs import KINDS, long_runs
 
 LIMIT = 30_000
 
@@ -23,7 +26,7 @@ def test_patterns_hold_every_item_once():
         assert all(not pattern.parts or items(pattern.parts) == pattern.items for pattern in patterns)
         return sum(pattern.copies * pattern.items for pattern in patterns)
 
-    for _, case, plan, _ in long_runs(8, 23, 1e5, 1e9):
+    for _, case, plan, _ in long_runs(2 * len(KINDS), 23, 1e5, 1e9):
         grid = grid_of(case[0], plan[0])
         assert items(patterns_of(case[0], plan[0], grid)) == grid.items
 
@@ -40,6 +43,25 @@ def test_rounds_that_repeat_are_skipped_and_change_nothing():
     assert timed.total_ticks == pytest.approx(whole.total_ticks, rel=1e-3)
     assert timed.event_count == pytest.approx(whole.event_count, rel=0.01)
     assert timed.doubt < 1e-3
+
+
+@pytest.mark.parametrize("budget", [timing.BUDGET, 3_000_000])
+def test_the_pace_after_a_broadcast_operands_first_matrix_is_seen(monkeypatch, budget):
+    """These cores run in step until B changes, and a quarter faster from then on."""
+    monkeypatch.setattr(timing, "BUDGET", budget)
+    batches = {"batch_a": 2048, "batch_shape_a": "2x1024", "batch_b": 2, "batch_shape_b": "2x1"}
+    case, machine = case_records(case_table([batches | {"m": 1024, "n": 256, "k": 8192}])), load_machine("910B2")
+    one = case, stock_plans(case, machine), machine
+    assert time_long_run(*one, LIMIT).total_ticks == pytest.approx(time_whole_run(*one).total_ticks, rel=0.02)
+
+
+def test_sizes_far_above_the_case_take_no_room():
+    case, plan = kernel({"batch_a": 4, "batch_b": 4, "m": 64, "n": 64, "k": 64}, (64, 64, 64), 1, b_l1=4, b_l0=4)
+    huge = plan.copy()
+    huge["b_l1"] = huge["b_l0"] = 2**31 - 1
+    expected = simulate(case, plan, round_machine(), False).total_ticks
+    assert simulate(case, huge, round_machine(), False).total_ticks == expected
+    assert time_whole_run(case, huge, round_machine()).total_ticks == expected
 
 
 def late_filling():

@@ -44,7 +44,7 @@ def lower(case: np.ndarray, plan: np.ndarray, machine: Machine, in_bulk: bool = 
     size = int(program_sizes(case, plan, in_bulk, cut)[0, 0])
     draft = _new_draft(case, plan, machine, cut, NO_RING)
     capacity = size + 1 + longest_piece(draft.cases, draft.plans)
-    # Every box has at least two instructions, but for idle cores' places in the tail and one for scratch work.
+    # Every box has an instruction, but for idle cores' places in the tail and one for scratch work.
     draft = draft._replace(code=np.empty(capacity, INSTRUCTION), boxes=np.empty(capacity + len(draft.tail), BOX))
     writers = draft.writers
     writers["limit"] = size + 1

@@ -29,7 +29,7 @@ def longest_piece(cases: np.ndarray, plans: np.ndarray) -> int:
     k_l1, base_k, batches, slice_k, tail_slices = (
         max(int(plans[name][0]), 1) for name in ("k_l1", "base_k", "b_l0", "single_core_k", "tail_k_cnt")
     )
-    k = int(cases["k"][0])
+    k, batches = int(cases["k"][0]), min(batches, int(cases["batch"][0]))
     return _AROUND_CHUNK + max(3 * batches * ceil_div(min(k_l1, k), base_k), ceil_div(k, slice_k), tail_slices)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pipeline.bmm.cases import Case
+from pipeline.bmm.nest import is_partly_broadcast, shared_run
 from pipeline.bmm.plans import SPECIAL, Plan
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.sim.lower.items import Grid
@@ -62,4 +63,13 @@ def patterns_of(case: Case, plan: Plan, grid: Grid) -> tuple[Pattern, ...]:
     for _, copies, _, items, band, last_band in matrices_of(case, plan, grid):
         bands = Pattern((items - last_band) // band, band, 2 * band, columns(band))  # Odd bands run backwards.
         patterns.append(Pattern(copies, items, items, (bands, Pattern(1, last_band, last_band, columns(last_band)))))
-    return tuple(patterns)
+    return _by_shared_matrix(patterns[0], case, plan) if is_partly_broadcast(case) else tuple(patterns)
+
+
+def _by_shared_matrix(matrices: Pattern, case: Case, plan: Plan) -> tuple[Pattern, ...]:
+    """The pace may change where a broadcast operand goes on to its next matrix."""
+    runs = [shared_run(case, of_a) for of_a, count in ((True, case.batch_a), (False, case.batch_b)) if count > 1]
+    sharing = max(int(max(runs) // plan.b_l1), 1)
+    stretches, rest = divmod(matrices.copies, sharing)
+    items = sharing * matrices.items
+    return Pattern(stretches, items, items, (matrices._replace(copies=sharing),)), matrices._replace(copies=rest)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.bmm.nest import is_partly_broadcast
 from pipeline.bmm.plans import SPECIAL, STREAMED
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.hardware.machine import Machine
@@ -17,6 +18,7 @@ from pipeline.sim.skipping.sampling import FEWEST_TURNS, l2_share_for_k, largest
 from pipeline.sim.skipping.watch import FEWEST_ROUNDS, Watch
 
 BUDGET = 100_000_000  # Instructions, which take a few seconds.
+_CAREFUL_SHARE = 0.1  # Of the budget, for the start of a run that is past it.
 _ITEM_COST = 8  # In instructions. Each item's end is kept, and short items are mostly transfers, which are slow.
 _LONGEST_HELD_ROUND = 500_000  # Where L1 holds both operands, the rings must hold several rounds,
 _SMALL_RUN = 8_000_000  # or the whole program.
@@ -36,8 +38,9 @@ def time_long_run(case: np.ndarray, plan: np.ndarray, machine: Machine, max_even
         return time_whole_run(case, plan, machine)
     turns = _most_turns(case, plan, BUDGET)
     timing = _timed(case, plan, machine, turns, BUDGET)
-    if turns < WHOLE.turns:  # No window shows what shorter loops change, but still shorter ones do.
-        rough = _timed(case, plan, machine, max(turns // 4, FEWEST_TURNS), BUDGET // 4)
+    if turns < WHOLE.turns:  # No window shows what shorter loops change, but loops of another length do.
+        other_turns = turns // 4 if turns >= 4 * FEWEST_TURNS else 2 * turns
+        rough = _timed(case, plan, machine, other_turns, BUDGET // 4)
         return timing._replace(doubt=timing.doubt + abs(rough.total_ticks / timing.total_ticks - 1))
     return timing
 
@@ -71,10 +74,12 @@ def _timed(case: np.ndarray, plan: np.ndarray, machine: Machine, turns: int, bud
     whole, size = (int(program_sizes(case, plan, cut=cut)[0, 0]) for cut in (WHOLE, WHOLE._replace(turns=turns)))
     rounds, ring = grid.items / cores, SMALLEST_RING
     round_size = size / rounds + _ITEM_COST * cores
+    # Rounds show nothing of the sum of K slices after the last one, or of a broadcast's later matrices.
+    may_repeat = grid.slices == 1 and not is_partly_broadcast(case[0])
+    careful_rounds = _CAREFUL_SHARE * budget / round_size if budget and rounds * round_size > budget else rounds
     while True:
         stream = Stream(case, plan, machine, turns, ring, l2_share_for_k(case[0], plan[0], turns))
-        # K slices are summed after the last round, so the rounds show nothing of that.
-        watch = Watch(stream, round_size, grid.slices == 1, not budget or rounds * round_size <= budget)
+        watch = Watch(stream, round_size, may_repeat, careful_rounds)
         try:
             if budget:
                 watch.cover(patterns_of(case[0], plan[0], grid), 0, budget / round_size)
@@ -82,6 +87,7 @@ def _timed(case: np.ndarray, plan: np.ndarray, machine: Machine, turns: int, bud
                 stream.advance()
         except RingTooSmallError:
             ring = 2 * stream.ring
+            del stream, watch  # Before the larger rings are made.
         else:
             return _extrapolated(watch, 1 - watch.jumps.skipped / rounds, size / whole, grid.slices > 1)
 

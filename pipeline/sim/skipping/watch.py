@@ -31,11 +31,11 @@ class _Reading(NamedTuple):
 
 
 class Watch:
-    def __init__(self, stream: Stream, round_size: float, may_repeat: bool, is_affordable: bool) -> None:
+    def __init__(self, stream: Stream, round_size: float, may_repeat: bool, careful_rounds: float) -> None:
         self.stream, self.jumps = stream, Jumps(stream)
         self._round_size, self._may_repeat = round_size, may_repeat
-        # A jump disturbs L2, and what follows may be sensitive to that. A run within budget makes only a large one.
-        self._least_gain = 0.5 if is_affordable else 0.0
+        # A jump disturbs L2, and may keep cores in step that would part. For this long, only a large one is made.
+        self._careful_rounds = careful_rounds
         self.is_unsettled = False  # It had to skip while L2 was still filling.
         self._readings = [_Reading(0, 0, 0.0, 0.0, 0.0)]
 
@@ -89,11 +89,12 @@ class Watch:
         """Gives the round at which the run goes on, if it leaves out some from `at`."""
         cores = self.stream.cores
         rounds = pattern.whole_periods(max(end - at - 1, 0), cores)
+        least_gain = 0.5 if at - self.jumps.skipped < self._careful_rounds else 0.0
         if is_forced:
             window = range(at - pattern.whole_periods((at - start) // 2, cores), at)
             window = window if len(window) > 1 else range((start + at) // 2, at)
             rounds = rounds or (0 if pattern.parts else end - at - 1)
-        elif self._may_repeat and rounds > self._least_gain * (self.stream.tail_round - at):
+        elif self._may_repeat and rounds > least_gain * (self.stream.tail_round - at):
             complete = self.jumps.last_complete() + 1
             window = range(complete - 2 * pattern.whole_periods(max(complete - start, 0) // 3, cores), complete)
             shows_all = len(window) >= min(pattern.cycle(cores), _PERIODS_SHOWN * pattern.period / cores)
