@@ -31,7 +31,7 @@ RUNS = TableSchema(
         Column("accuracy", pa.string(), "The user's program's own verdict on its result"),
         Column("skips_ahead", pa.bool_(), "It has more events than --max-events, so a sample stands for the rest"),
         Column("timed_share", pa.float64(), "Of such a run's instructions, those simulated for its total; 1 is exact"),
-        Column("timed_doubt", pa.float64(), "The share of its total by which its rounds, or two samples, differ"),
+        Column("timed_doubt", pa.float64(), "An estimate of that total's error, as a share of it; not a bound"),
         Column("sample_events", pa.int64(), "The events that were stored of such a run"),
     ),
 )
