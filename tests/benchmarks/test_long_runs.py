@@ -16,7 +16,7 @@ from tests.benchmarks.test_sweep import folder, run_sweep  # noqa: F401
 from tests.sim.long_runs import DEVICES, analysed, long_runs
 
 RUNS = int(os.environ.get("LONG_RUNS", 200))
-SEED = 5309  # The code was developed on other seeds.
+SEED = 7841  # The code was developed on other seeds.
 SMALL_LIMIT = 300_000  # The analysis of a whole run is slow, so findings are compared on shorter ones.
 FIVE_SHAPES = [(1, 20480, 14336, 16384), (1, 65536, 32768, 16384), (32, 8192, 8192, 8192)]
 FIVE_SHAPES += [(1, 50000, 28672, 8192), (512, 4096, 4096, 1024)]

@@ -45,6 +45,13 @@ def test_rounds_that_repeat_are_skipped_and_change_nothing():
     assert timed.doubt < 1e-3
 
 
+def test_a_jump_that_saves_little_is_not_made():
+    """These rounds repeat every 41, which shows only near the end. A shorter jump puts the cores out of step."""
+    shape = {"m": 52224, "n": 6144, "k": 27904, "trans_b": True}
+    one = *kernel(shape, (384, 160, 32), 32, k_l1=240, l0c_stages=1, swizzle_w=4, fixpipe_unitflag=True), load_machine()
+    assert time_long_run(*one, LIMIT).total_ticks == pytest.approx(time_whole_run(*one).total_ticks, rel=0.005)
+
+
 @pytest.mark.parametrize("budget", [timing.BUDGET, 3_000_000])
 def test_the_pace_after_a_broadcast_operands_first_matrix_is_seen(monkeypatch, budget):
     """These cores run in step until B changes, and a quarter faster from then on."""

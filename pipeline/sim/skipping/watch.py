@@ -34,7 +34,7 @@ class Watch:
     def __init__(self, stream: Stream, round_size: float, may_repeat: bool, careful_rounds: float) -> None:
         self.stream, self.jumps = stream, Jumps(stream)
         self._round_size, self._may_repeat = round_size, may_repeat
-        # A jump disturbs L2, and may keep cores in step that would part. For this long, only a large one is made.
+        # A jump disturbs L2, and may keep cores in step that would part. For this long, one must halve the work.
         self._careful_rounds = careful_rounds
         self.is_unsettled = False  # It had to skip while L2 was still filling.
         self._readings = [_Reading(0, 0, 0.0, 0.0, 0.0)]
@@ -94,7 +94,7 @@ class Watch:
             window = range(at - pattern.whole_periods((at - start) // 2, cores), at)
             window = window if len(window) > 1 else range((start + at) // 2, at)
             rounds = rounds or (0 if pattern.parts else end - at - 1)
-        elif self._may_repeat and rounds > least_gain * (self.stream.tail_round - at):
+        elif self._may_repeat and rounds > least_gain * (self.stream.tail_round - self.jumps.skipped):
             complete = self.jumps.last_complete() + 1
             window = range(complete - 2 * pattern.whole_periods(max(complete - start, 0) // 3, cores), complete)
             shows_all = len(window) >= min(pattern.cycle(cores), _PERIODS_SHOWN * pattern.period / cores)
