@@ -201,6 +201,23 @@ def is_dense_bmm(case: Case) -> bool:
     return case.operator == PLAIN and case.pitch_a + case.pitch_b + case.pitch_c + case.scale_kind == 0
 
 
+@jitable
+def is_partly_broadcast(case: Case) -> bool:
+    """An operand has more than one matrix, but fewer than the output."""
+    return 1 < case.batch_a < case.batch or 1 < case.batch_b < case.batch
+
+
+@jitable
+def shared_run(case: Case, of_a: bool) -> int:
+    """How many consecutive output batches use one matrix of this operand."""
+    run = 1
+    for axis in range(BATCH_AXES - 1, -1, -1):
+        if (case.axes_a[axis] if of_a else case.axes_b[axis]) > 1:
+            break
+        run *= max(case.axes_a[axis], case.axes_b[axis])
+    return run
+
+
 def supported_dtypes(machine: Machine, name: str) -> tuple[str, ...]:
     return machine.input_dtypes + {"dtype_b": ("int4",), "dtype_c": ("fp32", "int32")}.get(name, ())
 

@@ -2,11 +2,11 @@
 
 from functools import cache
 
-from pipeline.bmm.cases import GROUPED, Case
+from pipeline.bmm.cases import GROUPED, Case, is_partly_broadcast
 from pipeline.bmm.footprints import footprint, load_extents
 from pipeline.bmm.formats import sums_integers, tail_slice_k
 from pipeline.bmm.layouts import matrix_stride
-from pipeline.bmm.nest import Nest, can_fold, cube_extents, is_partly_broadcast, streams
+from pipeline.bmm.nest import Nest, can_fold, cube_extents, streams
 from pipeline.bmm.plans import MERGE_BATCH, PER_CORE, SPECIAL, STREAM_K, STREAMED, TO_MATMUL, Plan, bias_slots, l1_slots
 from pipeline.bmm.stages import NO_STAGE, SCALES_SUMS, WIDENS_WEIGHTS, fills_scale_buffer, stage_of
 from pipeline.hardware import limits

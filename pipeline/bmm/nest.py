@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pipeline.bmm.cases import BATCH_AXES, Case
+from pipeline.bmm.cases import Case, shared_run
 from pipeline.bmm.formats import stacked_columns, stacked_rows, tail_slice_k
 from pipeline.bmm.groups import tile_rows
 from pipeline.bmm.plans import PER_ITEM, STREAMED, Plan
@@ -47,12 +47,6 @@ def can_fold(case: Case) -> bool:
 
 
 @jitable
-def is_partly_broadcast(case: Case) -> bool:
-    """An operand has more than one matrix, but fewer than the output."""
-    return 1 < case.batch_a < case.batch or 1 < case.batch_b < case.batch
-
-
-@jitable
 def k_is_contiguous(case: Case) -> bool:
     """In at least one operand, so that a longer K chunk gives longer rows."""
     return not case.trans_a or case.trans_b
@@ -68,17 +62,6 @@ def streams(plan: Plan) -> bool:
 def pacing_hold(plan: Plan) -> int:
     """Operands that are held in this way take a new L1 slot most often."""
     return STREAMED if streams(plan) else PER_ITEM
-
-
-@jitable
-def shared_run(case: Case, of_a: bool) -> int:
-    """How many consecutive output batches use one matrix of this operand."""
-    run = 1
-    for axis in range(BATCH_AXES - 1, -1, -1):
-        if (case.axes_a[axis] if of_a else case.axes_b[axis]) > 1:
-            break
-        run *= max(case.axes_a[axis], case.axes_b[axis])
-    return run
 
 
 @jitable

@@ -1,9 +1,8 @@
 """Branches that deal whole batches to the cores: IterBatch and MergeBatch."""
 
 from pipeline.bmm.buffers import MOST_HELD, even_cut
-from pipeline.bmm.cases import GROUPED, Case
+from pipeline.bmm.cases import GROUPED, Case, is_partly_broadcast
 from pipeline.bmm.formats import l1_bytes, stacked_columns, stacked_rows
-from pipeline.bmm.nest import is_partly_broadcast
 from pipeline.bmm.plans import ITER_BATCH, MERGE_BATCH, PER_CORE, PER_ITEM, STREAMED, Plan
 from pipeline.bmm.search.seeds import free_seed, longest_side, outline_batches, widest_tile
 from pipeline.hardware.arithmetic import FRACTAL, ceil_div, padded

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from pipeline.bmm.cases import Case
+from pipeline.bmm.cases import Case, shared_run
 from pipeline.bmm.formats import bias_dtype, element_bytes
 from pipeline.bmm.groups import tile_rows
-from pipeline.bmm.nest import LastRound, Nest, band_rows, group_shares, shared_run
+from pipeline.bmm.nest import LastRound, Nest, band_rows, group_shares
 from pipeline.bmm.plans import PER_CORE, SPECIAL, STREAMED, Plan
 from pipeline.bmm.stages import NO_STAGE, SCALES_SUMS, WIDENS_WEIGHTS, stage_of, through_workspace
 from pipeline.hardware.arithmetic import ceil_div

@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pipeline.bmm.cases import Case
-from pipeline.bmm.nest import is_partly_broadcast, shared_run
+from pipeline.bmm.cases import Case, is_partly_broadcast, shared_run
 from pipeline.bmm.plans import SPECIAL, Plan
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.sim.lower.items import Grid

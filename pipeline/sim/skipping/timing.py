@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.bmm.nest import is_partly_broadcast
+from pipeline.bmm.cases import is_partly_broadcast
 from pipeline.bmm.plans import SPECIAL, STREAMED
 from pipeline.hardware.arithmetic import ceil_div
 from pipeline.hardware.machine import Machine
